@@ -1,0 +1,24 @@
+# Long jobs come first, so that the cores finish together. The paper shows each notebook on its first dataset.
+steps:
+  - notebook: 04_gbdt_census
+    datasets: [census]
+    parameters: {seeds: [0, 1, 2], n_rows: null, n_trees: 500}
+  - notebook: 07_robust_training
+    datasets: [heart, spambase, phoneme, wine, drug, diabetes, cancer, ionosphere]
+    parameters: {tune: true}
+  - notebook: 06_exact_attacks
+    datasets: &aada [heart, drug, diabetes, mammo, cancer, ionosphere]
+    parameters: {folds_run: 10, attack_rows: 15, milp_rows: 2}
+  - notebook: 05_ablation
+    datasets: *aada
+    parameters: {ps: [5, 10, 20], gammas: [0.1, 0.2, 0.3, 0.4, 0.5]}
+  - notebook: 02_aada
+    datasets: *aada
+    parameters: {n_folds: 10, lipschitz_rows: 8}
+  - notebook: 03_lipschitz
+    datasets: *aada
+    parameters: {n_rows: 15}
+  - notebook: 08_audit
+    datasets: [census]
+  - notebook: 01_zoo
+    datasets: [heart]

@@ -1,0 +1,3 @@
+box: {income: [-2, .inf]}
+one_hot:
+  - [owns, rents]
