@@ -1,5 +1,6 @@
 """Running compiled code over blocks of rows, on threads that Ctrl-C can stop."""
 
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -11,6 +12,14 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 TICK = 0.01
+_worker = threading.local()  # holds `clock` on the threads that `over_rows` starts
+
+
+def interruptible(work: Callable[[np.ndarray], T]) -> T:
+    """Call `work(clock)` once, as `over_rows` would. Inside the work of another call, it shares that one's clock."""
+    if hasattr(_worker, "clock"):
+        return work(_worker.clock)
+    return over_rows(lambda _, clock: work(clock), 1, n_jobs=1)[0]
 
 
 def over_rows(
@@ -35,6 +44,7 @@ def over_rows(
     blocks = [slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
 
     def run(rows: slice) -> T:
+        _worker.clock = clock
         result = work(rows, clock)
         bar.update(rows.stop - rows.start)
         return result

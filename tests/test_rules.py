@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import operator
 import pickle
 from dataclasses import replace
 from fractions import Fraction
@@ -63,8 +64,8 @@ def random_rules(rng):
         if depth < 2 and rng.random() < 0.3:
             return {pick(["all", "any"]): [condition(depth + 1) for _ in range(rng.integers(1, 4))]}
         name = pick(list(values))
-        operator = pick(["equal_to", "not_equal_to", "is_in", "greater_than", "less_than"][: 5 - 2 * (len(name) > 1)])
-        return where(name, operator, values[name][:2] if operator == "is_in" else pick(values[name]))
+        test = pick(["equal_to", "not_equal_to", "is_in", "greater_than", "less_than"][: 5 - 2 * (len(name) > 1)])
+        return where(name, test, values[name][:2] if test == "is_in" else pick(values[name]))
 
     def one():
         name, when, cap = (
@@ -193,6 +194,82 @@ def test_decimal_steps_do_not_drift():
     threat = Rules([rule(0, increment=step, cost=0.1) for step in (0.1, 0.2, -0.3)], budget=0.3)
     sums = {sum(steps) for n in range(4) for steps in itertools.product([1, 2, -3], repeat=n)}
     assert set(states(threat, np.zeros((1, 1)))) == {float(Fraction(total, 10)) for total in sums}
+
+
+COMPARISONS = {
+    "equal_to": operator.eq,
+    "not_equal_to": operator.ne,
+    "greater_than": operator.gt,
+    "less_than": operator.lt,
+    "is_in": operator.eq,
+}
+
+
+def unlocking_costs(starts, dtype, steps, test, value, budget):
+    """What each start pays for steps that make a condition true, which a free rule then marks in column z."""
+    X = pd.DataFrame({"x": np.array(starts, dtype), "z": 0})
+    mark = rule("z", where("x", test, [value] if test == "is_in" else value), cost=0, value=1)
+    (choice,) = Rules([*steps, mark], budget).prices(Table.of(X)).choices
+    return [choice.cost[(choice.rows == i) & (choice.values[:, 1] == 1)].min(initial=np.inf) for i in range(len(X))]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("test", COMPARISONS)
+def test_conditions_follow_decimal_arithmetic(dtype, test):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        unit = Fraction(1, 10 ** int(rng.integers(1, 4)))
+        value = int(rng.choice([0, 3, -7, 12345])) * unit / int(rng.choice([1, 10]))
+        steps = [int(n) * unit for n in rng.choice([-3, -1, 1, 2, 7], 2)]
+        starts = [value + n * unit / 2 for n in range(-14, 15)]
+        sums = [(n, sum(taken)) for n in range(4) for taken in itertools.product(steps, repeat=n)]
+        expected = [min((n for n, s in sums if COMPARISONS[test](x + s, value)), default=np.inf) for x in starts]
+        rules = [rule("x", increment=float(step)) for step in steps]
+        assert unlocking_costs([float(x) for x in starts], dtype, rules, test, float(value), 3) == expected
+
+
+@pytest.mark.parametrize(
+    ("start", "steps", "test", "value", "cost"),
+    [
+        (0.1 + 0.2, [], "equal_to", 0.3, np.inf),
+        (0.1 + 0.2, [], "greater_than", 0.3, 0),
+        (0.1 + 0.2, [{"increment": 0.1}], "equal_to", 0.4, np.inf),
+        (1e-20, [{"increment": 0.1}], "greater_than", 0.1, 1),
+        (1e308, [{"increment": 0.1}], "less_than", 1e308, np.inf),
+        (5.0, [{"value": 0.1}, {"increment": 0.2}], "equal_to", 0.3, 2),
+        (1e-305, [], "equal_to", 0, 0),
+        (1e-305, [], "greater_than", 0, np.inf),
+        (1e-305, [], "not_equal_to", 0, np.inf),
+        (1e-305, [{"increment": 0.1}], "equal_to", 0.1, 1),
+        (1e-299, [], "greater_than", 0, 0),
+    ],
+)
+def test_only_rounding_and_negligible_differences_are_forgiven(start, steps, test, value, cost):
+    rules = [rule("x", cap=0, increment=1), *(rule("x", **step) for step in steps)]
+    assert unlocking_costs([start], float, rules, test, value, 2) == [cost]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_rules_with_caps_match_the_interpreter(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(10):
+        X, few = small_table(rng, 3), random_rules(rng).rules
+        threat = Rules([few[k] for k in rng.integers(len(few), size=6)], 4)
+        assert list(multiplied_out(threat, X)) == [interpret(threat, row) for row in records(X)]
+
+
+def test_many_similar_rules_stay_few_states():
+    alike = Rules([rule(0, increment=k % 5 + 1, cap=1) for k in range(100)], 10)
+    assert states(alike, np.zeros((1, 1))) == {total: -(-total // 5) for total in range(51)}
+    distinct = Rules([rule(0, increment=k + 1, cap=1) for k in range(100)], 3)
+    assert set(states(distinct, np.zeros((1, 1)))) == set(range(100 + 99 + 98 + 1))
+
+
+def slow_rules():
+    """Rules that take seconds to expand for a row whose column 0 is positive, and no time for any other."""
+    never = where(0, "is_in", list(range(-3000, -1000)))
+    idle = [rule(0, never, increment=k + 2) for k in range(10)]
+    return Rules([rule(0, where(0, "greater_than", 0), increment=1), *idle], 90_000)
 
 
 def test_values_are_ones_that_the_dtype_holds():

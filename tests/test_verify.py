@@ -1,15 +1,16 @@
-import _thread
-import threading
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from interrupts import ctrl_c
 from models import fitted
 from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
+from test_rules import slow_rules
 
 from paperlib import Ball, Box, Rules, as_ensemble, min_distance, verify
+from paperlib.audit.measures import Frozen
 
 
 def stump(low, high, dtype=float):
@@ -77,6 +78,27 @@ def test_frozen_columns_stay_and_a_one_hot_group_keeps_its_one():
     assert examples.drop(columns="x").equals(X.drop(columns="x")) and not examples.x.equals(X.x)
 
 
+def test_a_one_hot_group_may_have_a_reference_level():
+    X = pd.get_dummies(pd.DataFrame({"c": [*"pqr"]}), drop_first=True)
+    model, box = DecisionTreeClassifier().fit(X, [1, 0, 0]), Box({}, one_hot=[[None, "c_q", "c_r"]])
+    report = verify(model, X, [1, 0, 0], box)
+    assert box.names == ["c_q", "c_r"] and set(report.verdict) == {"vulnerable"}
+    assert report.examples.sum(axis=1).tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="add None"):
+        verify(model, X, [1, 0, 0], Box({}, one_hot=[["c_q", "c_r"]]))
+    with pytest.raises(ValueError, match="at most one 1"):
+        verify(model, X | True, [1, 0, 0], box)
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool])
+def test_false_and_true_set_a_flag_however_it_is_stored(dtype):
+    model, X, y = stump(0, 1), np.array([[0], [1]], dtype), ["no", "yes"]
+    assert verify(model, X, y, Box({0: [False, True]})).examples.tolist() == [[1], [0]]
+    assert list(verify(model, X, y, Box({0: [False]})).verdict) == ["robust", "vulnerable"]
+    with pytest.raises(ValueError, match="holds 2 and so is no flag"):
+        verify(model, X * 2, y, Box({0: [False, True]}))
+
+
 def test_scale_by_position_follows_the_table_and_not_the_model():
     X = pd.DataFrame({"a": [0.0, 1.0], "b": [0.0, 0.0]})
     model = DecisionTreeClassifier().fit(X, [0, 1])
@@ -113,9 +135,15 @@ def test_a_row_that_is_not_finished_is_unknown(hard, limit):
 
 def test_ctrl_c_stops_a_search_without_limits(hard):
     verify(*hard, max_nodes=1)
-    threading.Timer(0.5, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), ctrl_c():
         verify(*hard, timeout=None)
+
+
+@pytest.mark.parametrize("threat", [slow_rules(), Frozen(slow_rules(), 0)])
+def test_a_row_whose_rules_are_not_expanded_in_time_is_unknown(threat):
+    report = verify(stump(0, 1e6), [[1.0], [2.0], [-1.0]], ["no", "yes", "no"], threat, timeout=0.1)
+    assert list(report.verdict) == ["unknown", "misclassified", "robust"]
+    assert report.examples.tolist() == [[1], [2], [-1]]
 
 
 def test_memory_does_not_grow_with_the_search(hard):

@@ -126,8 +126,8 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.threat, name)
 
-    def prices(self, table: Table) -> Prices:
-        prices, own = self.threat.prices(table), table.values[:, self.column]
+    def prices(self, table: Table, timeout: float = np.inf) -> Prices:
+        prices, own = self.threat.prices(table, timeout), table.values[:, self.column]
         low, high, choices = prices.low.copy(), prices.high.copy(), []
         low[:, self.column] = high[:, self.column] = own
         for choice in prices.choices:

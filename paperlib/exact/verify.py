@@ -49,8 +49,9 @@ def verify(
 ) -> Report:
     """Prove each row robust against `threat`, or find a change that makes the model wrong on it.
 
-    A row whose search passes `timeout` seconds or `max_nodes` nodes is "unknown". A limit on nodes alone gives the
-    same answers on every machine. `cutoff` is as in `as_ensemble`. By default only a terminal gets a progress bar.
+    A row that takes over `timeout` seconds, to expand rules and to search, or over `max_nodes` nodes is "unknown".
+    A limit on nodes alone gives the same answers on every machine. `cutoff` is as in `as_ensemble`. By default only
+    a terminal gets a progress bar.
     """
     if not hasattr(threat, "prices"):
         raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
@@ -63,17 +64,23 @@ def verify(
     index_of(ensemble)
 
     values, allowed, answer = table.values.copy(), np.ones(len(table), bool), tasks["answer"]
+    seconds = np.inf if timeout is None else timeout
 
     def work(block: slice, clock: np.ndarray) -> None:
         rows = block.start + np.flatnonzero(attacking[block])
         if len(rows):
             part, mine = table.take(rows), tasks[rows]
-            prices = threat.prices(part)
-            values[rows], answer[rows] = attack(ensemble, part, prices, mine, clock), mine["answer"]
+            prices = threat.prices(part, seconds)
+            late = np.broadcast_to(np.isinf(prices.seconds), len(rows))
+            mine["seconds"] -= np.where(late, 0, prices.seconds)
+            mine["nodes"][late] = 0
+            values[rows] = attack(ensemble, part, prices, mine, clock)
+            # A late row was searched over only some of its choices, which proves nothing.
+            answer[rows] = np.where(late, search.UNKNOWN, mine["answer"])
             allowed[rows] = prices.allows(part.values, values[rows])
 
     if not attacking.any():
-        threat.prices(table.take(slice(1)))  # a threat that does not fit the table is an error all the same
+        threat.prices(table.take(slice(1)), seconds)  # a threat that does not fit the table is an error all the same
     over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
 
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.

@@ -1,17 +1,17 @@
-"""Threat files: a ball, a box or rules, in YAML or JSON."""
+"""Threat files: a ball, a box or rules, in YAML or JSON. Keys become arguments, which the threats check."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from paperlib.threats.documents import read_document
-from paperlib.threats.language import check_keys, is_budget, is_plain, show
+from paperlib.threats.language import check_keys, show
 from paperlib.threats.regions import Ball, Box
 from paperlib.threats.rules import Rules
 
 VERSION = 1
 # Each kind of threat, with the keys that it needs beside it and those that it may have.
-_KINDS = {"ball": ([], []), "box": ([], ["one_hot"]), "rules": (["budget"], [])}
+_KINDS = {"ball": ([], []), "box": ([], ["one_hot", "stretch"]), "rules": (["budget"], [])}
 
 
 def load_threat(path: str | Path) -> Ball | Box | Rules:
@@ -28,38 +28,23 @@ def _threat(entry: Any) -> Ball | Box | Rules:
         raise ValueError(f"A threat file is a mapping with the key ball, box or rules, not {show(entry)}.")
     if (version := entry.get("version", VERSION)) != VERSION or isinstance(version, bool):
         raise ValueError(f"The file has version {show(version)}, but this paperlib reads version {VERSION}.")
-    check_keys(entry, "The file", [], [*_KINDS, "budget", "one_hot", "labels", "version"])
+    check_keys(entry, "The file", [], [*_KINDS, "budget", "one_hot", "stretch", "labels", "version"])
     kinds = [kind for kind in _KINDS if kind in entry]
     if len(kinds) != 1:
         found = " and ".join(kinds) or "none"
         raise ValueError(f"A threat file has exactly one of the keys ball, box and rules; this has {found}.")
-    kind, labels = kinds[0], entry.get("labels")
+    kind = kinds[0]
     required, optional = _KINDS[kind]
     check_keys(entry, f"A file with {kind!r}", [kind, *required], [*optional, "labels", "version"])
-    if not (labels is None or is_plain(labels) or (_is_plain_list(labels) and labels)):
-        raise ValueError(f"'labels' is one label or a list of one or more, not {show(labels)}.")
-    if kind == "rules":
-        return Rules(entry["rules"], entry["budget"], labels)
+    beside = {key: value for key, value in entry.items() if key not in (kind, "version")}
     if kind == "ball":
-        return _ball(entry["ball"], labels)
-    groups = entry.get("one_hot", [])
-    if not isinstance(groups, list) or not all(_is_plain_list(group) and group for group in groups):
-        raise ValueError(f"'one_hot' is a list of groups, each a list of column names, not {show(groups)}.")
-    return Box(entry["box"], labels, tuple(map(tuple, groups)))
+        return _ball(entry["ball"], beside.get("labels"))
+    return Rules(entry["rules"], **beside) if kind == "rules" else Box(entry["box"], **beside)
 
 
 def _ball(entry: Any, labels: Any) -> Ball:
     arguments = entry if isinstance(entry, Mapping) else {"radius": entry}
     check_keys(arguments, "'ball'", ["radius"], ["norm", "scale", "labels"])
-    if "labels" in arguments:
-        if labels is not None:
-            raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
-        rest = {key: value for key, value in arguments.items() if key != "labels"}
-        return _threat({"ball": rest, "labels": arguments["labels"]})  # type: ignore[return-value]
-    if not is_budget(arguments["radius"]):
-        raise ValueError(f"A ball's radius is a number of at least 0, not {show(arguments['radius'])}.")
-    return Ball(**arguments, labels=labels)
-
-
-def _is_plain_list(entry: Any) -> bool:
-    return isinstance(entry, list) and all(map(is_plain, entry))
+    if "labels" in arguments and labels is not None:
+        raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
+    return Ball(**{"labels": labels, **arguments})

@@ -85,8 +85,12 @@ def is_finite(value: Any) -> bool:
         return False
 
 
+def is_number(value: Any) -> bool:
+    return is_finite(value) or (isinstance(value, float | np.floating) and math.isinf(value))
+
+
 def is_budget(value: Any) -> bool:
-    return (is_finite(value) or (isinstance(value, float) and value == math.inf)) and value >= 0
+    return is_number(value) and value >= 0
 
 
 def is_plain(value: Any) -> bool:

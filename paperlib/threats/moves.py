@@ -8,23 +8,33 @@ import numpy as np
 from numba import njit
 
 from paperlib.compiled import kernel
+from paperlib.threads import interruptible
 
 # Limits for one group of linked columns.
 MAX_STATES_PER_ROW = 100_000
 MAX_COMPARISONS_PER_ROW = 20_000_000
 MAX_STATES = 20_000_000
 
+# Numbers nearer than this are equal, so that a tiny stand-in for 0 passes the same tests as 0.
+NEGLIGIBLE = 1e-300
+
 EQUAL, UNEQUAL, GREATER, LESS = range(4)
 YES, NO = -1, -2
-# A condition is a chain of tests. Each names the next one to make, or ends with YES or NO.
-TEST = np.dtype([("value", "f8"), ("column", "i8"), ("operator", "i8"), ("then", "i8"), ("otherwise", "i8")])
-# A move adds `ticks` to its column, or sets it to `value` if `ticks` is 0. It can be made `steps` times.
-MOVE = np.dtype([("test", "i8"), ("column", "i8"), ("ticks", "f8"), ("value", "f8"), ("cost", "f8"), ("steps", "f8")])
 # Increments are whole numbers of ticks, so that 0.1 + 0.2 - 0.3 comes back to where it began.
 AXIS = np.dtype([("ticks_per_unit", "f8"), ("least", "f8"), ("most", "f8"), ("single", "i8")])
+# A number is held as a float, and again as the decimal that it stands for: `whole` ticks and a `rest`.
+_NUMBER = [("value", "f8"), ("whole", "f8"), ("rest", "f8")]
+# A condition is a chain of tests. Each names the next one to make, or ends with YES or NO.
+TEST = np.dtype([*_NUMBER, ("column", "i8"), ("operator", "i8"), ("then", "i8"), ("otherwise", "i8")])
+# A move adds `ticks` to its column, or sets it to `value` if `ticks` is 0. It can be made `steps` times.
+# Its `twin` is the last move before it that does the same thing at the same cost, or -1.
+MOVE = np.dtype(
+    [*_NUMBER, ("test", "i8"), ("column", "i8"), ("ticks", "f8"), ("cost", "f8"), ("steps", "f8"), ("twin", "i8")]
+)
 
-DONE, ROW_TOO_LARGE, TABLE_TOO_LARGE = range(3)
-_VALUE, _BASE, _TICKS = range(3)  # a column's value is its base plus its ticks
+DONE, ROW_TOO_LARGE, TABLE_TOO_LARGE, OUT_OF_TIME = range(4)
+# A column's value is its base plus its ticks. The whole and the rest are those of the base.
+_BASE, _WHOLE, _REST, _VALUE, _TICKS = range(5)
 _BUCKETS = 1 << 17
 
 
@@ -40,7 +50,7 @@ class Program(NamedTuple):
 class States(NamedTuple):
     """One row's search. The same values can be held twice, having used up different rules."""
 
-    place: np.ndarray  # (states, 3, columns)
+    place: np.ndarray  # (states, 5, columns)
     used: np.ndarray  # (states, moves); only moves with a limit are counted
     cost: np.ndarray
     listed: np.ndarray
@@ -49,14 +59,17 @@ class States(NamedTuple):
     last: np.ndarray  # of each bucket
 
 
-def reach(program: Program, starts: np.ndarray, copies: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-    """A status, how many states each start has, and those states (values, then cost), cheapest first.
+def reach(
+    program: Program, starts: np.ndarray, copies: np.ndarray, allowed: np.ndarray
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """A status, how many states each start has, those states (values, then cost) cheapest first, and the seconds.
 
-    Each start stands for `copies` rows of the table.
+    `starts[i]` has three rows, for the value, whole and rest of each column, and stands for `copies[i]` rows of the
+    table. If it needs more than `allowed[i]` seconds, it gets only its own state, and its seconds are infinite.
     """
     size = MAX_STATES_PER_ROW + 1
     states = States(
-        np.empty((size, 3, starts.shape[1])),
+        np.empty((size, 5, starts.shape[2])),
         np.empty((size, len(program.moves)), np.int32),
         np.empty(size),
         np.empty(size, bool),
@@ -64,11 +77,11 @@ def reach(program: Program, starts: np.ndarray, copies: np.ndarray) -> tuple[int
         np.empty(size, np.int64),
         np.full(_BUCKETS, -1),
     )
-    counts = np.zeros(len(starts), np.int64)
+    counts, seconds = np.zeros(len(starts), np.int64), allowed.copy()
     # Memory that is never written is never taken.
     found = np.empty((min(MAX_STATES // len(program.axes), size * len(starts)) + size, len(program.axes) + 1))
-    status = _search_all(program, starts, copies, states, counts, found)
-    return status, counts, found[: counts.sum()]
+    status = interruptible(lambda clock: _search_all(program, starts, copies, states, counts, found, seconds, clock))
+    return status, counts, found[: counts.sum()], seconds
 
 
 @njit(cache=True, nogil=True)
@@ -79,15 +92,21 @@ def _search_all(
     states: States,
     counts: np.ndarray,
     found: np.ndarray,
+    seconds: np.ndarray,
+    clock: np.ndarray,
 ) -> int:
+    """`seconds` comes with the time that each start may take, and leaves with the time that it took."""
     written = total = 0
     for i in range(len(starts)):
-        for j in range(starts.shape[1]):
-            states.place[0, _VALUE, j] = states.place[0, _BASE, j] = starts[i, j]
-            states.place[0, _TICKS, j] = 0
-        counts[i] = _search(program, states, found[written:])
-        if counts[i] == 0:
-            return ROW_TOO_LARGE
+        for j in range(starts.shape[2]):
+            for part in (_BASE, _WHOLE, _REST):
+                states.place[0, part, j] = starts[i, part, j]
+            states.place[0, _VALUE, j], states.place[0, _TICKS, j] = starts[i, _BASE, j], 0
+        began = clock[0]
+        status, count = _search(program, states, found[written:], began + seconds[i], clock)
+        if status == ROW_TOO_LARGE:
+            return status
+        counts[i], seconds[i] = (count, clock[0] - began) if status == DONE else (1, math.inf)
         written += counts[i]
         total += counts[i] * copies[i] * len(program.axes)
         if total > MAX_STATES:
@@ -96,9 +115,9 @@ def _search_all(
 
 
 @njit(cache=True, nogil=True)
-def _search(program: Program, states: States, found: np.ndarray) -> int:
-    """List what state 0 can reach. Gives the count, or 0 past a limit."""
-    width, n_states, n_found, comparisons = len(program.axes), 1, 0, 0
+def _search(program: Program, states: States, found: np.ndarray, deadline: float, clock: np.ndarray) -> tuple[int, int]:
+    """List what state 0 can reach, beginning with itself. Gives a status and the count."""
+    width, n_states, n_found, comparisons, status = len(program.axes), 1, 0, 0, DONE
     states.cost[0], states.used[0] = 0.0, 0
     states.bucket[0], states.previous[0] = _hash(states.place[0, _VALUE]), -1
     states.last[states.bucket[0]], states.listed[0] = 0, False
@@ -110,27 +129,37 @@ def _search(program: Program, states: States, found: np.ndarray) -> int:
                 found[n_found, j] = states.place[s, _VALUE, j]
             found[n_found, width], states.listed[s] = cost, True
             n_found += 1
+        if clock[0] > deadline or clock[0] == math.inf:
+            status = OUT_OF_TIME
+            break
         for m in range(len(program.moves)):
-            if _step(program, states, s, m, n_states):
-                is_new, work = _admit(states, n_states)
+            if _is_open(program, states, s, m) and _step(program, states, s, m, n_states):
+                is_new, work = _admit(program, states, n_states)
                 comparisons += work
                 if is_new:
                     heapq.heappush(queue, (states.cost[n_states], n_states))
                     n_states += 1
                 if n_states > MAX_STATES_PER_ROW or comparisons > MAX_COMPARISONS_PER_ROW:
-                    return 0
+                    return ROW_TOO_LARGE, 0
     for s in range(n_states):
         states.last[states.bucket[s]] = -1
-    return n_found
+    return status, n_found
+
+
+@kernel(forceinline=True)
+def _is_open(program: Program, states: States, s: int, m: int) -> bool:
+    """Whether state `s` can pay for move `m`. Twins are used up in order, since other orders reach nothing new."""
+    move = program.moves[m]
+    if states.cost[s] + move.cost > program.budget or states.used[s, m] >= move.steps:
+        return False
+    return move.twin < 0 or states.used[s, move.twin] >= program.moves[move.twin].steps
 
 
 @kernel()
 def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
-    """Write state `new`, which is `s` after move `m`, if that move can be made."""
+    """Write state `new`, which is `s` after move `m`, if its condition holds and the column can take it."""
     move, place = program.moves[m], states.place
-    if states.used[s, m] >= move.steps or states.cost[s] + move.cost > program.budget:
-        return False
-    if not _holds(program.tests, move.test, place[s, _VALUE]):
+    if not _holds(program, move.test, place[s]):
         return False
     base, ticks = move.value, 0.0
     if move.ticks != 0:
@@ -139,11 +168,13 @@ def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
     value = base + ticks / axis.ticks_per_unit
     if not axis.least <= value <= axis.most:  # missing, or more than the dtype can hold
         return False
-    for part in range(3):
+    for part in range(place.shape[1]):
         for j in range(place.shape[2]):
             place[new, part, j] = place[s, part, j]
     place[new, _VALUE, move.column] = float(np.float32(value)) if axis.single else value
     place[new, _BASE, move.column], place[new, _TICKS, move.column] = base, ticks
+    if move.ticks == 0:
+        place[new, _WHOLE, move.column], place[new, _REST, move.column] = move.whole, move.rest
     for other in range(len(program.moves)):
         states.used[new, other] = states.used[s, other]
     states.used[new, m] += move.steps < math.inf
@@ -152,35 +183,52 @@ def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
 
 
 @kernel()
-def _holds(tests: np.ndarray, at: int, row: np.ndarray) -> bool:
+def _holds(program: Program, at: int, place: np.ndarray) -> bool:
     while at >= 0:
-        test = tests[at]
-        x = row[test.column]
+        test = program.tests[at]
+        x, ticks = place[_VALUE, test.column], place[_TICKS, test.column]
+        excess = 0.0 if x == test.value else x - test.value
+        if ticks != 0:
+            # In floats 0.1 + 0.2 is above 0.3, but a sum of whole ticks has no rounding.
+            ticks += place[_WHOLE, test.column] - test.whole
+            if math.isfinite(ticks):
+                rest = place[_REST, test.column] - test.rest
+                excess = ticks / program.axes[test.column].ticks_per_unit + rest
         if test.operator == EQUAL:
-            passed = x == test.value
+            passed = abs(excess) < NEGLIGIBLE
         elif test.operator == UNEQUAL:
-            passed = x != test.value and not math.isnan(x)
+            passed = not (abs(excess) < NEGLIGIBLE or math.isnan(x))
         else:
-            passed = x > test.value if test.operator == GREATER else x < test.value
+            passed = (excess if test.operator == GREATER else -excess) >= NEGLIGIBLE
         at = test.then if passed else test.otherwise
     return at == YES
 
 
 @kernel()
-def _admit(states: States, new: int) -> tuple[bool, int]:
-    """Keep a state unless another has got there as cheaply, and used no more of any rule. Counts its work."""
+def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
+    """Keep a state unless another has got there as cheaply, and can go wherever it can. Counts its work."""
     bucket, work = _hash(states.place[new, _VALUE]), 1
     s = states.last[bucket]
     while s >= 0:
-        beaten = states.cost[s] <= states.cost[new]
-        beaten = beaten and _same(states.place, s, new, _TICKS) and _same(states.place, s, new, _BASE)
-        for m in range(states.used.shape[1]):
-            beaten = beaten and states.used[s, m] <= states.used[new, m]
-        if beaten:
+        is_level = _same(states.place, s, new, _TICKS) and _same(states.place, s, new, _BASE)
+        if is_level and states.cost[s] <= states.cost[new] and _has_as_much_left(program, states, s, new):
             return False, work
         s, work = states.previous[s], work + 1
     states.bucket[new], states.previous[new], states.last[bucket] = bucket, states.last[bucket], new
     return True, work
+
+
+@kernel(forceinline=True)
+def _has_as_much_left(program: Program, states: States, s: int, new: int) -> bool:
+    """Whether `s` can make each move as often as `new` can. Steps that `new` could not pay for do not count."""
+    # The margin is for rounding, as the search adds costs one by one. Too wide a margin only keeps more states.
+    left = program.budget * (1 + 1e-9) - states.cost[new]
+    for m in range(len(program.moves)):
+        if states.used[s, m] > states.used[new, m]:
+            move = program.moves[m]
+            if (move.steps - states.used[s, m] + 1) * move.cost <= left:
+                return False
+    return True
 
 
 @kernel()

@@ -1,12 +1,13 @@
 """A threat is a price list: where each row can move each column, and at what cost."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table
+from paperlib.threats.language import is_budget, show
 
 # Costs that are added up may pass the budget by this share, so that three steps of 0.1 fit in 0.3.
 ROUNDING = 1e-12
@@ -30,6 +31,8 @@ class Prices(NamedTuple):
     power: float = 1.0
     choices: Sequence[Choices] = ()
     budget: float = np.inf  # on the sum of the columns' costs
+    # How long each row took to price. It is infinite where the time ran out, and that row's choices are incomplete.
+    seconds: np.ndarray | float = 0.0
 
     def allows(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Whether each row of `before` can afford to become that row of `after`."""
@@ -60,7 +63,8 @@ class Threat(Protocol):
     def names(self) -> Sequence[Hashable]:
         """The columns that it mentions."""
 
-    def prices(self, table: Table) -> Prices: ...
+    def prices(self, table: Table, timeout: float = np.inf) -> Prices:
+        """What each row can do, found in at most `timeout` seconds for each."""
 
     def scaled(self, factor: float) -> "Threat":
         """The same attacker with `factor` times the reach."""
@@ -81,5 +85,27 @@ def attackers(threat: Threat, y: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def as_labels(labels: Any) -> tuple[Any, ...] | None:
-    """One label may stand for a list of one."""
-    return None if labels is None else tuple(labels) if pd.api.types.is_list_like(labels) else (labels,)
+    """One label may stand for a list of one. An empty list is refused, since it would prove every row robust."""
+    if labels is None:
+        return None
+    listed = as_list(labels) if pd.api.types.is_list_like(labels) else (labels,)
+    if not listed or not all(map(is_single, listed)):
+        raise ValueError(f"A threat's labels are one label or a list of one or more, not {show(labels)}.")
+    return listed
+
+
+def as_list(entry: Any) -> tuple[Any, ...] | None:
+    """A copy that the caller cannot change afterwards, or None if `entry` is no list. A mapping is none."""
+    return tuple(entry) if pd.api.types.is_list_like(entry) and not isinstance(entry, Mapping) else None
+
+
+def is_single(value: Any) -> bool:
+    """Whether it is one value, and not a missing one."""
+    return isinstance(value, Hashable) and not pd.api.types.is_list_like(value) and not pd.isna(value)
+
+
+def times(size: float, factor: float) -> float:
+    """A reach multiplied by a factor. If either is 0 so is the product, even when the other is infinite."""
+    if not is_budget(factor):
+        raise ValueError(f"A threat is scaled by a number of at least 0, not {show(factor)}.")
+    return size * factor if size and factor else 0.0

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table
-from paperlib.threats.prices import Choices, Prices, as_labels
+from paperlib.threats.language import is_budget, is_finite, is_number, show
+from paperlib.threats.prices import Choices, Prices, as_labels, as_list, is_single, times
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,11 @@ class Ball:
     labels: Any = None
 
     def __post_init__(self) -> None:
-        if not _is_number(self.radius) or self.radius < 0:
-            raise ValueError(f"A ball's radius is a number of at least 0, not {self.radius!r}.")
-        if isinstance(self.norm, bool) or self.norm not in ("inf", math.inf, 2, 1, 0):
-            raise ValueError(f"A ball's norm is 'inf', 2, 1 or 0, not {self.norm!r}.")
-        scale = self.scale.to_dict() if isinstance(self.scale, pd.Series) else self.scale
-        if isinstance(scale, np.ndarray | list):
-            scale = tuple(scale)
-        units = scale.values() if isinstance(scale, Mapping) else scale if isinstance(scale, tuple) else [scale]
-        for unit in () if scale is None else units:
-            if not _is_number(unit) or not 0 <= unit < math.inf:
-                raise ValueError(f"A ball's scale has finite numbers of at least 0, not {unit!r}.")
-        object.__setattr__(self, "scale", scale)
+        if not is_budget(self.radius):
+            raise ValueError(f"A ball's radius is a number of at least 0, not {show(self.radius)}.")
+        if not (is_number(self.norm) or isinstance(self.norm, str)) or self.norm not in ("inf", math.inf, 2, 1, 0):
+            raise ValueError(f"A ball's norm is 'inf', 2, 1 or 0, not {show(self.norm)}.")
+        object.__setattr__(self, "scale", _as_scale(self.scale))
         object.__setattr__(self, "norm", "inf" if self.norm == math.inf else self.norm)
         object.__setattr__(self, "labels", as_labels(self.labels))
 
@@ -47,7 +40,7 @@ class Ball:
         return list(self.scale) if isinstance(self.scale, Mapping) else []
 
     def scaled(self, factor: float) -> "Ball":
-        return replace(self, radius=self.radius * factor)
+        return replace(self, radius=times(self.radius, factor))
 
     def units(self, table: Table) -> np.ndarray:
         """Each column's unit, and 0 for those that stay."""
@@ -63,7 +56,7 @@ class Ball:
             units[:] = self.scale
         return units * table.is_quantity
 
-    def prices(self, table: Table) -> Prices:
+    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
         units = self.units(table)
         reach = np.zeros(len(units))
         reach[units > 0] = (math.inf if self.radius >= 1 else 0) if self.norm == 0 else self.radius * units[units > 0]
@@ -79,7 +72,8 @@ class Box:
     """Each named column moves on its own: a number by an offset in `(down, up)`, a category to any one listed.
 
     Other columns and missing numbers stay. Each group in `one_hot` is a list of 0/1 columns whose single 1 may
-    move to any of them. `stretch` multiplies the offsets. Only rows of `labels` attack.
+    move to any of them. A None in a group is the level that has no column, in which they are all 0.
+    `stretch` multiplies the offsets. Only rows of `labels` attack.
     """
 
     ranges: Mapping[Hashable, Any]
@@ -89,48 +83,117 @@ class Box:
 
     def __post_init__(self) -> None:
         if not isinstance(self.ranges, Mapping):
-            raise ValueError(f"A box maps column names to offsets or categories; it got {self.ranges!r}.")
-        for name, entry in self.ranges.items():
-            if not pd.api.types.is_list_like(entry) or not all(pd.api.types.is_scalar(v) for v in entry):
-                raise ValueError(f"The box's column {name!r} needs [down, up] or a list of categories, not {entry!r}.")
-        if not all(pd.api.types.is_list_like(group) for group in self.one_hot):
-            raise ValueError("A box's one_hot is a list of groups, each a list of column names.")
+            raise ValueError(f"A box maps column names to offsets or categories; it got {show(self.ranges)}.")
+        if not is_budget(self.stretch):
+            raise ValueError(f"A box's stretch is a number of at least 0, not {show(self.stretch)}.")
+        object.__setattr__(self, "ranges", {name: _as_entry(name, entry) for name, entry in self.ranges.items()})
+        object.__setattr__(self, "one_hot", _as_groups(self.one_hot))
+        object.__setattr__(self, "labels", as_labels(self.labels))
         if len(set(self.names)) < len(self.names):
             raise ValueError("A column of a one-hot group can appear only once in a box.")
-        object.__setattr__(self, "ranges", {name: tuple(entry) for name, entry in self.ranges.items()})
-        object.__setattr__(self, "labels", as_labels(self.labels))
 
     @property
     def names(self) -> Sequence[Hashable]:
-        return [*self.ranges, *(name for group in self.one_hot for name in group)]
+        return [*self.ranges, *(name for group in self.one_hot for name in group if name is not None)]
 
     def scaled(self, factor: float) -> "Box":
         """Offsets grow with `factor`. Categories have no size, so they are open at any factor above 0."""
-        return replace(self, stretch=self.stretch * factor) if factor else Box({}, self.labels)
+        stretch = times(self.stretch, factor)
+        return replace(self, stretch=stretch) if factor else Box({}, self.labels)
 
-    def prices(self, table: Table) -> Prices:
+    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
         low, high, choices = table.values.copy(), table.values.copy(), []
         for name, entry in self.ranges.items():
             j = _position(table, name, "box")
-            if table.is_quantity[j]:
-                if len(entry) != 2 or not all(map(_is_number, entry)) or not entry[0] <= 0 <= entry[1]:
-                    raise ValueError(
-                        f"The box's column {name!r} holds numbers, so it needs offsets [down, up] "
-                        f"with down <= 0 <= up, not {list(entry)}."
-                    )
-                low[:, j] += entry[0] * self.stretch
-                high[:, j] += entry[1] * self.stretch
+            if not table.is_quantity[j]:
+                codes = np.array([_code(table, j, category) for category in entry])
+                choices.append(_free_choice(table, (j,), codes.reshape(-1, 1)))
+            elif entry and all(isinstance(value, bool | np.bool_) for value in entry):
+                choices.append(_flag_choice(table, j, name, entry))
             else:
-                choices.append(
-                    _free_choice(table, (j,), np.array([[_code(table, j, v)] for v in entry]).reshape(-1, 1))
-                )
-        for group in self.one_hot:
-            columns = tuple(_position(table, name, "box") for name in group)
-            flags = table.values[:, columns]
-            if not (np.isin(flags, (0, 1)).all() and (flags.sum(axis=1) == 1).all()):
-                raise ValueError(f"The box's one-hot group {list(group)} does not have exactly one 1 in every row.")
-            choices.append(_free_choice(table, columns, np.eye(len(columns))))
+                down, up = _offsets(name, entry)
+                low[:, j] += times(down, self.stretch)
+                high[:, j] += times(up, self.stretch)
+        choices += [_one_hot_choice(table, group) for group in self.one_hot]
         return Prices(*table.inward(low, high), np.ones(len(table.columns)), choices=choices)
+
+
+def _as_scale(scale: Any) -> Any:
+    """A checked copy: None, a number, a tuple or a dict."""
+    if scale is None:
+        return None
+    if isinstance(scale, np.ndarray):
+        scale = scale.tolist()
+    if isinstance(scale, Mapping | pd.Series):
+        scale = scale.to_dict() if isinstance(scale, pd.Series) else dict(scale)
+    elif isinstance(scale, list):
+        scale = tuple(scale)
+    for unit in scale.values() if isinstance(scale, dict) else scale if isinstance(scale, tuple) else [scale]:
+        if not is_finite(unit) or unit < 0:
+            raise ValueError(f"A ball's scale has finite numbers of at least 0, not {show(unit)}.")
+    return scale
+
+
+def _as_entry(name: Hashable, entry: Any) -> tuple[Any, ...] | frozenset[Any]:
+    """Two numbers may be offsets or categories, which only a table can tell. A set stays one for that check."""
+    values = as_list(entry)
+    if values is None or not all(map(is_single, values)):
+        raise ValueError(f"The box's column {name!r} needs [down, up] or a list of categories, not {show(entry)}.")
+    return frozenset(entry) if isinstance(entry, set | frozenset) else values
+
+
+def _as_groups(one_hot: Any) -> tuple[tuple[Hashable, ...], ...]:
+    listed = as_list(one_hot)
+    groups = tuple(as_list(group) or () for group in listed or ())
+    for group in groups:
+        names = [name for name in group if name is not None]
+        # A tuple is the name of a column in a MultiIndex.
+        if not names or not all(is_single(n) or (isinstance(n, tuple) and pd.api.types.is_hashable(n)) for n in names):
+            listed = None
+        elif len(group) > len(names) + 1:
+            raise ValueError(f"A one-hot group has at most one None, for its reference level, not {show(list(group))}.")
+    if listed is None:
+        raise ValueError(
+            f"A box's one_hot is a list of groups, each a list of one or more column names, not {show(one_hot)}."
+        )
+    return groups
+
+
+def _offsets(name: Hashable, entry: Any) -> tuple[float, float]:
+    is_set = isinstance(entry, frozenset)
+    if is_set or len(entry) != 2 or not all(map(is_number, entry)) or not entry[0] <= 0 <= entry[1]:
+        raise ValueError(
+            f"The box's column {name!r} holds numbers, so it needs offsets [down, up] "
+            f"with down <= 0 <= up, not {'a set, which has no order' if is_set else show(list(entry))}."
+        )
+    return entry
+
+
+def _flag_choice(table: Table, j: int, name: Hashable, flags: Any) -> Choices:
+    """False and True, listed for a column that stores its flags as numbers."""
+    values = table.values[:, j]
+    if len(others := values[~np.isin(values, (0, 1)) & ~np.isnan(values)]):
+        raise ValueError(
+            f"The box lists {list(flags)} for column {name!r}, which holds {others[0]:g} and so is no flag. "
+            "Give it offsets [down, up]."
+        )
+    return _free_choice(table, (j,), np.array(list(flags), float).reshape(-1, 1))
+
+
+def _one_hot_choice(table: Table, group: Sequence[Hashable]) -> Choices:
+    columns = tuple(_position(table, name, "box") for name in group if name is not None)
+    flags, has_reference = table.values[:, columns], len(columns) < len(group)
+    ones = flags.sum(axis=1)
+    if not np.isin(flags, (0, 1)).all() or (ones > 1).any():
+        count = "at most" if has_reference else "exactly"
+        raise ValueError(f"The box's one-hot group {list(group)} does not have {count} one 1 in every row.")
+    if not has_reference and not ones.all():
+        raise ValueError(
+            f"The box's one-hot group {list(group)} does not have exactly one 1 in every row. "
+            "If the rows of zeros are a level whose column was dropped, add None (null in a file) to the group."
+        )
+    # With a reference level there is one more state than columns, and that last one is all zeros.
+    return _free_choice(table, columns, np.eye(len(group), len(columns)))
 
 
 def _free_choice(table: Table, columns: tuple[int, ...], states: np.ndarray) -> Choices:
@@ -138,10 +201,6 @@ def _free_choice(table: Table, columns: tuple[int, ...], states: np.ndarray) -> 
     n, k = len(table), len(states) + 1
     values = np.concatenate([table.values[:, None, columns], np.broadcast_to(states, (n, *states.shape))], axis=1)
     return Choices(columns, np.repeat(np.arange(n), k), values.reshape(n * k, -1), np.zeros(n * k))
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
 
 
 def _position(table: Table, name: Hashable, where: str) -> int:

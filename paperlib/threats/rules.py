@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ import numpy as np
 from paperlib.data.table import FLOAT32, WHOLE, Table
 from paperlib.threats import moves
 from paperlib.threats.language import Condition, Junction, Rule, Test, is_budget, is_finite, parse_rule, show
-from paperlib.threats.prices import ROUNDING, Choices, Prices, as_labels, same
+from paperlib.threats.prices import ROUNDING, Choices, Prices, as_labels, same, times
 
 MAX_RULES = 1000
 _OPERATORS = {"not_equal_to": moves.UNEQUAL, "greater_than": moves.GREATER, "less_than": moves.LESS}
+_EXACT = Context(prec=400)  # enough digits for any float, whatever the caller has set for their own decimals
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,18 @@ class Rules:
 
     def scaled(self, factor: float) -> "Rules":
         """The total budget grows with `factor`, and each rule keeps its max-budget. At 0, nothing moves."""
-        return replace(self, budget=self.budget * factor) if factor else Rules((), 0, self.labels)
+        budget = times(self.budget, factor)
+        return replace(self, budget=budget) if factor else Rules((), 0, self.labels)
 
-    def prices(self, table: Table) -> Prices:
-        choices = [_choices(table, rules, self.budget) for rules in _groups(table, self._parsed)]
+    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
+        choices, seconds = [], np.zeros(len(table))
+        for rules in _groups(table, self._parsed):
+            left = np.subtract(timeout, seconds, out=np.full(len(table), -math.inf), where=seconds < math.inf)
+            choice, taken = _choices(table, rules, self.budget, left)
+            choices.append(choice)
+            seconds += taken
         units = np.ones(len(table.columns))
-        return Prices(table.values, table.values, units, choices=choices, budget=float(self.budget))
+        return Prices(table.values, table.values, units, choices=choices, budget=float(self.budget), seconds=seconds)
 
     def cost(self, X: Any, examples: Any) -> np.ndarray:
         """The least that each row of `X` pays to become that row of `examples`, or infinity if it cannot."""
@@ -108,7 +115,8 @@ def _groups(table: Table, rules: Sequence[Rule]) -> list[list[Rule]]:
     return list(members.values())
 
 
-def _choices(table: Table, rules: Sequence[Rule], budget: float) -> Choices:
+def _choices(table: Table, rules: Sequence[Rule], budget: float, left: np.ndarray) -> tuple[Choices, np.ndarray]:
+    """One group's choices, and the seconds that each row took out of those it had `left`."""
     moved = sorted({_position(table, rule.column) for rule in rules})
     read = {_position(table, name) for rule in rules for name in rule.reads}
     columns = [*moved, *sorted(read - set(moved))]
@@ -116,7 +124,16 @@ def _choices(table: Table, rules: Sequence[Rule], budget: float) -> Choices:
     values = np.ascontiguousarray(table.values[:, columns])
     keys = values.view("i8" if len(columns) == 1 else f"V{8 * len(columns)}").ravel()
     _, first, kind, copies = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    status, counts, found = moves.reach(_compile(table, rules, columns, budget), values[first], copies)
+    allowed = np.full(len(first), -math.inf)
+    np.maximum.at(allowed, kind, left)
+    places = _places(table, rules, columns)
+    program = _compile(table, rules, columns, places, budget)
+    starts = np.zeros((len(first), 3, len(columns)))
+    starts[:, 0] = values[first]
+    for k in {columns.index(_position(table, rule.column)) for rule in rules if rule.increment}:
+        if columns[k] in read:  # only conditions need the decimals, which are slow to find
+            starts[:, :, k] = [_number(table, columns[k], x, places[k]) for x in starts[:, 0, k].tolist()]
+    status, counts, found, seconds = moves.reach(program, starts, copies, allowed)
     if status != moves.DONE:
         titles = ", ".join(rule.title for rule in rules[:5]) + (" and others" if len(rules) > 5 else "")
         if status == moves.ROW_TOO_LARGE:
@@ -131,24 +148,48 @@ def _choices(table: Table, rules: Sequence[Rule], budget: float) -> Choices:
     sizes = counts[kind]
     rows = np.repeat(np.arange(len(table)), sizes)
     at = np.arange(len(rows)) + (np.cumsum(counts)[kind] - np.cumsum(sizes))[rows]
-    return Choices(tuple(moved), rows, found[at, :-1], found[at, -1])
+    return Choices(tuple(moved), rows, found[at, :-1], found[at, -1]), seconds[kind]
 
 
-def _compile(table: Table, rules: Sequence[Rule], columns: list[int], budget: float) -> moves.Program:
+def _places(table: Table, rules: Sequence[Rule], columns: list[int]) -> list[int]:
+    """The decimal places of each column's tick. Past 22, a power of ten is no longer an exact float."""
+    places = [0] * len(columns)
+    for rule in rules:
+        k = columns.index(_position(table, rule.column))
+        exponent = int(Decimal(repr(rule.increment)).normalize(_EXACT).as_tuple().exponent)
+        places[k] = max(places[k], min(-exponent, 22))
+    return places
+
+
+def _number(table: Table, j: int, value: float, places: int) -> tuple[float, float, float]:
+    """A value of column `j`, and the decimal that it is printed as: a whole number of ticks, and the rest."""
+    if not math.isfinite(value):
+        return value, value, 0.0
+    is_single = table.grid[j] == FLOAT32 and value % 1 and float(np.float32(value)) == value
+    decimal = Decimal(str(np.float32(value)) if is_single else repr(value))
+    whole = decimal.scaleb(places, _EXACT).to_integral_value(context=_EXACT)
+    return value, float(whole), float(_EXACT.subtract(decimal, whole.scaleb(-places, _EXACT)))
+
+
+def _compile(
+    table: Table, rules: Sequence[Rule], columns: list[int], places: list[int], budget: float
+) -> moves.Program:
     targets = [columns.index(_position(table, rule.column)) for rule in rules]
-    places = [0] * len(set(targets))
-    for rule, k in zip(rules, targets, strict=True):
-        places[k] = max(places[k], min(-int(Decimal(repr(rule.increment)).normalize().as_tuple().exponent), 22))
     tests: list[tuple] = []
     steps = []
-    for rule, k in zip(rules, targets, strict=True):
+    latest: dict[tuple, int] = {}
+    for m, (rule, k) in enumerate(zip(rules, targets, strict=True)):
         with _blame(rule):
-            first = _chain(table, columns, rule.condition, moves.YES, moves.NO, tests)
+            first = _chain(table, columns, places, rule.condition, moves.YES, moves.NO, tests)
             value = _target(table, columns[k], rule)
         binds = rule.cost > 0 and rule.max_budget < budget
         most = np.floor(rule.max_budget / rule.cost * (1 + ROUNDING)) if binds else math.inf
-        steps.append((first, k, float(Decimal(repr(rule.increment)).scaleb(places[k])), value, rule.cost, most))
-    axes = [(10.0**n, *_limits(table, j), table.grid[j] == FLOAT32) for j, n in zip(columns, places, strict=False)]
+        ticks = float(Decimal(repr(rule.increment)).scaleb(places[k], _EXACT))
+        effect = (repr(rule.condition), k, ticks, value, rule.cost)
+        twin, latest[effect] = latest.get(effect, -1), m
+        steps.append((*_number(table, columns[k], value, places[k]), first, k, ticks, rule.cost, most, twin))
+    moved = columns[: len(set(targets))]
+    axes = [(10.0**n, *_limits(table, j), table.grid[j] == FLOAT32) for j, n in zip(moved, places, strict=False)]
     return moves.Program(
         np.array(tests, moves.TEST),
         np.array(steps, moves.MOVE),
@@ -158,18 +199,29 @@ def _compile(table: Table, rules: Sequence[Rule], columns: list[int], budget: fl
 
 
 def _chain(
-    table: Table, columns: list[int], condition: Condition, then: int, otherwise: int, tests: list[tuple]
+    table: Table,
+    columns: list[int],
+    places: list[int],
+    condition: Condition,
+    then: int,
+    otherwise: int,
+    tests: list[tuple],
 ) -> int:
     """Add a condition's tests, last first, and give the one to begin with."""
     if isinstance(condition, Junction):
         at = then if condition.needs_all else otherwise
         for part in reversed(condition.parts):
             ends = (at, otherwise) if condition.needs_all else (then, at)
-            at = _chain(table, columns, part, *ends, tests)
+            at = _chain(table, columns, places, part, *ends, tests)
         return at
     j, operator = _position(table, condition.column), _OPERATORS.get(condition.operator, moves.EQUAL)
+    k = columns.index(j)
     for value in condition.values:
-        tests.append((_operand(table, j, condition, value), columns.index(j), operator, then, otherwise))
+        operand, whole, rest = _number(table, j, _operand(table, j, condition, value), places[k])
+        if table.grid[j] == FLOAT32 and table.is_quantity[j]:  # so that a stored 0.3, which has not moved, equals 0.3
+            with np.errstate(over="ignore"):
+                operand = float(np.float32(operand))
+        tests.append((operand, whole, rest, k, operator, then, otherwise))
         otherwise = len(tests) - 1
     return otherwise
 
@@ -178,8 +230,7 @@ def _operand(table: Table, j: int, test: Test, value: Any) -> float:
     if table.is_quantity[j]:
         if not is_finite(value):
             raise ValueError(f"column {test.column!r} holds numbers, so it cannot equal {show(value)}.")
-        with np.errstate(over="ignore"):
-            return float(np.float32(value) if table.grid[j] == FLOAT32 else value)
+        return float(value)
     if test.operator in ("greater_than", "less_than"):
         raise ValueError(f"column {test.column!r} holds categories, so {test.operator} does not apply.")
     try:
