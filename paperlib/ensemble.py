@@ -1,7 +1,7 @@
 """The one form that every tree model takes here: flat arrays, and one way to compare."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,9 +27,10 @@ NODE = np.dtype(
     align=True,
 )
 
-# How scores become probabilities. With LOGISTIC and SHARE the trees add to score 1 alone,
-# and score 0 is the cut that it has to exceed.
-MEAN, SOFTMAX, LOGISTIC, SHARE, ONE_VS_ALL = range(5)
+# How scores become probabilities. With the links in ONE_SCORE the trees add to score 1 alone, and score 0 is the cut
+# that it has to exceed. SHARE counts the votes for the second class, and SHORTFALL subtracts those for the first.
+MEAN, SOFTMAX, LOGISTIC, SHARE, ONE_VS_ALL, SHORTFALL = range(6)
+ONE_SCORE = (LOGISTIC, SHARE, SHORTFALL)
 
 
 class Tree(NamedTuple):
@@ -58,6 +59,9 @@ class Trees(NamedTuple):
     slope: float
     divisor: float
     single: bool  # the library adds in float32
+    # Where the library rounds in a way that we do not follow, a class whose score is this close behind the leader's
+    # may be its answer. The first is for a class that comes before the leader, and the second for one after it.
+    doubt: tuple[float, float] = (0.0, 0.0)
 
 
 def join(
@@ -109,22 +113,33 @@ def pad_sets(rows: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble:
-    """A fitted tree model that predicts as its library does. Make one with `as_ensemble`."""
+    """A fitted tree model as flat trees. Make one with `as_ensemble`."""
 
     trees: Trees
     columns: tuple[Column, ...]
     classes_: np.ndarray
     named: bool = True
-    # The library's own predict: from a frame of `columns` to labels, or with proba=True to P(second class).
-    source: Callable[..., Any] | None = None
     # What other modules derive from the trees, and want to derive only once.
     derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"Ensemble({len(self.trees.roots)} trees, {len(self.columns)} columns, {len(self.classes_)} classes)"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"derived": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        upgrade = state.pop("source", None)  # only version 1 has it: see importers/version1.py
+        vars(self).update(state, derived={})
+        if upgrade:
+            upgrade(self)
+
     def read(self, X: Any, also: Iterable[Hashable] = ()) -> Table:
         return Table.of(X, self.columns, named=self.named, also=also)
+
+    def meet(self, X: Any, also: Iterable[Hashable] = ()) -> tuple["Ensemble", Table]:
+        """The trees as they act on this kind of table, and its rows as they read them."""
+        return self, self.read(X, also)
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One raw score per class, for rows that `read` has encoded."""
@@ -135,29 +150,41 @@ class Ensemble:
         return np.argmax(self.scores(values) / self.trees.divisor, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.decide(self.read(X).values)]
+        ensemble, table = self.meet(X)
+        return self.classes_[ensemble.decide(table.values)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return probabilities(self.trees, self.scores(self.read(X).values))
+        ensemble, table = self.meet(X)
+        return probabilities(ensemble.trees, ensemble.scores(table.values))
 
     def replay(self, table: Table) -> np.ndarray:
-        """Positions in `classes_`, according to the original model's own `predict`."""
-        if self.source is None:
-            return self.decide(table.values)
-        frame = table.frame.iloc[:, : len(self.columns)].set_axis([column.name for column in self.columns], axis=1)
-        return self.positions(self.source(frame))
+        """Positions in `classes_`, by the model's own `predict`, which for our classifiers is these trees."""
+        return self.decide(table.values)
 
     def positions(self, labels: Any) -> np.ndarray:
-        """Where each label is in `classes_`."""
-        labels = np.asarray(labels)
-        if labels.ndim != 1:
-            raise ValueError(f"Labels must be one column, but their shape is {labels.shape}.")
-        local, found = pd.factorize(labels, use_na_sentinel=False)
-        known = self.classes_.tolist()
-        for label in found.tolist():
-            if label is pd.NA or label not in known:
-                raise ValueError(f"The model does not know the label {label!r}; its classes are {known}.")
-        return np.array([known.index(label) for label in found.tolist()], np.int64)[local]
+        return positions(self.classes_, labels)
+
+
+def positions(classes: np.ndarray, labels: Any) -> np.ndarray:
+    """Where each label is in `classes`."""
+    labels = np.asarray(labels)
+    if labels.ndim != 1:
+        raise ValueError(f"Labels must be one column, but their shape is {labels.shape}.")
+    local, found = pd.factorize(labels, use_na_sentinel=False)
+    known = classes.tolist()
+    for label in found.tolist():
+        if label is pd.NA or label not in known:
+            raise ValueError(f"The model does not know the label {label!r}; its classes are {known}.")
+    return np.array([known.index(label) for label in found.tolist()], np.int64)[local]
+
+
+def sides(nodes: np.ndarray, sets: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`goes_left` on arrays, which broadcast."""
+    left = values <= nodes["threshold"]
+    if len(sets):
+        codes = np.nan_to_num(values).clip(0, sets.shape[1] - 1).astype(np.intp)
+        left = np.where(nodes["subset"] >= 0, sets[nodes["subset"], codes], left)
+    return np.where(np.isnan(values), nodes["missing_left"], left)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -208,6 +235,8 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
             scores[k] = math.exp(trees.slope * (scores[k] - top) / trees.divisor)
         elif trees.link in (MEAN, SHARE):
             scores[k] /= trees.divisor
+        elif trees.link == SHORTFALL:
+            scores[k] = (trees.divisor + scores[k]) / trees.divisor
         else:
             odds_against = math.exp(-trees.slope * (scores[k] / trees.divisor))
             scores[k] = add(1 / add(1.0, odds_against, trees.single), 0.0, trees.single)
@@ -215,7 +244,7 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
     if trees.link == SOFTMAX:
         for k in range(len(scores)):
             scores[k] /= total
-    elif trees.link in (LOGISTIC, SHARE):
+    elif trees.link in ONE_SCORE:
         scores[0] = 1 - scores[1]
 
 

@@ -12,8 +12,9 @@ from paperlib.compiled import kernel
 from paperlib.data.table import WHOLE, Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, score_row
 from paperlib.exact.lipschitz import exact_lipschitz
-from paperlib.importers import as_ensemble
+from paperlib.importers import prepare
 from paperlib.threads import over_rows
+from paperlib.threats import Ball
 
 EPSILONS = np.arange(1, 101) / 100  # the paper's radii
 STEP = 1 / 5  # of the radius
@@ -66,8 +67,8 @@ def local_lipschitz(
     for name, count, least in (("max_nodes", max_nodes, 1), ("steps", steps, 1), ("restarts", restarts, 0)):
         if not isinstance(count, Integral) or count < least:
             raise ValueError(f"{name} is a whole number of at least {least}, not {count!r}.")
-    radii, ensemble = _radii(EPSILONS if epsilons is None else epsilons), as_ensemble(model, X)
-    table = ensemble.read(X)
+    radii = _radii(EPSILONS if epsilons is None else epsilons)
+    ensemble, table = prepare(model, X, Ball(radii.max()))
     if method == "exact":
         bounds = exact_lipschitz(ensemble, table, radii, output=output, max_nodes=max_nodes, n_jobs=n_jobs)
         return Lipschitzness(radii, *bounds)
@@ -108,7 +109,7 @@ def _estimate(
         if clock[0] == np.inf:
             break
         reach = radius * table.is_quantity
-        low, high = table.inward(table.values - reach, table.values + reach)
+        low, high = table.reach(-reach, reach)
         strides = np.where(table.grid == WHOLE, max(1, round(radius * STEP)), radius * STEP).astype(float)
         ascent = _Ascent(table.grid, strides, steps, label)
         lower[:, e] = _ascend_rows(trees, ascent, work, table.values, low, high, starts * radius)

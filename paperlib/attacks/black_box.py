@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from paperlib.data.table import Column, Table
-from paperlib.ensemble import Ensemble
-from paperlib.importers import as_ensemble
+from paperlib.data.columns import Column
+from paperlib.data.frames import source_of
+from paperlib.data.table import Table
+from paperlib.ensemble import Ensemble, positions
+from paperlib.importers import read
 
 
 @dataclass(frozen=True)
 class BlackBox:
-    """Anything with `predict_proba`. It gets arrays if the user gave arrays, and otherwise frames."""
+    """Anything with `predict_proba`. It gets the kind of table that the user gave."""
 
     model: Any
     classes_: np.ndarray
 
-    positions = Ensemble.positions
+    def positions(self, labels: Any) -> np.ndarray:
+        return positions(self.classes_, labels)
 
     def read(self, X: Any) -> Table:
         table = Table.of(X)
@@ -40,21 +43,22 @@ class BlackBox:
     def replay(self, table: Table) -> np.ndarray:
         """Positions in `classes_`, according to the model's own `predict` if it has one."""
         if hasattr(self.model, "predict"):
-            return self.positions(self.model.predict(_as_given(table)))  # type: ignore[misc]
+            return self.positions(self.model.predict(_as_given(table)))
         return self.chances(table).argmax(axis=1)
 
 
-def as_victim(model: Any, X: Any) -> Ensemble | BlackBox:
-    """The model as flat trees if it converts, and otherwise as a black box."""
+def as_victim(model: Any, X: Any) -> tuple[Ensemble | BlackBox, Table]:
+    """The model as flat trees if it converts, and otherwise as a black box, with the rows as it reads them."""
     try:
-        return as_ensemble(model, X)
+        return read(model, X)
     except TypeError:
         if not hasattr(model, "predict_proba"):
             raise
-    if hasattr(model, "classes_"):
-        return BlackBox(model, np.asarray(model.classes_))
     unlabelled = BlackBox(model, np.empty(0))
-    return BlackBox(model, np.arange(unlabelled.chances(unlabelled.read(X).take(slice(1))).shape[1]))
+    table = unlabelled.read(X)
+    if hasattr(model, "classes_"):
+        return BlackBox(model, np.asarray(model.classes_)), table
+    return BlackBox(model, np.arange(unlabelled.chances(table.take(slice(1))).shape[1])), table
 
 
 def answers(victim: Ensemble | BlackBox, table: Table, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,4 +68,4 @@ def answers(victim: Ensemble | BlackBox, table: Table, values: np.ndarray) -> tu
 
 
 def _as_given(table: Table) -> Any:
-    return table.frame.to_numpy() if table.is_array else table.frame
+    return source_of(table.native()).select(table.origin).X

@@ -42,8 +42,7 @@ class Cheng:
 
     def run(self, model: Any, X: Any, y: Any = None) -> AttackResult:
         """Move each row out of its class in `y`. Without `y`, flip the prediction."""
-        victim = as_victim(model, X)
-        table = victim.read(X)
+        victim, table = as_victim(model, X)
         labels, units = labels_of(victim, table, y), Ball(0, scale=self.scale).units(table)
         rng, values, queries = np.random.default_rng(self.random_state), table.values.copy(), np.zeros(len(table), int)
         right = np.flatnonzero(victim.replay(table) == labels)
@@ -51,12 +50,13 @@ class Cheng:
             rows = right[first : first + BLOCK]
             rays = _Rays(victim, table.take(rows), labels[rows], units, float(self.norm))
             values[rows], queries[rows] = self._descend(rays, table.values, rng), rays.queries
-        return replayed(victim, X, table, values, labels, queries, norm=self.norm, units=units)
+        return replayed(victim, table, values, labels, queries, norm=self.norm, units=units)
 
     def _descend(self, rays: "_Rays", others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         n, d = rays.table.values.shape
         rows, moving = np.arange(n), rays.units > 0
-        toward = others[rng.integers(len(others), size=(n, self.starts))] - rays.table.values[:, None]
+        others, own = (np.where(np.isinf(values), np.nan, values) for values in (others, rays.table.values))
+        toward = others[rng.integers(len(others), size=(n, self.starts))] - own[:, None]
         toward = np.nan_to_num(toward) * moving / np.where(moving, rays.units, 1)
         scattered = rng.normal(size=toward.shape) * moving * (abs(toward).max() or 1) * rng.random((n, self.starts, 1))
         tried = np.concatenate([toward, scattered], axis=1)

@@ -11,7 +11,7 @@ from paperlib.attacks.result import AttackResult, labels_of, replayed
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.leaves import Leaves, leaves_for, nearest_in
-from paperlib.importers import as_ensemble
+from paperlib.importers import prepare
 from paperlib.threats import Ball
 
 # The solver's tolerances are absolute, near 1e-6, so gains and costs are magnified. A win needs this much of a lead.
@@ -38,13 +38,12 @@ class Kantchelian:
 
     def run(self, model: Any, X: Any, y: Any = None) -> AttackResult:
         """Move each row out of its class in `y`. Without `y`, flip the prediction."""
-        ensemble = as_ensemble(model, X)
-        table = ensemble.read(X)
+        ensemble, table = prepare(model, X, Ball(0, scale=self.scale))
         labels, units = labels_of(ensemble, table, y), Ball(0, scale=self.scale).units(table)
         values = table.values.copy()
         for i in np.flatnonzero(ensemble.replay(table) == labels):
             values[i] = self._nearest(ensemble, table, values[i], labels[i], units)
-        return replayed(ensemble, X, table, values, labels, 0, norm=self.norm, units=units)
+        return replayed(ensemble, table, values, labels, 0, norm=self.norm, units=units)
 
     def _nearest(self, ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray) -> np.ndarray:
         leaves, base = leaves_for(ensemble.trees, x, units), ensemble.trees.base

@@ -27,7 +27,7 @@ def labels_of(model: Ensemble | BlackBox, table: Table, y: Any) -> np.ndarray:
     """Positions in `classes_` of the labels `y`, or without them of the model's own answers."""
     if y is None:
         return model.replay(table)
-    labels = model.positions(y)  # type: ignore[misc]
+    labels = model.positions(y)
     if len(labels) != len(table):
         raise ValueError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
     return labels
@@ -35,7 +35,6 @@ def labels_of(model: Ensemble | BlackBox, table: Table, y: Any) -> np.ndarray:
 
 def replayed(
     model: Ensemble | BlackBox,
-    X: Any,
     table: Table,
     values: np.ndarray,
     labels: np.ndarray,
@@ -45,7 +44,7 @@ def replayed(
     units: np.ndarray | None = None,
     targeted: bool = False,
 ) -> AttackResult:
-    """Judge an attack's `values`, which are encoded like `table = model.read(X)`.
+    """Judge an attack's `values`, which are encoded like `table`.
 
     A row succeeds if, written in the user's dtypes, it leaves its class in `labels`, or reaches it if `targeted`.
     `norm` is "inf", 2, 1 or 0, over moves divided by `units`. A change of category is a move of 1.
@@ -53,9 +52,8 @@ def replayed(
     moved = table.moved(values)
     success = (model.replay(moved) == labels) == targeted
     moved = table.moved(np.where(success[:, None], moved.values, table.values))
-    moves = np.nan_to_num(np.abs(moved.values - table.values))
+    moves = table.moves(moved)
     if units is not None:
         moves /= np.where(units > 0, units, 1)
-    moves = np.where(table.is_quantity, moves, moves > 0)
     distance = np.where(success, np.linalg.norm(moves, float(norm), axis=1), np.inf)
-    return AttackResult(moved.like(X), success, distance, np.zeros(len(table), np.int64) + queries)
+    return AttackResult(moved.native(), success, distance, np.zeros(len(table), np.int64) + queries)

@@ -85,10 +85,9 @@ class Zoo:
         """Move each row out of its class in `y`, or into it if `targeted`. Without `y`, flip the prediction."""
         if self.targeted and y is None:
             raise ValueError("A targeted attack needs y: the class that each row should be given.")
-        victim = as_victim(model, X)
-        table = victim.read(X)
+        victim, table = as_victim(model, X)
         labels, units = labels_of(victim, table, y), Ball(0, scale=self.scale).units(table)
-        low, high = self._limits(table, np.shape(X)[1])
+        low, high = self._limits(table, len(table.source.names))
         seeds = np.random.default_rng(self.random_state).integers(2**63, size=len(table))
         settings = self._settings(len(units))
         best, queries = table.values.copy(), np.zeros(len(table), np.int64)
@@ -109,7 +108,7 @@ class Zoo:
             size = max(1, BATCH_VALUES // (2 * settings.coordinates * len(units)))
             for first in range(0, len(table), size):
                 work(slice(first, first + size), np.zeros(1))
-        return replayed(victim, X, table, best, labels, queries, norm=2, units=units, targeted=self.targeted)
+        return replayed(victim, table, best, labels, queries, norm=2, units=units, targeted=self.targeted)
 
     def _settings(self, n_columns: int) -> Settings:
         check_every = (self.max_iter // 10 or self.max_iter) if self.stop_early else 0
@@ -149,7 +148,7 @@ def _state(
     values: np.ndarray, grid: np.ndarray, units: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, cells = np.zeros(len(values), ROW), np.zeros(values.shape, CELL)
-    free = (units > 0) & ~np.isnan(values)
+    free = (units > 0) & np.isfinite(values)
     rows["free"], cells["order"] = free.sum(axis=1), np.argsort(~free, axis=1, kind="stable")
     cells["origin"] = cells["best"] = values
     cells["unit"], cells["low"], cells["high"], cells["grid"] = units, low, high, grid

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,11 @@ from paperlib.data.reading import TableFile, fold, spelt_as
 from paperlib.data.table import Column, Table, nearest
 from paperlib.ensemble import Ensemble
 from paperlib.files import locate
-from paperlib.importers import as_ensemble
-from paperlib.importers.feed import Feed
+from paperlib.importers.families import import_model
 from paperlib.importers.files import load_model
-from paperlib.threats import Ball, load_threat
+from paperlib.importers.imported import under_other_names
+from paperlib.importers.predictor import Import, Predictor
+from paperlib.threats import Ball, Box, load_threat
 from paperlib.threats.prices import Threat
 
 FILE_OPTIONS = ("sep", "decimal", "encoding", "header", "sheet", "missing")
@@ -80,7 +80,7 @@ def load_case(
     own_names: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("always", ".* was read as |Trying to unpickle estimator")
+        warnings.filterwarnings("always", ".* was read as |The model was saved with")
         model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
         if bundled:
             X, y = load_dataset(dataset)
@@ -89,7 +89,7 @@ def load_case(
             groups = None if by is None else X[by]
         else:
             X, y, groups, own_names = _read(dataset, target, model, threat, by, classes, dict(reading or {}))
-    notes = list(dict.fromkeys(str(warning.message).partition(". This might")[0] for warning in caught))
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     if threat is None:
         spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
         threat = Ball(radius, scale=spans.fillna(0))
@@ -98,18 +98,20 @@ def load_case(
         names = _classes_to_learn(y, classes)
         ensemble, labels = None, pd.Index(names).get_indexer(y)
     else:
-        ensemble = as_ensemble(model, X.rename(columns=own_names))
+        found = import_model(model, X.rename(columns=own_names))
+        ensemble = under_other_names(import_model, found, X, own_names, cutoff)
         # An encoder takes new categories only if its owner told it to.
-        allow_unseen = allow_unseen or isinstance(ensemble.source, Feed)
-        ensemble = _renamed(as_ensemble(ensemble, cutoff=cutoff), own_names)
-        notes += _check_unseen(ensemble, X, allow_unseen)
+        notes += _check_unseen(ensemble.predictor, ensemble.read(X), allow_unseen or found.has_steps)
         names, positions = _classes_of(ensemble, y, classes)
         labels = ensemble.classes_[positions]
     own = list(range(len(names))) if ensemble is None else ensemble.classes_.tolist()
     threat = _with_labels(threat, names, own)
     if cutoff is not None and len(names) != 2:
         raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
-    threat.prices((ensemble.read(X, also=threat.names) if ensemble else Table.of(X)).take(slice(200)))
+    first = (ensemble.read(X, also=threat.names) if ensemble else Table.of(X)).take(slice(200))
+    threat.prices(first)
+    if isinstance(threat, Box):  # once, since parts of the table are verified apart
+        threat = threat.with_reference_levels(first)
     if harden:
         check_hardening(threat, labels)
 
@@ -119,7 +121,7 @@ def load_case(
             notes.append(f"The baseline leaves out {', '.join(idle)}: most of the rows have a text of their own.")
         X, (seen, rows) = X.drop(columns=idle), hold_out(labels, seed)
         training = X.iloc[seen], labels[seen]
-        model, ensemble = None, as_ensemble(baseline(*training, seed), cutoff=cutoff)
+        model, ensemble = None, baseline(*training, seed, cutoff)
     about = {
         "table": Path(dataset).name,
         "model": type(model).__name__ if model_file else "baseline",
@@ -147,16 +149,19 @@ def _read(
     label = file.names[-1] if target is None else file.find(target)
     categorical, continuous, ignore = (file.find_all(reading.get(key, ())) for key in COLUMN_OPTIONS)
     mentioned = list(threat.names) if threat else []
-    ensemble = None if model is None else _first_look(model, file, label)
+    found = None if model is None else _first_look(model, file, label)
+    predictor = found and found.predictor
     wanted: dict[str, Any]  # the model's Column for each name, if it has one
-    if ensemble is not None and ensemble.named:
-        wanted = {file.find(c.name, "column for the model's"): c for c in ensemble.columns}
+    if found and predictor and predictor.named:
+        wanted = {
+            file.find(c.name, "column for the model's"): c for c in predictor.columns if c.name not in found.optional
+        }
     else:
         names = [name for name in file.names if name not in (label, *ignore)]
-        wanted = dict.fromkeys(names) if ensemble is None else _by_position(names, ensemble, file, by)
+        wanted = dict.fromkeys(names) if predictor is None else _by_position(names, predictor, file, by)
     if label in wanted:
         raise ValueError(f"The target {label!r} is one of the model's own columns.")
-    own = {name: c.name for name, c in wanted.items() if ensemble and ensemble.named}
+    own = {name: c.name for name, c in wanted.items() if predictor and predictor.named}
     spelling = dict(own)
     for word in (word for word in mentioned if isinstance(word, str) and not word.isdigit()):
         name = file.find(word, "column for the threat's")
@@ -169,49 +174,45 @@ def _read(
     for name, column in wanted.items():
         kind = "float" if name in continuous else "number" if column else "text" if name in categorical else None
         values = file.column(name, kind, column.categories if column else None)
+        if (
+            predictor
+            and column
+            and column.name in predictor.categoricals
+            and predictor.categoricals[column.name] is None
+        ):
+            values = values.astype(object)  # the file has the codes, and the order of our categories means nothing
         if column is None and isinstance(values.dtype, pd.CategoricalDtype) and kind is None:
             values = values.cat.rename_categories(_respelt(values.cat.categories, words))
         columns[spelling.get(name, name)] = values
     if not columns:
         raise ValueError(f"{path}: The table has only labels. If it has more, set the option `sep`.")
-    known = classes or (None if ensemble is None else ensemble.classes_.tolist())
+    known = classes or (None if predictor is None else predictor.classes.tolist())
     groups = None
     if by is not None:
         groups = file.column(name := file.find(by), "text" if name in categorical else "labels")
     return pd.DataFrame(columns, copy=False), file.labels(label, known), groups, {spelling[n]: own[n] for n in own}
 
 
-def _renamed(ensemble: Ensemble, own_names: Mapping[str, Any]) -> Ensemble:
-    ours = {own: name for name, own in own_names.items()}
-    columns = tuple(replace(column, name=ours.get(column.name, column.name)) for column in ensemble.columns)
-    source = ensemble.source and partial(_predict_as, ensemble.source, [c.name for c in ensemble.columns])
-    return replace(ensemble, columns=columns, source=source)
-
-
-def _predict_as(source: Any, names: list[Any], frame: pd.DataFrame, proba: bool = False) -> np.ndarray:
-    return source(frame.set_axis(names, axis=1), proba=proba)
-
-
-def _first_look(model: Any, file: TableFile, label: str) -> Ensemble:
+def _first_look(model: Any, file: TableFile, label: str) -> Import:
     """The model's columns. Some boosters have to be shown which of them hold categories."""
     with suppress(ValueError):
-        return as_ensemble(model)
+        return import_model(model, None)
     columns = {}
     for name in (name for name in file.names if name != label):
         with suppress(ValueError):
             columns[name] = file.column(name)
-    return as_ensemble(model, pd.DataFrame(columns))
+    return import_model(model, pd.DataFrame(columns))
 
 
-def _by_position(names: list[str], ensemble: Ensemble, file: TableFile, by: str | None) -> dict[str, Any]:
-    if by is not None and len(names) == len(ensemble.columns) + 1:
+def _by_position(names: list[str], predictor: Predictor, file: TableFile, by: str | None) -> dict[str, Any]:
+    if by is not None and len(names) == len(predictor.columns) + 1:
         names = [name for name in names if name != file.find(by)]
-    if len(names) != len(ensemble.columns):
+    if len(names) != len(predictor.columns):
         raise ValueError(
-            f"The model has {len(ensemble.columns)} columns and no names for them, but the table has {len(names)} "
+            f"The model has {len(predictor.columns)} columns and no names for them, but the table has {len(names)} "
             "besides the target. Give the model's columns in its order, and name others in the option `ignore`."
         )
-    return dict(zip(names, ensemble.columns, strict=True))
+    return dict(zip(names, predictor.columns, strict=True))
 
 
 def _words(entry: Any) -> Iterator[str]:
@@ -262,10 +263,10 @@ def _with_labels(threat: Any, names: list[Any], own: list[Any]) -> Threat:
     return replace(threat, labels=[own[names.index(label)] for label in meant])
 
 
-def _check_unseen(ensemble: Ensemble, X: pd.DataFrame, allowed: bool) -> list[str]:
+def _check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str]:
     """Some libraries take any new word without complaint, which would hide a misspelt or misread table."""
-    notes, table = [], ensemble.read(X)
-    for j, (column, read) in enumerate(zip(ensemble.columns, table.columns, strict=True)):
+    notes = []
+    for j, (column, read) in enumerate(zip(predictor.columns, table.columns, strict=True)):
         if not _is_worded(column) or not (new := (read.categories or ())[len(column.categories or ()) :]):
             continue
         if not allowed:
@@ -274,7 +275,9 @@ def _check_unseen(ensemble: Ensemble, X: pd.DataFrame, allowed: bool) -> list[st
                 f"{nearest(new[0], column.categories or ()) or '.'} To audit such rows too, pass --allow-unseen."
             )
         count = (table.values[:, j] >= len(column.categories or ())).sum()
-        notes.append(f"The model has not seen the {column.name} of {count:,} of the rows, such as {new[0]!r}.")
+        notes.append(
+            f"The model has not seen the {table.frame.columns[j]} of {count:,} of the rows, such as {new[0]!r}."
+        )
     return notes
 
 

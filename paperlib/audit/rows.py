@@ -105,7 +105,7 @@ def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.
             pruned[refuted] = found[refuted]
             after[broken] = model.replay(part.moved(pruned))
         values[broken] = pruned
-    return Outcome(report.verdict, before, after, table.moved(values).like(X))
+    return Outcome(report.verdict, before, after, table.moved(values).native())
 
 
 def _pruned(model: Ensemble, threat: Threat, table: Table, found: np.ndarray, own: np.ndarray) -> np.ndarray:

@@ -1,16 +1,16 @@
 """The two models that an audit may train: a baseline, and one hardened against the threat."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from paperlib import defences
-from paperlib.data.table import Table
+from paperlib.data.columns import is_numeric
 from paperlib.ensemble import Ensemble
-from paperlib.importers import as_ensemble
+from paperlib.importers.families import import_model
+from paperlib.importers.imported import under_other_names
 from paperlib.threats import Ball, Rules
 
 HELD_OUT = 0.3
@@ -28,11 +28,10 @@ def hold_out(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def baseline(X: pd.DataFrame, y: np.ndarray, seed: int) -> Ensemble:
+def baseline(X: pd.DataFrame, y: np.ndarray, seed: int, cutoff: float | None = None) -> Ensemble:
     """Gradient boosting as LightGBM does it by default, with smaller leaves allowed on a small table."""
     import lightgbm
 
-    table = Table.of(X)
     model = lightgbm.LGBMClassifier(
         min_child_samples=int(np.clip(len(X) // 50, 2, 20)),
         reg_lambda=1.0,  # without it, rare classes get huge leaves
@@ -41,15 +40,9 @@ def baseline(X: pd.DataFrame, y: np.ndarray, seed: int) -> Ensemble:
         force_row_wise=True,
         verbose=-1,
     )
-    # It is given codes, since LightGBM refuses many of the names that columns have.
-    worded = [j for j, column in enumerate(table.columns) if column.categories is not None]
-    inner = as_ensemble(model.fit(table.values, y, categorical_feature=worded))
-    source = partial(_predict_encoded, inner.source, table.columns)
-    return replace(inner, columns=table.columns, named=True, source=source)
-
-
-def _predict_encoded(source: Any, columns: Any, frame: pd.DataFrame, proba: bool = False) -> np.ndarray:
-    return source(pd.DataFrame(Table.of(frame, columns).values), proba)
+    names = {name: f"x{j}" for j, name in enumerate(X)}  # LightGBM refuses many of the names that columns have
+    rows = X.astype({name: float if is_numeric(X[name].dtype) else "category" for name in X}).rename(columns=names)
+    return under_other_names(import_model, import_model(model.fit(rows, y), rows), X, names, cutoff)
 
 
 def check_hardening(threat: Any, labels: np.ndarray) -> None:

@@ -1,26 +1,20 @@
-"""A user's rows as one float64 matrix, and the way back to the user's own types."""
+"""A user's rows as one float64 matrix, and the way back to the user's own kind of table."""
 
-import difflib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
-# The values that a column's dtype can hold.
-FLOAT64, FLOAT32, WHOLE = 0, 1, 2
+from paperlib.data.columns import Column, decode, describe, encode, is_numeric, nearest
+from paperlib.data.frames import Source, SparseSource, source_of
+from paperlib.data.grids import EXACT, FLOAT32, FLOAT64, FLOATS, WHOLE, grid_of, limits, round_down
 
+__all__ = ["FLOAT32", "FLOAT64", "WHOLE", "Column", "Table", "nearest"]
 
-@dataclass(frozen=True)
-class Column:
-    """A column as a model reads it. A category's code is its position in `categories`."""
-
-    name: Hashable
-    categories: tuple[Any, ...] | None = None
-    allows_missing: bool = True
-    allows_unseen: bool = False
+# Stands for a stored 0 where an absent cell, which reads as 0, means something else to the model.
+STORED_ZERO = float(np.nextafter(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +24,12 @@ class Table:
     frame: pd.DataFrame
     columns: tuple[Column, ...]
     values: np.ndarray
-    origin: np.ndarray  # where each column stood in the user's table
-    is_array: bool
-    grid: np.ndarray  # FLOAT64, FLOAT32 or WHOLE for each column
+    grid: np.ndarray  # of each column's dtype
     is_quantity: np.ndarray  # the columns that have a distance between their values: not categories, and not flags
+    source: Source  # the user's table
+    rows: np.ndarray  # where each row stood in it
+    origin: np.ndarray  # where each column stood in it
+    changed: np.ndarray  # the cells that differ from it
 
     @classmethod
     def of(
@@ -43,44 +39,50 @@ class Table:
         *,
         named: bool = True,
         also: Iterable[Hashable] = (),
+        at: Sequence[int] | None = None,
     ) -> "Table":
         """Read `X` as a model with these `columns` does, or by its own dtypes if there is no model yet.
 
-        Columns go by name, or by position if `X` is an array or the model was not given names.
+        Columns go by name, or by position if `X` is an array or the model was not given names, unless `at` says where.
         Other columns of `X` are dropped, except those named in `also`, which come last.
         """
-        is_array = not isinstance(X, pd.DataFrame)
-        whole = _as_frame(X)
-        if columns is None:
-            frame, columns = whole, [_describe(whole[name]) for name in whole]
-        else:
-            frame = _select(whole, columns, by_position=is_array, named=named)
-            extra = [name for name in dict.fromkeys(also) if name in whole and name not in frame]
-            if extra:
-                frame = whole[[*frame.columns, *extra]]
-                columns = [*columns, *(_describe(whole[name]) for name in extra)]
+        source, known = source_of(X), list(columns or ())
+        origin = list(at or ()) if at or columns is None else locate(source, columns, named)
+        wanted = {str(name) for name in also}
+        if columns is None or wanted:
+            taken = set(origin)
+            others = (j for j in range(len(source.names)) if j not in taken)
+            origin += [j for j in others if columns is None or str(source.names[j]) in wanted]
+        frame = source.frame(origin)
         dtypes = frame.dtypes.tolist()
-        kinds = np.array([dtype.kind for dtype in dtypes])
-        is_number = np.array([column.categories is None for column in columns])
-        if is_number.all() and set(kinds) <= set("fiub"):
-            values = np.array(frame.to_numpy(np.float64, na_value=np.nan), order="C")
+        for j in range(len(known), len(origin)):
+            column = Column(frame.columns[j]) if is_numeric(dtypes[j]) else describe(frame.iloc[:, j])
+            known.append(replace(column, allows_infinite=columns is not None))
+        is_number = np.array([column.categories is None for column in known])
+        if is_number.all() and all(map(is_numeric, dtypes)) and all(isinstance(d, np.dtype) for d in dtypes):
+            values = np.array(frame.to_numpy(np.float64), order="C")
         else:
-            columns = list(columns)
             values = np.empty(frame.shape)
-            for j, column in enumerate(columns):
-                columns[j], values[:, j] = _encode(frame.iloc[:, j], column)
-        _check(values, columns)
-        origin = np.arange(len(columns)) if frame is whole else whole.columns.get_indexer(frame.columns)
-        is_narrow = np.array([dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes])
-        grid = np.where(np.isin(kinds, list("iub")), WHOLE, np.where(is_narrow, FLOAT32, FLOAT64))
-        is_quantity = is_number & (kinds != "b") & [not isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes]
-        return cls(frame, tuple(columns), values, origin, is_array, grid, is_quantity)
+            for j, column in enumerate(known):
+                known[j], values[:, j] = encode(frame.iloc[:, j], column)
+        _check(values, known)
+        if isinstance(source, SparseSource):
+            _mark_stored_zeros(values, known, source, origin)
+        grid = np.array([grid_of(dtype) for dtype in dtypes])
+        is_quantity = is_number & [d.kind != "b" and not isinstance(d, pd.CategoricalDtype) for d in dtypes]
+        rows, unchanged = np.arange(len(values)), np.broadcast_to(False, values.shape)
+        return cls(frame, tuple(known), values, grid, is_quantity, source, rows, np.array(origin), unchanged)
 
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def is_array(self) -> bool:
+        return not self.source.named
+
     def take(self, rows: np.ndarray | slice) -> "Table":
-        return replace(self, frame=self.frame.iloc[rows], values=self.values[rows])
+        parts = {name: getattr(self, name)[rows] for name in ("values", "rows", "changed")}
+        return replace(self, frame=self.frame.iloc[rows], **parts)
 
     def position(self, name: Hashable) -> int:
         """Where the column is that the user, or else the model, calls `name`."""
@@ -105,134 +107,139 @@ class Table:
 
     def inward(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shrink ranges, in place, until both ends are values that the columns' dtypes can hold."""
-        for j in np.flatnonzero(self.grid != FLOAT64):
-            dtype = self.frame.dtypes.iloc[j]
-            if self.grid[j] == FLOAT32:
-                low[:, j], high[:, j] = -floor32(-low[:, j]), floor32(high[:, j])
-                continue
-            least, most = 0, 1
-            if dtype.kind != "b":
-                limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-                least, most = limits.min, limits.max
-            low[:, j], high[:, j] = np.ceil(low[:, j]).clip(least), np.floor(high[:, j]).clip(None, most)
+        narrow = np.flatnonzero(self.grid != FLOAT64)
+        dtypes = self.frame.dtypes.tolist() if len(narrow) else []
+        for j in narrow:
+            if self.columns[j].categories is None:  # a category's value is its code, whatever the dtype
+                least, most = map(float, limits(dtypes[j]))
+                low[:, j] = (0.0 - round_down(-low[:, j], self.grid[j])).clip(least)
+                high[:, j] = round_down(high[:, j], self.grid[j]).clip(None, most)
         return low, high
+
+    def reach(self, down: Any, up: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value that each cell can hold within these offsets. One that is not finite stays."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            low, high = self.inward(self.values + down, self.values + up)
+        for j, (least, most) in self.whole_reach(down, up).items():
+            low[:, j], high[:, j] = _outer_floats(least, -np.inf), _outer_floats(most, np.inf)
+        stays = ~np.isfinite(self.values)
+        if stays.any():
+            low[stays] = high[stays] = self.values[stays]
+        return np.minimum(low, self.values, out=low), np.maximum(high, self.values, out=high)
+
+    def whole_numbers(self) -> dict[int, np.ndarray]:
+        """As Python integers, the columns whose whole numbers are too large to compute with in float64. A gap is 0."""
+        columns = np.flatnonzero((self.grid == WHOLE) & self.is_quantity)
+        large = columns[(abs(self.values[:, columns]) >= EXACT / 2).any(axis=0)]
+        return {j: np.array(self.frame.iloc[:, j].fillna(0).tolist(), object) for j in large.tolist()}
+
+    def whole_reach(self, down: Any, up: Any) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """`reach` for the columns of `whole_numbers`, exactly."""
+        found = {}
+        for j, own in self.whole_numbers().items():
+            offsets = (np.broadcast_to(o, self.values.shape)[:, j].clip(-(2.0**65), 2.0**65) for o in (down, up))
+            low, high = (own + np.array([int(step) for step in steps], object) for steps in offsets)
+            least, most = limits(self.frame.dtypes.iloc[j])
+            found[j] = np.maximum(low, least, dtype=object), np.minimum(high, most, dtype=object)
+        return found
+
+    def resolution(self) -> np.ndarray:
+        """For each column, the most that a move in `values` can differ from the move between the true numbers."""
+        found = np.zeros(len(self.columns))
+        for j in self.whole_numbers():
+            found[j] = 2 * np.spacing(np.nanmax(abs(self.values[:, j])))
+        return found
+
+    def moves(self, after: "Table") -> np.ndarray:
+        """How far each value of `after`, which has the same rows, is from ours. A change of category is a move of 1."""
+        with np.errstate(invalid="ignore"):
+            moves = np.nan_to_num(abs(after.values - self.values), posinf=np.inf)
+        for j, own in self.whole_numbers().items():
+            moves[:, j] = abs(np.array(after.frame.iloc[:, j].fillna(0).tolist(), object) - own)
+        return np.where(self.is_quantity, moves, moves > 0)
 
     def snapped(self, values: np.ndarray) -> np.ndarray:
         """The nearest values that the columns' dtypes can hold."""
-        near = np.where(self.grid == WHOLE, values.round(), values)
-        near[:, self.grid == FLOAT32] = near[:, self.grid == FLOAT32].astype(np.float32)
-        low, high = self.inward(*np.full((2, 1, len(self.grid)), [[[-np.inf]], [[np.inf]]]))
-        return near.clip(low, high)
+        near = values.clip(*self.inward(*np.full((2, 1, len(self.grid)), [[[-np.inf]], [[np.inf]]])))
+        is_number = np.array([column.categories is None for column in self.columns])
+        is_marked = np.array([column.absent_is_missing for column in self.columns])
+        for grid in set(self.grid[is_number].tolist()) - {FLOAT64}:
+            at = is_number & (self.grid == grid)
+            near[:, at] = near[:, at].round() if grid == WHOLE else near[:, at].astype(FLOATS[grid])
+        return np.where(np.isinf(values) | ((abs(values) == STORED_ZERO) & is_marked), values, near)
 
-    def moved(self, values: np.ndarray) -> "Table":
-        """The same rows with new `values`, written in the user's dtypes and read back from there."""
-        changed = (values != self.values) & ~np.isnan(values)
-        if self.is_array and self.is_quantity.all() and (before := self.frame.to_numpy()).dtype.kind in "fiu":
-            after = np.where(changed, values.astype(before.dtype), before)
-            frame = pd.DataFrame(after, self.frame.index, copy=False)
-            return replace(self, frame=frame, values=np.array(after, np.float64, order="C"))
-        frame = self.frame.copy()
-        for j in np.flatnonzero(changed.any(axis=0)):
-            frame.isetitem(j, _decode(frame.iloc[:, j], self.columns[j], values[:, j], changed[:, j]))
-        return replace(self, frame=frame, values=Table.of(frame, self.columns, named=False).values)
+    def moved(self, values: np.ndarray, whole: Mapping[int, np.ndarray] | None = None) -> "Table":
+        """The same rows with new `values`, written in the user's dtypes and read back from there.
 
-    def like(self, X: Any) -> Any:
-        """These rows shaped and typed like `X`, which they came from."""
-        if self.is_array:
-            return self.frame.to_numpy(dtype=np.asarray(X).dtype, copy=True)
-        out = X.copy()
-        for name in self.frame:
-            out[name] = self.frame[name].array
-        return out
+        `whole` can say, for the columns of `whole_numbers`, which integer each new value stands for.
+        """
+        changed = (values != self.values) & ~(np.isnan(values) & np.isnan(self.values))
+        dtype, *others = set(self.frame.dtypes)
+        if not others and isinstance(dtype, np.dtype) and dtype.kind == "f" and self.is_quantity.all():
+            cells = np.where(changed, values.astype(dtype), self.frame.to_numpy())
+            frame = pd.DataFrame(cells, self.frame.index, self.frame.columns, copy=False)
+            after = np.where(changed, cells, self.values)
+        else:
+            frame, after = self.frame.copy(), self.values.copy()
+            for j in np.flatnonzero(changed.any(axis=0)).tolist():
+                at, gap = changed[:, j], self.source.gap_marks.get(self.origin[j], [np.nan])[0]
+                series = decode(frame.iloc[:, j], self.columns[j], values[:, j], at, gap)
+                if whole and j in whole:
+                    series.iloc[np.flatnonzero(at)] = pd.Series(whole[j][at], dtype=object).astype(series.dtype).array
+                frame.isetitem(j, series)
+                after[at, j] = encode(series, replace(self.columns[j], allows_unseen=True))[1][at]
+        return replace(self, frame=frame, values=np.ascontiguousarray(after), changed=self.changed | changed)
 
-
-def floor32(values: np.ndarray) -> np.ndarray:
-    """The largest float32 that is not above each value."""
-    with np.errstate(over="ignore"):
-        near = values.astype(np.float32)
-    return np.where(near > values, np.nextafter(near, np.float32(-np.inf)), near)
-
-
-def nearest(word: Any, known: Iterable[Any]) -> str:
-    """A hint to end a message with, if one of the known words is close."""
-    spelt = {str(other).lower(): other for other in known}
-    return "".join(
-        f"; did you mean {spelt[near]!r}?" for near in difflib.get_close_matches(str(word).lower(), spelt, 1)
-    )
+    def native(self) -> Any:
+        """These rows as a new table of the user's own kind, with all of its columns in their dtypes."""
+        return self.source.rebuild(self.rows, self.origin, self.frame, self.changed)
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
-    if scipy.sparse.issparse(X):
-        raise TypeError("Sparse matrices are not supported; pass X.toarray().")
-    if not isinstance(X, pd.DataFrame):
-        X = np.asarray(X)
-        if X.ndim != 2:
-            raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape your data.")
-        X = pd.DataFrame(X, copy=False)
-    if X.columns.has_duplicates:
-        raise ValueError(f"The table has more than one column named {X.columns[X.columns.duplicated()][0]!r}.")
-    if 0 in X.shape:
-        raise ValueError(f"The table is empty: it has {len(X)} rows and {X.shape[1]} columns.")
-    return X
-
-
-def _select(frame: pd.DataFrame, columns: Sequence[Column], by_position: bool, named: bool) -> pd.DataFrame:
-    if named and not by_position:
-        # XGBoost stores names as text, and LightGBM also turns their spaces into underscores.
-        known = {str(name).replace(" ", "_"): name for name in frame} | {str(name): name for name in frame}
+def locate(source: Source, columns: Sequence[Column], named: bool) -> list[int]:
+    """Where each of a model's columns is in the user's table."""
+    if named and source.named:
+        # XGBoost stores names as text, with spaces between a MultiIndex's levels. LightGBM turns spaces into "_".
+        spellings = [str(name).replace(" ", "_") for name in source.names]
+        spellings += [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in source.names]
+        spellings += map(str, source.names)
+        known = {spelling: k % len(source.names) for k, spelling in enumerate(spellings)}
         for column in columns:
             if str(column.name) not in known:
-                raise ValueError(f"The table lacks the model's column {column.name!r}{nearest(column.name, frame)}")
-        return frame[[known[str(column.name)] for column in columns]]
-    if frame.shape[1] != len(columns):
+                hint = nearest(column.name, source.names)
+                raise ValueError(f"The table lacks the model's column {column.name!r}{hint}")
+        return [known[str(column.name)] for column in columns]
+    if len(source.names) != len(columns):
         raise ValueError(
-            f"The table has {frame.shape[1]} columns, but the model expects {len(columns)}. "
+            f"The table has {len(source.names)} columns, but the model expects {len(columns)}. "
             "Without names on both sides, columns go by position."
         )
-    return frame
-
-
-def _describe(series: pd.Series) -> Column:
-    if isinstance(series.dtype, pd.CategoricalDtype) or series.infer_objects().dtype.kind not in "fiub":
-        return Column(series.name, tuple(series.astype("category").cat.categories.tolist()))
-    return Column(series.name)
-
-
-def _encode(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
-    present = series.notna().to_numpy()
-    if column.categories is None:
-        numbers = pd.to_numeric(series.astype(object) if series.dtype.kind not in "fiub" else series, "coerce")
-        values = numbers.to_numpy(np.float64, na_value=np.nan)
-        if (text := present & np.isnan(values)).any():
-            raise ValueError(f"Column {series.name!r} should hold numbers, but has {series[text].iloc[0]!r}.")
-        return column, values
-    local, found = pd.factorize(series)
-    codes = {category: code for code, category in enumerate(column.categories)}
-    for category in found.tolist():
-        if category not in codes and not column.allows_unseen:
-            raise ValueError(
-                f"Column {series.name!r} has the category {category!r}, which the model has not seen"
-                + (nearest(category, column.categories) or ".")
-            )
-        codes.setdefault(category, len(codes))
-    lookup = np.array([*(codes[category] for category in found.tolist()), np.nan])
-    return replace(column, categories=tuple(codes)), lookup[local]
+    return list(range(len(columns)))
 
 
 def _check(values: np.ndarray, columns: Sequence[Column]) -> None:
     for j in np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist():
-        if np.isinf(values[:, j]).any():
-            raise ValueError(f"Column {columns[j].name!r} has an infinite value.")
-        if not columns[j].allows_missing:
+        if not columns[j].allows_infinite and np.isinf(values[:, j]).any():
+            raise ValueError(f"Column {columns[j].name!r} has an infinite value, which this model refuses.")
+        if not columns[j].allows_missing and np.isnan(values[:, j]).any():
             raise ValueError(f"Column {columns[j].name!r} has missing values, which this model refuses.")
 
 
-def _decode(series: pd.Series, column: Column, values: np.ndarray, changed: np.ndarray) -> Any:
-    new: Any = values[changed]
-    if column.categories is not None:
-        new = np.array(column.categories, dtype=object)[new.astype(int)]
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        series = series.cat.add_categories([v for v in pd.unique(new) if v not in series.cat.categories])
-    out = series.array.copy()
-    out[changed] = pd.Series(new).astype(series.dtype).array
-    return pd.Series(out, index=series.index, dtype=series.dtype)
+def _mark_stored_zeros(values: np.ndarray, columns: Sequence[Column], source: SparseSource, origin: list[int]) -> None:
+    marked = np.flatnonzero([column.absent_is_missing for column in columns])
+    rows, places, zeros = source.stored_zeros(np.array(origin)[marked])
+    for column in (columns[j] for j in np.unique(marked[places])):
+        if column.categories is not None:
+            raise ValueError(
+                f"Column {column.name!r} of the sparse matrix stores the category 0, and the model takes an absent 0 "
+                "for missing. Pass a dense array, with NaN for the missing values."
+            )
+    values[rows, marked[places]] = np.copysign(STORED_ZERO, zeros.astype(np.float64))
+
+
+def _outer_floats(ends: np.ndarray, outward: float) -> np.ndarray:
+    """The floats that integers round to. Rounding on to float32 can differ from rounding there at once, but only
+    from a float halfway between two float32, so an end that was rounded to such a float goes one step further."""
+    floats = ends.astype(np.float64)
+    is_halfway = floats.view(np.int64) % 2**29 == 2**28
+    falls_short = np.sign(ends - np.array([int(value) for value in floats], object)) == np.sign(outward)
+    return np.where(is_halfway & falls_short, np.nextafter(floats, outward), floats)

@@ -3,7 +3,6 @@
 import copy
 import json
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from paperlib.attacks.exhaustive import Margins
 from paperlib.data.table import Table
 from paperlib.defences.base import RobustClassifier
-from paperlib.defences.lightgbm_rounds import Batch, Grower, bins, own_predict, stitch
+from paperlib.defences.lightgbm_rounds import Batch, Grower, bins, stitch
+from paperlib.ensemble import Ensemble
 from paperlib.importers import as_ensemble
 from paperlib.threats.perturbations import perturb
 from paperlib.threats.prices import Threat, attackers
@@ -110,10 +110,7 @@ class AttackedBooster(RobustClassifier):
         self._booster = stitch(texts, start, columns)
         self.n_estimators_, self.validation_loss_ = len(texts), np.array(losses)
         self.n_perturbations_ = len(states[0].margins)
-        source = partial(own_predict, self._booster, columns, self.classes_)
-        self.ensemble_ = replace(
-            as_ensemble(self._booster), columns=columns, classes_=self.classes_, named=named, source=source
-        )
+        self.ensemble_ = Ensemble(as_ensemble(self._booster).trees, columns, self.classes_, named)
         return self
 
     def _boost(

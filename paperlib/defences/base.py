@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -38,8 +39,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return self.ensemble_.predict_proba(X)
 
     def _read(self, X: Any, y: Any) -> tuple[Table, np.ndarray]:
-        if not isinstance(X, pd.DataFrame):
-            X = check_array(X, ensure_all_finite="allow-nan", estimator=self)
+        if not _is_frame(X):
+            X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=self)
         table = Table.of(X)
         validate_data(self, X, y, skip_check_array=True)
         if pd.isna(np.asarray(y, object) if isinstance(y, pd.Series) else np.asarray(y)).any():
@@ -62,11 +63,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _checked(self, X: Any) -> Any:
-        """A DataFrame's columns are matched by name later. An array gets scikit-learn's checks."""
+        """A frame's columns are matched by name later. An array gets scikit-learn's checks."""
         check_is_fitted(self, "ensemble_")
-        if isinstance(X, pd.DataFrame) or any(column.categories for column in self.ensemble_.columns):
+        if _is_frame(X) or any(column.categories for column in self.ensemble_.columns):
             return X
-        return validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        return validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite="allow-nan")
 
     def _check_counts(self, **least: int) -> None:
         for name, bound in least.items():
@@ -79,6 +80,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = not self._binary_only
         return tags
+
+
+def _is_frame(X: Any) -> bool:
+    return isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from paperlib.data.table import Column, Table
+from paperlib.importers import version1
 from paperlib.threats.classes import Partition, training_classes
 from paperlib.threats.perturbations import Perturbations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import lightgbm
 
 MAX_BINS = 255
+own_predict = version1.attach_nothing
 
 
 class Batch(NamedTuple):
@@ -136,17 +137,6 @@ def stitch(texts: Sequence[str], start: float, columns: Sequence[Column]) -> "li
     declared = f"[categorical_feature: {','.join(map(str, _categorical(columns)))}]"
     settings = re.sub(r"\[categorical_feature: .*\]", declared, settings)
     return lightgbm.Booster(model_str=f"{head}{body}\nend of trees\n{settings}")
-
-
-def own_predict(
-    booster: "lightgbm.Booster",
-    columns: Sequence[Column],
-    classes: np.ndarray,
-    frame: pd.DataFrame,
-    proba: bool = False,
-) -> np.ndarray:
-    chance = np.asarray(booster.predict(Table.of(frame, columns, named=False).values))
-    return chance if proba else classes[(chance > 0.5).astype(int)]
 
 
 def _categorical(columns: Sequence[Column]) -> list[int]:

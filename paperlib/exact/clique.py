@@ -9,7 +9,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import index_of
 from paperlib.exact.leaves import leaves_for, nearest_in
-from paperlib.importers import as_ensemble
+from paperlib.importers import prepare
 from paperlib.threats import Ball
 
 MAX_COMPARISONS = 20_000_000  # in one merge of two groups, past which they stay apart
@@ -25,18 +25,20 @@ def clique_bound(model: Any, X: Any, *, group: int = 2, levels: int = 2, scale: 
     """
     if group < 1 or levels < 0:
         raise ValueError(f"group is at least 1 and levels at least 0, not {group!r} and {levels!r}.")
-    ensemble = as_ensemble(model, X)
-    table = ensemble.read(X)
-    units, size = Ball(0, scale=scale).units(table), group**levels
+    ball = Ball(0, scale=scale)
+    ensemble, table = prepare(model, X, ball)
+    units, size = ball.units(table), group**levels
     rows = zip(table.values, ensemble.replay(table), strict=True)
-    return np.array([_bound(ensemble, table, x, own, units, size) for x, own in rows])
+    bounds = np.array([_bound(ensemble, table, x, own, units, size) for x, own in rows])
+    return (bounds - (table.resolution() / np.where(units > 0, units, np.inf)).max()).clip(0)
 
 
 def _bound(ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray, size: int) -> float:
     base, rounding = ensemble.trees.base, index_of(ensemble).rounding
     leaves = leaves_for(ensemble.trees, x, units)
     points, exists = nearest_in(table, x, leaves.low, leaves.high)
-    distance = np.where(exists, (np.nan_to_num(abs(points - x)) / np.where(units > 0, units, 1)).max(axis=1), np.inf)
+    moves = abs(np.subtract(points, x, np.zeros_like(points), where=np.isfinite(x)))
+    distance = np.where(exists, (moves / np.where(units > 0, units, 1)).max(axis=1), np.inf)
 
     def might_flip(radius: float) -> bool:
         near = np.flatnonzero(distance <= radius)

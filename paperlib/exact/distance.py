@@ -9,11 +9,14 @@ from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Ensemble
 from paperlib.exact import search
 from paperlib.exact.layout import index_of
+from paperlib.exact.problem import HUGE
 from paperlib.exact.solver import new_tasks, solve
-from paperlib.importers import as_ensemble
+from paperlib.importers import prepare
 from paperlib.threads import over_rows
 from paperlib.threats import Ball
-from paperlib.threats.prices import ROUNDING, Prices
+from paperlib.threats.prices import ROUNDING, Prices, same
+
+WIDER = 2.0**540
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,18 +51,28 @@ def min_distance(
     The other arguments are those of `verify`. The limits hold for each row's whole search.
     """
     ball = Ball(0, norm, scale)
-    ensemble = as_ensemble(model, X, cutoff=cutoff)
-    table = ensemble.read(X, also=ball.names)
+    ensemble, table = prepare(model, X, ball, cutoff=cutoff)
     ruler = Ruler(ball.units(table), float(ball.norm))
     tasks = new_tasks(ensemble.replay(table), timeout, max_nodes)
     lower, values = nearest_points(ensemble, table, ruler, tasks, n_jobs=n_jobs, progress=progress)
+    is_exact, lower = lower >= ruler.cost(table.values, values), lower ** (1 / (ruler.power or 1))
+    if ruler.norm == 2 and len(far := np.flatnonzero((lower > HUGE**0.49) & (lower < np.inf))):
+        # The squares of these distances are too large for a float, so they are measured again in far larger units.
+        part, wider = table.take(far), Ruler(ruler.units * WIDER, 2)
+        least, values[far] = nearest_points(ensemble, part, wider, tasks[far], n_jobs=n_jobs, progress=False)
+        is_exact[far], lower[far] = (
+            least >= wider.cost(part.values, values[far]),
+            np.fmax(lower[far], least**0.5 * WIDER),
+        )
 
     moved = table.moved(values)
-    changed = ensemble.replay(moved) != tasks["own"]
-    moved = table.moved(np.where(changed[:, None], moved.values, table.values))
-    upper = np.where(changed, ruler.radius(table.values, moved.values), np.inf)
-    exact = changed & (lower >= ruler.cost(table.values, moved.values))
-    return Nearest(np.where(exact, upper, lower ** (1 / (ruler.power or 1))), upper, moved.like(X))
+    changed = (ensemble.replay(moved) != tasks["own"]) & same(moved.values, values).all(axis=1)
+    moved = table.moved(np.where(changed[:, None], values, table.values))
+    upper = np.where(changed, ruler.radius(table, moved), np.inf)
+    lower = np.where(changed & is_exact, upper, lower)
+    if ruler.norm:  # between very large integers, the search's distances are only this fine
+        lower = (lower - 2 * (table.resolution() / np.where(ruler.units > 0, ruler.units, np.inf)).sum()).clip(0)
+    return Nearest(lower, upper, moved.native())
 
 
 @dataclass(frozen=True)
@@ -74,16 +87,25 @@ class Ruler:
         return 1.0 if self.norm == np.inf else self.norm
 
     def cost(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        moves = np.nan_to_num(abs(after - before)) / np.where(self.units > 0, self.units, 1)
-        return moves.max(axis=1) if self.norm == np.inf else np.where(moves > 0, moves**self.norm, 0).sum(axis=1)
+        moves = abs(np.subtract(after, before, np.zeros_like(after), where=np.isfinite(before)))
+        moves /= np.where(self.units > 0, self.units, 1)
+        if self.norm == np.inf:
+            return moves.max(axis=1)
+        with np.errstate(over="ignore"):
+            return np.where(moves > 0, (moves**self.norm).clip(None, HUGE if self.norm == 2 else np.inf), 0).sum(axis=1)
 
-    def radius(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    def radius(self, before: Table, after: Table) -> np.ndarray:
         """The distance, raised by the last bit where rounding would leave `after` outside a ball of that radius."""
-        radius = self.cost(before, after) ** (1 / (self.power or 1))
-        step = np.maximum(np.spacing(radius), np.nan_to_num(abs(after - before)).max(axis=1) * (radius == 0))
+        moves = before.moves(after)
+        radius = self.cost(np.zeros_like(moves), moves) ** (1 / (self.power or 1))
+        if self.norm == 2:
+            radius = np.where(
+                radius > HUGE**0.49, self.cost(np.zeros_like(moves), moves / WIDER) ** 0.5 * WIDER, radius
+            )
+        step = np.maximum(np.spacing(radius), moves.max(axis=1) * (radius == 0))
         while self.norm != 0:
             reach = radius[:, None] * self.units
-            short = ((after > before + reach) | (after < before - reach)).any(axis=1)
+            short = ((after.values > before.values + reach) | (after.values < before.values - reach)).any(axis=1)
             if not short.any():
                 break
             radius, step = radius + step * short, 2 * step
@@ -98,8 +120,9 @@ class Ruler:
         moving = self.units > 0
         reach = np.zeros(table.values.shape)
         farthest = tasks["budget"][:, None] ** (1 / self.power) if self.power else np.inf
-        reach[:, moving] = farthest * self.units[moving] * (1 + 1e-9) + 4 * np.spacing(abs(table.values[:, moving]))
-        low, high = table.inward(table.values - reach, table.values + reach)
+        size = abs(np.nan_to_num(table.values[:, moving], posinf=0, neginf=0))
+        reach[:, moving] = farthest * self.units[moving] * (1 + 1e-9) + 4 * np.spacing(size)
+        low, high = table.reach(-reach, reach)
         prices = Prices(low, high, np.where(moving, self.units, 1), self.power)
         return solve(ensemble, table, prices, tasks, clock, summed=self.norm != np.inf)
 

@@ -108,9 +108,11 @@ def index_of(ensemble: Ensemble) -> Index:
 
         size = np.where(nodes["feature"] == LEAF, abs(trees.value).max(axis=1), 0)
         partial_sums = abs(trees.base).max() + np.cumsum(np.maximum.reduceat(size, trees.roots))
-        rounding = partial_sums.sum() * (2.0**-23 if trees.single else 2.0**-48)
+        rounding = partial_sums.sum() * (2.0**-23 if trees.single else 2.0**-48) + max(trees.doubt) * trees.divisor
         terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base) * 2**10
-        exact = not trees.single and partial_sums[-1] < 2**20 and bool((terms == terms.round()).all())
+        exact = (
+            not (trees.single or any(trees.doubt)) and partial_sums[-1] < 2**20 and bool((terms == terms.round()).all())
+        )
 
         total_depth, depth, level = 0, 0, trees.roots
         while len(level := level[nodes["feature"][level] != LEAF]):
@@ -130,7 +132,7 @@ def reach_of(table: Table, prices: Prices, summed: bool) -> Reach:
     size = sum(len(choice.rows) for choice in prices.choices)
     entries = np.zeros((size, max((len(choice.columns) for choice in prices.choices), default=1)))
     cost, at = np.zeros(size), 0
-    for group, rows, values, costs in prices.choices:
+    for group, rows, values, costs, _ in prices.choices:
         v, order = group[0], np.lexsort((values[:, 0], rows))
         entries[at : at + len(rows), : len(group)], cost[at : at + len(rows)] = values[order], costs[order]
         first[v] = at + np.searchsorted(rows, np.arange(n + 1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import LEAF, Trees
+from paperlib.ensemble import LEAF, Trees, sides
 
 MAX_VALUES = 100_000_000  # leaves times columns
 
@@ -24,7 +24,7 @@ class Leaves(NamedTuple):
 
 
 def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:
-    """The leaves that a row can reach. Its missing values stay, and so do the columns whose unit is 0."""
+    """The leaves that a row can reach. Its missing and infinite values stay, and so do the columns whose unit is 0."""
     if len(trees.nodes) // 2 * len(x) > MAX_VALUES:
         raise ValueError(f"The model's leaves times its columns are over {MAX_VALUES:,}. Use min_distance instead.")
     at, tree = trees.roots, np.arange(len(trees.roots))
@@ -34,11 +34,8 @@ def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:
         is_leaf = trees.nodes["feature"][at] == LEAF
         found.append([part[is_leaf] for part in (tree, at, low, high, shared)])
         nodes = trees.nodes[at]
-        value, left = x[nodes["feature"]], x[nodes["feature"]] <= nodes["threshold"]
-        listed = (nodes["subset"] >= 0) & ~np.isnan(value)
-        left[listed] = trees.sets[nodes["subset"][listed], value[listed].astype(int).clip(0, trees.sets.shape[1] - 1)]
-        left = np.where(np.isnan(value), nodes["missing_left"], left)
-        free = (units[nodes["feature"]] > 0) & ~np.isnan(value)
+        value = x[nodes["feature"]]
+        left, free = sides(nodes, trees.sets, value), (units[nodes["feature"]] > 0) & np.isfinite(value)
 
         parent, goes_left = np.nonzero(~is_leaf[:, None] & (free[:, None] | (left[:, None] == [False, True])))
         nodes, free, goes_left = nodes[parent], free[parent], goes_left.astype(bool)
@@ -59,4 +56,5 @@ def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:
 def nearest_in(table: Table, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each box's point nearest to x among those that the table's dtypes can hold, and whether it has any."""
     least, most = table.inward(np.nextafter(low, np.inf), high.copy())
-    return np.clip(x, least, most), np.asarray((least <= most).all(axis=1))
+    stays = ~np.isfinite(x) | ((low < x) & (x <= high))
+    return np.where(stays, x, np.clip(x, least, most)), np.asarray((stays | (least <= most)).all(axis=1))

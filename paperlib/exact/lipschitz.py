@@ -5,7 +5,7 @@ from joblib import effective_n_jobs
 from scipy.special import expit, logit
 
 from paperlib.data.table import Table
-from paperlib.ensemble import LOGISTIC, MEAN, ONE_VS_ALL, SHARE, Ensemble, Trees
+from paperlib.ensemble import MEAN, ONE_SCORE, ONE_VS_ALL, SHARE, SHORTFALL, Ensemble, Trees
 from paperlib.exact import search
 from paperlib.exact.distance import Ruler, nearest_points
 from paperlib.exact.layout import index_of
@@ -93,14 +93,16 @@ def _sweep(
 def _chance(trees: Trees, scores: np.ndarray) -> np.ndarray:
     """The second class's probability, in float64 whatever the library uses."""
     margin = (scores[:, 1] - scores[:, 0] + _cut(trees)) / trees.divisor
-    return (1 + margin) / 2 if trees.link == MEAN else margin if trees.link == SHARE else expit(trees.slope * margin)
+    linear = {MEAN: (1 + margin) / 2, SHARE: margin, SHORTFALL: 1 + margin}
+    return linear[trees.link] if trees.link in linear else expit(trees.slope * margin)
 
 
 def _margin(trees: Trees, chance: np.ndarray) -> np.ndarray:
     """The second score less the first, at which `_chance` is `chance`."""
-    margin = 2 * chance - 1 if trees.link == MEAN else chance if trees.link == SHARE else logit(chance) / trees.slope
+    linear = {MEAN: 2 * chance - 1, SHARE: chance, SHORTFALL: chance - 1}
+    margin = linear[trees.link] if trees.link in linear else logit(chance) / trees.slope
     return np.clip(margin * trees.divisor - _cut(trees), -1e30, 1e30)
 
 
 def _cut(trees: Trees) -> float:
-    return trees.base[0] if trees.link in (LOGISTIC, SHARE) else 0.0
+    return trees.base[0] if trees.link in ONE_SCORE else 0.0

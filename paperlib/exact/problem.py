@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from paperlib.compiled import kernel
-from paperlib.data.table import FLOAT32, WHOLE
+from paperlib.data.grids import above, at_most
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.exact.layout import RANGE, STATES, Index, Reach, Work
 
 CLOSED = -np.inf
+HUGE = 1e300  # a squared distance stops here, since one that overflowed would look out of reach
 U = np.uint64  # Numba checks a signed index for being negative, at every use
 
 
@@ -95,15 +96,15 @@ def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
         t, left, right = w.forks[k].tree, slots[2 * k], slots[2 * k + 1]
         _weigh_leaf(trees, t, own, target, left)
         _weigh_leaf(trees, t, own, target, right)
-        right.above, above = left.above, slots[left.above]
-        above.best = max(left.best, right.best)
+        right.above, parent = left.above, slots[left.above]
+        parent.best = max(left.best, right.best)
         if (
             left.best == right.best
             and max(left.below, right.below) < 0
             and share(trees, t, ~left.below, own) == share(trees, t, ~right.below, own)
             and share(trees, t, ~left.below, target) == share(trees, t, ~right.below, target)
         ):  # a fork between equal leaves is none
-            above.below, w.forks[k].node = left.below, -1
+            parent.below, w.forks[k].node = left.below, -1
     tops, fixed = 0, trees.base[target] - trees.base[own]
     for t in range(len(trees.roots)):
         top = slots[2 * t]
@@ -172,10 +173,10 @@ def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w
             continue
         up_to, value, cost = math.inf if is_last else index.threshold[split], x, math.inf
         if column.kind == RANGE:
-            value = _above(after, column.grid) if x <= after else _at_most(up_to, column.grid) if x > up_to else x
+            value = above(after, column.grid) if x <= after else at_most(up_to, column.grid) if x > up_to else x
             if after < value <= up_to and reach.low[row, v] <= value <= reach.high[row, v]:
                 move = abs(value - x) / column.unit
-                cost = move if reach.power == 1 else move * move if reach.power == 2 else 1.0 * (value != x)
+                cost = move if reach.power == 1 else min(move * move, HUGE) if reach.power == 2 else 1.0 * (value != x)
         else:
             while entry < reach.first[v, row + 1] and reach.entries[entry, 0] <= up_to:
                 if reach.cost[entry] < cost:
@@ -200,22 +201,6 @@ def _add_option(w: Work, count: int, value: float, cost: float, entry: int) -> i
     option.left = option.right = option.loss = 0.0
     w.options[count + 1].forks = 0
     return count + 1
-
-
-@kernel(forceinline=True)
-def _at_most(t: float, grid: int) -> float:
-    """The largest value of the column's dtype that is not above t."""
-    if grid == FLOAT32:
-        near = np.float32(t)
-        return float(near if near <= t else np.nextafter(near, np.float32(-np.inf)))
-    return np.floor(t) if grid == WHOLE else t
-
-
-@kernel(forceinline=True)
-def _above(t: float, grid: int) -> float:
-    if grid == FLOAT32:
-        return float(np.nextafter(np.float32(_at_most(t, grid)), np.float32(np.inf)))
-    return np.floor(t) + 1 if grid == WHOLE else np.nextafter(t, np.inf)
 
 
 @kernel()

@@ -171,7 +171,12 @@ def _might_win(trees: Trees, task: Any, w: Work) -> bool:
 @kernel(forceinline=True)
 def _beats(trees: Trees, task: Any, target_score: float, own_score: float) -> bool:
     ours, theirs = target_score / trees.divisor, (own_score + task.lead) / trees.divisor
-    return ours > theirs or (ours == theirs and task.target < task.own and task.lead == 0)
+    if ours > theirs or task.lead != 0:
+        return ours > theirs
+    # The first class wins a tie. A near tie counts too if the library's rounding could tip it, and the replay decides.
+    if task.target < task.own:
+        return theirs - ours <= trees.doubt[0]
+    return theirs - ours < trees.doubt[1]
 
 
 @kernel()

@@ -34,5 +34,8 @@ def solve(
 
 def attack(ensemble: Ensemble, table: Table, prices: Prices, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
     """`solve`, on the budget that the prices state."""
-    tasks["budget"] = prices.budget * (1 + ROUNDING)
+    budget = prices.budget
+    if prices.whole and prices.power:  # floats may overstate a move between very large integers
+        budget = (budget ** (1 / prices.power) + (table.resolution() / prices.unit).sum()) ** prices.power
+    tasks["budget"] = budget * (1 + ROUNDING)
     return solve(ensemble, table, prices, tasks, clock, summed=prices.budget < math.inf)

@@ -8,7 +8,7 @@ import numpy as np
 from paperlib.exact import search
 from paperlib.exact.layout import index_of
 from paperlib.exact.solver import attack, new_tasks
-from paperlib.importers import as_ensemble
+from paperlib.importers import prepare
 from paperlib.threads import over_rows
 from paperlib.threats.prices import Threat, attackers, same
 
@@ -55,8 +55,8 @@ def verify(
     """
     if not hasattr(threat, "prices"):
         raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
-    ensemble = as_ensemble(model, X, cutoff=cutoff)
-    table, own = ensemble.read(X, also=threat.names), ensemble.positions(y)
+    ensemble, table = prepare(model, X, threat, cutoff=cutoff)
+    own = ensemble.positions(y)
     if len(own) != len(table):
         raise ValueError(f"X has {len(table)} rows, but y has {len(own)} labels.")
     tasks = new_tasks(own, timeout, max_nodes)
@@ -64,7 +64,7 @@ def verify(
     index_of(ensemble)
 
     values, allowed, answer = table.values.copy(), np.ones(len(table), bool), tasks["answer"]
-    seconds = np.inf if timeout is None else timeout
+    seconds, whole = np.inf if timeout is None else timeout, table.whole_numbers()
 
     def work(block: slice, clock: np.ndarray) -> None:
         rows = block.start + np.flatnonzero(attacking[block])
@@ -77,18 +77,22 @@ def verify(
             values[rows] = attack(ensemble, part, prices, mine, clock)
             # A late row was searched over only some of its choices, which proves nothing.
             answer[rows] = np.where(late, search.UNKNOWN, mine["answer"])
-            allowed[rows] = prices.allows(part.values, values[rows])
+            exact = prices.whole_numbers(part, values[rows])
+            moves = part.moves(part.moved(values[rows], exact)) if exact else None
+            allowed[rows] = prices.allows(part.values, values[rows], moves)
+            for j in whole:
+                whole[j][rows] = exact.get(j, values[rows, j])
 
     if not attacking.any():
         threat.prices(table.take(slice(1)), seconds)  # a threat that does not fit the table is an error all the same
     over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
 
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.
-    moved, found = table.moved(values), answer == search.VULNERABLE
+    moved, found = table.moved(values, whole), answer == search.VULNERABLE
     wrong = ensemble.replay(moved) != own
     refuted = found & ~(wrong & allowed & same(moved.values, values).all(axis=1))
     answer[refuted | (answer == search.WRONG_ALREADY)] = search.UNKNOWN
     answer[wrong & ~found] = search.WRONG_ALREADY
     if refuted.any():
-        moved = table.moved(np.where(refuted[:, None], table.values, values))
-    return Report(VERDICTS[answer], moved.like(X))
+        moved = table.moved(np.where(refuted[:, None], table.values, values), whole)
+    return Report(VERDICTS[answer], moved.native())

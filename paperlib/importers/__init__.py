@@ -1,43 +1,53 @@
-"""From a library's model to an `Ensemble`. Each library's quirks stop here."""
+"""From a library's model to an `Ensemble` that has been checked against it. Each library's quirks stop here."""
 
+import sys
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
+from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
+from paperlib.importers import cutoffs, version1
+from paperlib.importers.agreement import check_agreement
 from paperlib.importers.cutoffs import with_cutoff
+from paperlib.importers.families import custom_method, import_model
+from paperlib.importers.imported import Imported, build
+from paperlib.threats.prices import Threat
+
+# Pickles of version 1 look for these two here.
+sys.modules[f"{__name__}.feed"] = version1
+vars(cutoffs)["_predict_at"] = version1.attach_cutoff
 
 
 def as_ensemble(model: Any, X: Any = None, *, cutoff: float | None = None) -> Ensemble:
     """Convert a fitted tree classifier, which may be in a Pipeline or a wrapper, or refuse with the cause.
 
-    `X` is needed only where a model does not record which of its columns held which categories, and where a
-    Pipeline is given float32, which changes its arithmetic.
+    The result adapts itself to each kind of table that it meets. With `X`, its `trees` are those for tables like `X`.
+    A booster that has not recorded which of its columns held categories needs `X`.
     With `cutoff`, a binary model answers its second class when that class's probability is at least `cutoff`.
     """
-    ensemble = _convert(model, X)
-    return ensemble if cutoff is None else with_cutoff(ensemble, cutoff)
-
-
-def _convert(model: Any, X: Any) -> Ensemble:
+    if isinstance(model, Imported):
+        if X is not None:
+            return model.meet(X, cutoff=cutoff)[0]
+        return model if cutoff is None else build(import_model, model.original(None), None, cutoff)
+    if isinstance(getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
+        model = model.ensemble_  # our own classifiers predict by this very ensemble
     if isinstance(model, Ensemble):
-        return model
-    if isinstance(getattr(model, "ensemble_", None), Ensemble):
-        return model.ensemble_
-    # The libraries are slow to import, so only the model's own is.
-    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if "xgboost" in libraries:
-        from paperlib.importers.xgboost import from_xgboost
+        return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff))
+    return build(import_model, import_model(model, X), X, cutoff)
 
-        return from_xgboost(model, X)
-    if "lightgbm" in libraries:
-        from paperlib.importers.lightgbm import from_lightgbm
 
-        return from_lightgbm(model, X)
-    from sklearn.pipeline import Pipeline
+def read(model: Any, X: Any, *, cutoff: float | None = None, also: Iterable[Hashable] = ()) -> tuple[Ensemble, Table]:
+    """The ensemble and the rows, for an attack. That proves nothing, and whatever it finds is replayed."""
+    if isinstance(model, Imported):
+        return model.meet(X, also, cutoff)
+    ensemble = as_ensemble(model, X, cutoff=cutoff)
+    return ensemble, ensemble.read(X, also)
 
-    from paperlib.importers.pipelines import from_pipeline
-    from paperlib.importers.sklearn import from_sklearn
-    from paperlib.importers.wrappers import WRAPPERS, from_wrapper
 
-    if isinstance(model, Pipeline):
-        return from_pipeline(model, X, _convert)
-    return from_wrapper(model, X, _convert) if isinstance(model, WRAPPERS) else from_sklearn(model)
+def prepare(model: Any, X: Any, threat: Threat, *, cutoff: float | None = None) -> tuple[Ensemble, Table]:
+    """The ensemble and the rows, for a proof. Refuses unless the ensemble agrees with the user's own model."""
+    ensemble, table = read(model, X, cutoff=cutoff, also=threat.names)
+    if isinstance(ensemble, Imported):
+        check_agreement(ensemble, table, threat)
+    return ensemble, table

@@ -1,24 +1,30 @@
-"""What XGBoost and LightGBM have in common."""
+"""What XGBoost and LightGBM have in common: their compiled code sees only numbers, and a category is a code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import NotFittedError
 
-from paperlib.data.table import Column
-from paperlib.ensemble import LOGISTIC, Trees, probabilities
-from paperlib.importers.splits import cut_where
+from paperlib.data.columns import encode
+from paperlib.data.frames import ArraySource, Source, SparseSource
+from paperlib.ensemble import Trees
+from paperlib.importers.predictor import Predictor, Reading
+from paperlib.importers.splits import recoded
 
 MAX_CATEGORY_CODE = 100_000
+# A softmax can round two scores that are this close to one probability, and then the first class wins.
+SOFTMAX_DOUBT = {np.float32: 2.0**-21, np.float64: 2.0**-50}
 
 
-def check_classifier(model: Any) -> None:
-    if not is_classifier(model):
+def check_classifier(model: Any, classifier: type) -> None:
+    """By its class, since older boosters cannot answer scikit-learn's own questions."""
+    if not isinstance(model, classifier):
         raise TypeError(f"{type(model).__name__} is a regressor or a ranker; only classifiers can be attacked.")
-    check_is_fitted(model)
+    if not model.__sklearn_is_fitted__():  # type: ignore[attr-defined]
+        raise NotFittedError(f"This {type(model).__name__} is not fitted yet.")
 
 
 def codes_up_to(largest: int) -> tuple[int, ...]:
@@ -28,32 +34,46 @@ def codes_up_to(largest: int) -> tuple[int, ...]:
     return tuple(range(largest + 1))
 
 
-def cut_at_half(trees: Trees) -> Trees:
-    """Both answer the second class when its rounded probability is over 0.5, which takes a margin a little over 0."""
-    assert trees.link == LOGISTIC
-    cut = cut_where(trees, lambda score: probabilities(trees, np.array([[0.0, score]]))[0, 1] <= 0.5)
-    return trees._replace(base=np.array([cut, trees.base[1]]))
+def with_categories(
+    trees: Trees,
+    predictor: Predictor,
+    source: Source | None,
+    n_codes: Mapping[int, int],
+    as_code: Callable[[np.ndarray], np.ndarray],
+) -> Reading:
+    """From trees on codes to trees on the table's own categories.
+
+    `n_codes` has the columns that are split by sets of codes, and `as_code` says which code the library takes a
+    number in them for. That is NaN for a gap, and any large number for one that is in no set.
+    """
+    columns, values = list(predictor.columns), {}
+    listed = [j for j, column in enumerate(columns) if column.categories is not None]
+    if source is not None and not isinstance(source, ArraySource | SparseSource):
+        listed = list(range(len(columns)))  # any of them may be a categorical here
+    frame = None if source is None else source.frame(listed)
+    dtypes = [None] * len(listed) if frame is None else frame.dtypes.tolist()
+    for k, (j, dtype) in enumerate(zip(listed, dtypes, strict=True)):
+        column, is_categorical = columns[j], isinstance(dtype, pd.CategoricalDtype)
+        by_name = predictor.categoricals.get(column.name) is not None and (is_categorical or frame is None)
+        if is_categorical and not by_name:  # the library reads the table's own codes
+            column = replace(column, categories=tuple(dtype.categories.tolist()))
+        elif not by_name:
+            codes = tuple(range(n_codes[j])) if j in n_codes else None
+            column = replace(column, categories=codes, allows_unseen=True)
+        if column.categories is not None:
+            known = len(column.categories)
+            if frame is not None:  # with every value that the table has, and no other
+                column = replace(encode(frame.iloc[:, k], column)[0], allows_unseen=False)
+            if by_name or is_categorical:
+                numbers = np.arange(len(column.categories or ()) + 1.0)
+                numbers[known:] = np.nan
+            else:
+                numbers = np.array([*(column.categories or ()), MAX_CATEGORY_CODE + 1], float)
+            values[j] = as_code(numbers) if j in n_codes else numbers
+        columns[j] = column
+    return Reading(recoded(trees, values), tuple(columns))
 
 
-def typed(frame: pd.DataFrame, columns: Sequence[Column], categorical: Sequence[int]) -> pd.DataFrame:
-    """The frame with exactly the category columns that the booster was trained with."""
-    frame = frame.copy(deep=False)
-    for j, dtype in enumerate(frame.dtypes):
-        if j in categorical:
-            known = pd.Index(columns[j].categories)
-            frame.isetitem(j, pd.Categorical.from_codes(known.get_indexer(frame.iloc[:, j].astype(object)), known))
-        elif not (isinstance(dtype, np.dtype) and dtype.kind == "f"):
-            frame.isetitem(
-                j,
-                pd.to_numeric(frame.iloc[:, j].astype(object) if dtype.kind == "O" else frame.iloc[:, j]).astype(float),
-            )
-    return frame
-
-
-def answer(output: np.ndarray, classes: np.ndarray, is_margin: bool, proba: bool) -> np.ndarray:
-    """Labels, or the second class's probability, from what a bare booster predicts."""
-    if output.ndim == 2:
-        return classes[output.argmax(axis=1)]
-    if proba:
-        return 1 / (1 + np.exp(-output)) if is_margin else output
-    return classes[(output > (0 if is_margin else 0.5)).astype(int)]
+def valid_codes(numbers: np.ndarray) -> np.ndarray:
+    """Both libraries drop a code's fraction, and find a negative one in no set."""
+    return np.where(numbers < 0, MAX_CATEGORY_CODE + 1, np.trunc(numbers))

@@ -10,13 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from paperlib.importers.fields import check_lightgbm_fields, check_xgboost_fields, dart_weights
+
 MAX_COLUMNS = 1_000_000
 MAX_CLASSES = 10_000
-_LIGHTGBM_KEYS = {
-    *("num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type", "left_child"),
-    *("right_child", "leaf_value", "leaf_weight", "leaf_count", "internal_value", "internal_weight"),
-    *("internal_count", "cat_boundaries", "cat_threshold", "is_linear", "shrinkage"),
-}
 _UBJSON_NUMBERS = dict(zip(b"iUIlLdD", map(np.dtype, [">i1", ">u1", ">i2", ">i4", ">i8", ">f4", ">f8"]), strict=True))
 _UBJSON_CONSTANTS = {b"T": True, b"F": False, b"Z": None}
 
@@ -95,7 +92,7 @@ def check_xgboost(model: dict[str, Any]) -> None:
 
     forest = (part["gbtree"] if part["name"] == "dart" else part)["model"]
     trees, counts = forest["trees"], forest["gbtree_model_param"]
-    sizes = [int(counts["num_trees"]), len(forest["tree_info"]), len(part.get("weight_drop", trees))]
+    sizes = [int(counts["num_trees"]), len(forest["tree_info"]), len(dart_weights(learner) or trees)]
     require([size == len(trees) for size in sizes], "it lacks some of its trees")
     within(forest["tree_info"], n_outputs, "a tree's class")
     within(int(counts.get("num_parallel_tree", 1)), len(trees) + 2, "num_parallel_tree", start=1)
@@ -110,6 +107,9 @@ def check_xgboost(model: dict[str, Any]) -> None:
         _check_xgboost_tree(tree, is_category)
     if cats := forest.get("cats"):
         _check_xgboost_categories(cats, n_columns)
+    # The library passes over a field that it does not know, so it has to be looked for in the file.
+    is_classifier = learner["objective"]["name"].startswith(("binary:", "multi:", "reg:logistic"))
+    check_xgboost_fields(learner if is_classifier else learner | {"objective": {}})
 
 
 def _offsets(offsets: Any, end: int) -> np.ndarray:
@@ -150,10 +150,11 @@ def _check_xgboost_tree(tree: dict[str, Any], is_category: np.ndarray) -> None:
 def _check_xgboost_categories(cats: dict[str, Any], n_columns: int) -> None:
     sizes = []
     for column in cats["enc"]:
+        values = column["utf8_bytes"] if "utf8_bytes" in column else column["values"]
         if offsets := column.get("offsets"):
-            _offsets(offsets, len(column["values"]))
-        require(bool(offsets) or "offsets" not in column or not column["values"], "its categories are damaged")
-        sizes.append(len(offsets) - 1 if offsets else len(column["values"]))
+            _offsets(offsets, len(values))
+        require(bool(offsets) or "offsets" not in column or not values, "its categories are damaged")
+        sizes.append(len(offsets) - 1 if offsets else len(values))
     require(len(sizes) in (0, n_columns), "its categories are damaged")
     segments = [0, *np.cumsum(sizes).tolist()]
     require(cats["feature_segments"] == segments or not (sizes or cats["feature_segments"]), "its offsets are wrong")
@@ -171,6 +172,7 @@ def checked_lightgbm(text: str) -> str:
         listed = r"(?:^|\n)parameters:\n(\[\w+: [^\n]*\]\n|\n)*end of parameters\n"
         require(re.search(listed, rest) and rest.count("parameters:\n") == 1, "it ends early")
     header, *blocks = (_fields(block) for block in re.split(r"\nTree=\d+\n", trees))
+    check_lightgbm_fields(header, blocks)
     n_columns, width = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
     within(n_columns, MAX_COLUMNS, "the number of columns", start=1)
     within(width, MAX_CLASSES, "the number of classes", start=1)
@@ -199,9 +201,6 @@ def _check_lightgbm_tree(tree: dict[str, str], n_columns: int) -> None:
         require(len(values) == size, f"a tree's {key} has the wrong length")
         return values
 
-    if tree.get("is_linear", "0") != "0":
-        raise TypeError("This LightGBM model has linear leaves (linear_tree); only constant leaves are supported.")
-    require([key in _LIGHTGBM_KEYS for key in tree], "a line is damaged")
     (n_leaves,), (n_sets,) = read("num_leaves", 1), read("num_cat", 1)
     require(n_leaves > 0 and np.isfinite(read("leaf_value", n_leaves, float)).all(), "a leaf is not a number")
     within(n_sets, n_leaves, "the number of category sets")

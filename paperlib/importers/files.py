@@ -5,7 +5,6 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,8 @@ from charset_normalizer import from_bytes
 from paperlib.data.cells import ENCODINGS
 from paperlib.importers import as_ensemble
 from paperlib.importers.checks import check_tree, check_xgboost, checked_lightgbm, read_ubjson, require, within
+from paperlib.importers.fields import dart_weights
+from paperlib.importers.versions import Refused, saved_with, sklearn_version_in_pickle, sklearn_version_in_skops
 
 MAX_BYTES = 1_000_000_000  # after decompression
 # What supported models hold, beyond the types that skops trusts by itself.
@@ -36,10 +37,6 @@ _TRUSTED = re.compile(
 _PICKLES = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18", b"ZF")
 
 
-class _Refused(ValueError):
-    """The file is whole, but may not be loaded."""
-
-
 def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
     """The library's own object. The file's content decides its format, not its name.
 
@@ -53,7 +50,7 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
     try:
         with np.errstate(all="ignore"):
             return _load(content, allow_pickle)
-    except _Refused as error:
+    except Refused as error:
         raise ValueError(f"{path}: {error}") from None
     except Exception as error:  # damage shows as whatever error the reader happens to meet first
         if isinstance(error, TypeError) and str(error).startswith("This "):
@@ -71,13 +68,15 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         return _xgboost(read_ubjson(content), content)
     if content.startswith(_PICKLES):
         if not allow_pickle:
-            raise _Refused(
+            raise Refused(
                 "This looks like a pickle or joblib file, which runs code as it loads. If you trust it, "
                 "pass --allow-pickle (allow_pickle=True in Python). Otherwise save the model with skops."
             )
         import joblib
 
-        return joblib.load(io.BytesIO(content))
+        with saved_with(sklearn_version_in_pickle(content)) as is_other_version:
+            model = joblib.load(io.BytesIO(content))
+            return _tried_out(model) if is_other_version else model
     text = str(from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()).lstrip()
     if text.startswith("{"):
         model = json.loads(text)
@@ -87,7 +86,7 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         import lightgbm
 
         return lightgbm.Booster(model_str=checked_lightgbm(text))
-    raise _Refused(
+    raise Refused(
         "This is not a model in a known format. Those are XGBoost's JSON and UBJSON and LightGBM's text, "
         "each from save_model (not dump_model), skops, and pickle."
     )
@@ -101,7 +100,26 @@ def _xgboost(model: dict[str, Any], content: bytes) -> Any:
     saved = json.loads(model["learner"]["attributes"].get("scikit_learn", "{}"))
     loaded = xgboost.XGBClassifier() if saved.get("_estimator_type") == "classifier" else xgboost.Booster()
     loaded.load_model(bytearray(content))
+    booster = loaded if isinstance(loaded, xgboost.Booster) else loaded.get_booster()
+    before, after = _essentials(model["learner"]), _essentials(json.loads(booster.save_raw("json"))["learner"])
+    if lost := [part for part in before if before[part] != after[part]]:
+        raise Refused(
+            f"XGBoost {xgboost.__version__} does not read the {lost[0]} of this model, which was saved with version "
+            f"{'.'.join(map(str, model.get('version', ['?'])))}. Install that version."
+        )
     return loaded
+
+
+def _essentials(learner: dict[str, Any]) -> dict[str, Any]:
+    """The parts that versions of XGBoost store differently. An older one drops them in silence."""
+    part = learner["gradient_booster"]
+    categories = part.get("gbtree", part)["model"].get("cats", {}).get("enc", ())
+    base = np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32)
+    return {
+        "weights of the trees": [float(np.float32(weight)) for weight in dart_weights(learner) if weight != 1],
+        "base score": set(base.ravel().tolist()),
+        "categories": [bool(column.get("utf8_bytes") or column.get("values")) for column in categories].count(True),
+    }
 
 
 def _skops(content: bytes, trust_all: bool) -> Any:
@@ -109,32 +127,39 @@ def _skops(content: bytes, trust_all: bool) -> Any:
 
     archive = zipfile.ZipFile(io.BytesIO(content))
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise _Refused(f"The model is larger than the limit of {MAX_BYTES:,} bytes.")
+        raise Refused(f"The model is larger than the limit of {MAX_BYTES:,} bytes.")
     types = skops.io.get_untrusted_types(data=content)
     if not trust_all and (unknown := [name for name in types if not _TRUSTED.fullmatch(name)]):
-        raise _Refused(
+        raise Refused(
             f"The model holds {', '.join(unknown[:5])}, which is not known to be safe to load. "
             "If you trust the file, pass --allow-pickle (allow_pickle=True in Python)."
         )
-    model = skops.io.loads(_with_checked_boosters(archive), trusted=types)
-    for part in _parts(model):
-        _check_sklearn_tree(part)
-    _try_out(model)
-    return model
+    checked = _with_checked_boosters(archive)
+    with saved_with(sklearn_version_in_skops(archive.read("schema.json"))):
+        model = skops.io.loads(checked, trusted=types)
+        for part in _parts(model):
+            _check_sklearn_tree(part)
+        return _tried_out(model)
 
 
-def _try_out(model: Any) -> None:
+def _tried_out(model: Any) -> Any:
     """An object with parts missing loads well enough, and fails when it is used."""
     try:
         ensemble = as_ensemble(model)
-    except (ValueError, TypeError):  # a refusal, which whoever uses the model will get
-        return
-    trees, columns = ensemble.trees, ensemble.columns
+        trees, columns = ensemble.trees, ensemble.columns
+    except (ValueError, TypeError) as error:
+        if isinstance(error.__cause__, AttributeError):
+            raise error.__cause__ from None
+        return model  # a refusal, which whoever uses the model will get
     within(trees.nodes["feature"], len(columns), "a split's column", start=-1)
     within(trees.output + trees.value.shape[1] - 1, len(trees.base), "a tree's class")
     require(len(trees.base) == len(ensemble.classes_), "it has two numbers of classes")
-    with suppress(ValueError, TypeError):
-        ensemble.replay(ensemble.read(pd.DataFrame({c.name: [(c.categories or [0])[0]] for c in columns})))
+    try:
+        ensemble.replay(ensemble.read(pd.DataFrame({c.name: [(c.categories or [0.0])[0]] for c in columns})))
+    except (ValueError, TypeError) as error:
+        if error.__cause__ and not isinstance(error.__cause__, ValueError | TypeError):
+            raise error.__cause__ from None
+    return model
 
 
 def _with_checked_boosters(archive: zipfile.ZipFile) -> bytes:

@@ -1,106 +1,174 @@
 """LightGBM, read from its text model."""
 
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Hashable
 from typing import Any
 
 import lightgbm
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import Column
-from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Ensemble, Tree, join
-from paperlib.importers.boosters import answer, check_classifier, codes_up_to, cut_at_half, typed
-from paperlib.importers.splits import missing_band, subset
+from paperlib.data.columns import Column, is_numeric
+from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
+from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Tree, Trees, join
+from paperlib.importers import version1
+from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
+from paperlib.importers.cutoffs import cut_at_half
+from paperlib.importers.fields import LIGHTGBM_OBJECTIVE, check_fields, check_lightgbm_fields
+from paperlib.importers.predictor import Import, Predictor, Reading
+from paperlib.importers.splits import bits, missing_band, subset, through_float32
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
-_LINKS = {"binary": LOGISTIC, "cross_entropy": LOGISTIC, "multiclass": SOFTMAX, "multiclassova": ONE_VS_ALL}
+_UNDER_ZERO = float(np.nextafter(-ZERO, -1))
+_LINKS = {
+    **dict.fromkeys(("binary", "cross_entropy", "cross_entropy_lambda"), LOGISTIC),
+    **{"multiclass": SOFTMAX, "multiclassova": ONE_VS_ALL},
+}
+# One sigmoid for each class ties sooner than a softmax, the larger the margins. This covers margins up to about 20.
+_DOUBTS = {"multiclass": SOFTMAX_DOUBT[np.float64], "multiclassova": 1e-7}
 # The bits of a node's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_READS_ARROW = tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7)  # before, an estimator made it an array
+_own_predict = version1.attach_model
 
 
-def from_lightgbm(model: Any, X: Any) -> Ensemble:
+def from_lightgbm(model: Any, X: Any) -> Import:
     bare = isinstance(model, lightgbm.Booster)
     if not bare:
-        check_classifier(model)
+        check_classifier(model, lightgbm.LGBMClassifier)
+        if str(model.get_params().get("pred_early_stop")).lower() in ("true", "+", "1"):
+            raise TypeError(
+                "This LightGBM model has pred_early_stop, so its answer is not the sum of all its trees. "
+                "Turn that off, for the audit and in use: model.set_params(pred_early_stop=False)."
+            )
     booster = model if bare else model.booster_
     text = booster.model_to_string()  # like predict, it stops at the best iteration
     blocks = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
     header, *fields = [dict(line.partition("=")[::2] for line in block.split("\n")) for block in blocks]
-    objective, *options = header.get("objective", "custom").split()
+    objective = header.get("objective", "custom").split()[0]
     if objective not in (*_LINKS, "custom"):
         raise TypeError(f"This LightGBM model has the objective {objective}, so it is a regressor or a ranker.")
     if not fields:
         raise ValueError("This LightGBM model has no trees.")
-    if any(tree.get("is_linear") == "1" for tree in fields):
-        raise TypeError("This LightGBM model has linear leaves (linear_tree); only constant leaves are supported.")
+    check_lightgbm_fields(header, fields)
 
-    columns, recoded = _columns(header, text, booster.pandas_categorical or [], X)
+    link = _softplus if objective == "cross_entropy_lambda" else None
+    trees = _trees(header, fields)
+    if trees.link == LOGISTIC and objective != "custom":
+        trees = cut_at_half(trees, link)
+    columns, categoricals, n_codes = _columns(header, text, booster.pandas_categorical or [], X)
+    predictor = Predictor(
+        model,
+        np.arange(len(trees.base)) if bare else model.classes_,
+        columns,
+        named=[column.name for column in columns] != [f"Column_{j}" for j in range(len(columns))],
+        gives="margins" if objective == "custom" else "probabilities" if bare else "labels",
+        categoricals=categoricals,
+        link=link,
+    )
+    zero_is_missing = any(int(kind) & _ZERO_IS_MISSING for t in fields for kind in set(t["decision_type"].split()))
+
+    def build(source: Source | None) -> Reading:
+        nodes, is_narrowed = trees.nodes.copy(), source is not None and _is_narrowed(source, bare)
+        if is_narrowed:
+            nodes["threshold"] = through_float32(nodes["threshold"])
+        elif isinstance(source, SparseSource) and not zero_is_missing:  # only in a dense row is -ZERO read as 0
+            nodes["threshold"][nodes["threshold"] == _UNDER_ZERO] = -ZERO
+        return with_categories(trees._replace(nodes=nodes), predictor, source, n_codes, _as_code)
+
+    def declines(source: Source) -> bool:
+        """Arrow columns that are not numbers can end the process."""
+        if not isinstance(source, ArrowSource):
+            return False
+        is_plain = all(dtype.is_numeric() or str(dtype) == "Boolean" for dtype in source.wrapped.schema.values())
+        return not is_plain or (bare and not _READS_ARROW)
+
+    return Import(predictor, build, declines)
+
+
+def _is_narrowed(source: Source, bare: bool) -> bool:
+    """LightGBM turns an array that is not of floats into float32. An estimator first turns objects into float64."""
+    if isinstance(source, ArrowSource) and not _READS_ARROW:
+        source = ArraySource(source.X)
+    return isinstance(source, ArraySource) and source.X.dtype.kind in ("iuO" if bare else "iu")
+
+
+def _as_code(numbers: np.ndarray) -> np.ndarray:
+    return valid_codes(np.trunc(numbers))
+
+
+def _softplus(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    """What cross_entropy_lambda gives as a probability."""
+    second = np.log1p(np.exp(scores / trees.divisor))
+    return np.column_stack([1 - second, second])
+
+
+def _trees(header: dict[str, str], fields: list[dict[str, str]]) -> Trees:
+    objective, *options = header.get("objective", "custom").split()
+    settings = dict(option.partition(":")[::2] for option in options)
+    check_fields("LightGBM", settings, LIGHTGBM_OBJECTIVE)
     width = int(header["num_tree_per_iteration"])
-    trees = [_tree(tree, t % width + (width == 1), columns) for t, tree in enumerate(fields)]
-    flat = join(
-        trees,
+    return join(
+        [_tree(tree, t % width + (width == 1)) for t, tree in enumerate(fields)],
         np.zeros(max(width, 2)),
         _LINKS.get(objective, LOGISTIC if width == 1 else SOFTMAX),
-        slope=float(dict(option.split(":") for option in options).get("sigmoid", 1)),
-        divisor=len(trees) // width if "average_output" in header else 1,
-    )
-    if width == 1 and objective != "custom":
-        flat = cut_at_half(flat)
-    classes = np.arange(len(flat.base)) if bare else model.classes_
-    named = [column.name for column in columns] != [f"Column_{j}" for j in range(len(columns))]
-    source = partial(_own_predict, booster, objective == "custom", columns, recoded, classes)
-    return Ensemble(flat, columns, classes, named, source)
+        slope=float(settings.get("sigmoid", 1)),
+        divisor=len(fields) // width if "average_output" in header else 1,
+    )._replace(doubt=(_DOUBTS.get(objective, 0.0), 0.0))
 
 
-def _columns(header: dict[str, str], text: str, stored: list[list], X: Any) -> tuple[tuple[Column, ...], list[int]]:
-    """The columns, and which of them LightGBM expects as pandas categoricals."""
+def _columns(
+    header: dict[str, str], text: str, stored: list[list], X: Any
+) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index], dict[int, int]]:
+    """The columns, the categories of those that were pandas categoricals, and how many codes each set can have."""
     names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
-    columns = [
-        Column(name)
-        if info == "none" or info.startswith("[")
-        else Column(name, codes_up_to(max(map(int, info.split(":")))), allows_unseen=True)
-        for name, info in zip(names, infos, strict=True)
-    ]
-    if not stored:
-        return tuple(columns), []
-    # It stores the categories of each pandas categorical in turn, but not which columns those were.
+    columns, n_codes = [Column(name, allows_infinite=True) for name in names], {}
+    for j, info in enumerate(infos):
+        if info != "none" and not info.startswith("["):
+            columns[j] = Column(names[j], codes_up_to(max(map(int, info.split(":")))), allows_unseen=True)
+            n_codes[j] = len(columns[j].categories or ())
+    recoded = dict(zip(_categorical_positions(names, text, len(stored), X), stored, strict=False))
+    for j, categories in recoded.items():
+        columns[j] = Column(names[j], tuple(categories), allows_unseen=True)
+    return tuple(columns), {names[j]: pd.Index(categories) for j, categories in recoded.items()}, n_codes
+
+
+def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> list[int]:
+    """It stores the categories of each pandas categorical in turn, but not which columns those were."""
+    if not count:
+        return []
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", text, re.MULTILINE)
     guesses = [sorted(map(int, declared[1].split(","))) if declared else []]
-    if isinstance(X, pd.DataFrame):
-        worded = {str(name).replace(" ", "_") for name, dtype in X.dtypes.items() if dtype.kind == "O"}
+    if X is not None and (source := source_of(X)).named:
+        spelt = [str(name).replace(" ", "_") for name in source.names]
+        at = [j for j, name in enumerate(spelt) if name in names]
+        worded = {spelt[j] for j, dtype in zip(at, source.frame(at).dtypes, strict=True) if not is_numeric(dtype)}
         guesses.insert(0, [j for j, name in enumerate(names) if name in worded])
-    recoded = next((guess for guess in guesses if len(guess) == len(stored)), None)
-    if recoded is None:
-        raise ValueError(
-            "This LightGBM model does not record which of its columns were pandas categoricals. "
-            "Pass a DataFrame in which the same columns are: as_ensemble(model, X)."
-        )
-    for j, categories in zip(recoded, stored, strict=True):
-        columns[j] = Column(names[j], tuple(categories), allows_unseen=True)
-    return tuple(columns), recoded
+    for guess in guesses:
+        if len(guess) == count:
+            return guess
+    if X is not None and not source.named and is_numeric(source.X.dtype):
+        return []  # an array holds the codes themselves
+    raise ValueError(
+        "This LightGBM model does not record which of its columns were pandas categoricals. "
+        "Pass a DataFrame in which the same columns are: as_ensemble(model, X)."
+    )
 
 
-def _tree(fields: dict[str, str], output: int, columns: Sequence[Column]) -> Tree:
+def _tree(fields: dict[str, str], output: int) -> Tree:
     def read(key: str, dtype: Any = np.int64) -> np.ndarray:
         return np.array(fields.get(key, "").split(), dtype)
 
     feature, threshold, kind = read("split_feature"), read("threshold", float), read("decision_type")
+    if (kind >= 12).any():
+        check_fields("LightGBM", [f"decision_type={kind.max()}"], "")
     missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
     missing_left &= kind & _CATEGORICAL == 0
     words, bounds, subsets = read("cat_threshold", "<u4"), read("cat_boundaries"), {}
-    for n, f in enumerate(feature):
-        if kind[n] & _CATEGORICAL:
-            start, end = bounds[int(threshold[n]) :][:2]
-            subsets[n] = subset(
-                np.flatnonzero(np.unpackbits(words[start:end].view("u1"), bitorder="little")), columns[f]
-            )
-        elif columns[f].categories is not None:  # an ordered categorical, split by its codes
-            subsets[n] = np.append(np.arange(len(columns[f].categories or ())) <= threshold[n], missing_left[n])
-            subsets[n][0] = missing_left[n] if kind[n] & _ZERO_IS_MISSING else subsets[n][0]
-    under_zero = float(np.nextafter(-ZERO, -1))
-    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, under_zero, ZERO), threshold)
+    for n in np.flatnonzero(kind & _CATEGORICAL).tolist():
+        start, end = bounds[int(threshold[n]) :][:2]
+        subsets[n] = subset(bits(words[start:end]))
+    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, _UNDER_ZERO, ZERO), threshold)
 
     # Its leaves are numbered apart, as ~leaf. Here they follow the splits.
     leaves = read("leaf_value", float)
@@ -111,17 +179,4 @@ def _tree(fields: dict[str, str], output: int, columns: Sequence[Column]) -> Tre
     arrays = (np.append(array, none) for array in (feature, threshold, left, right, missing_left))
     tree = Tree._make([*arrays, np.append(np.zeros(len(feature)), leaves), output, subsets])
     zero_is_missing = np.append(kind & _ZERO_IS_MISSING > 0, np.zeros(len(leaves), bool))
-    return missing_band(tree, zero_is_missing, under_zero, ZERO) if zero_is_missing.any() else tree
-
-
-def _own_predict(
-    booster: lightgbm.Booster,
-    is_margin: bool,
-    columns: Sequence[Column],
-    recoded: list[int],
-    classes: np.ndarray,
-    frame: pd.DataFrame,
-    proba: bool = False,
-) -> np.ndarray:
-    X = typed(frame, columns, recoded)
-    return answer(np.asarray(booster.predict(X if recoded else X.to_numpy())), classes, is_margin, proba)
+    return missing_band(tree, zero_is_missing, _UNDER_ZERO, ZERO) if zero_is_missing.any() else tree

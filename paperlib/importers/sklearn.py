@@ -1,7 +1,7 @@
 """scikit-learn's tree classifiers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,21 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
+from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from paperlib.data.table import Column
-from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Ensemble, Tree, Trees, join
-from paperlib.importers.splits import subset, through_float32
+from paperlib.data.columns import Column
+from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join
+from paperlib.importers import version1
+from paperlib.importers.fields import SKLEARN_HISTOGRAM_NODE, SKLEARN_NODE, check_fields
+from paperlib.importers.predictor import Import, Predictor, Reading
+from paperlib.importers.splits import bits, through_float32
+
+_BY_BITS, _BY_HASH = 1, 2  # the kinds of split on categories, which trees have from scikit-learn 1.10
+own_predict = version1.attach_model
 
 
-def from_sklearn(model: Any) -> Ensemble:
+def from_sklearn(model: Any) -> Import:
     name = type(model).__name__
     if isinstance(model, BaseEstimator):
         if is_regressor(model):
@@ -37,19 +44,44 @@ def from_sklearn(model: Any) -> Ensemble:
     named = hasattr(model, "feature_names_in_")
     names = model.feature_names_in_ if named else range(model.n_features_in_)
     columns = [Column(name, allows_missing=get_tags(model).input_tags.allow_nan) for name in names]
-    trees = convert(model, columns)
-    return Ensemble(trees, tuple(columns), model.classes_, named, partial(own_predict, model))
+    reading = Reading(convert(model, columns), tuple(columns))
+    predictor = Predictor(model, model.classes_, reading.columns, named)
+    if isinstance(model, sk.AdaBoostClassifier):
+        return Import(replace(predictor, link=_adaboost_link), lambda source: reading, margin=_adaboost_margin)
+    return Import(predictor, lambda source: reading)
 
 
-def own_predict(model: Any, frame: pd.DataFrame, proba: bool = False) -> np.ndarray:
-    X = frame if hasattr(model, "feature_names_in_") else frame.to_numpy()
-    return model.predict_proba(X)[:, 1] if proba else model.predict(X)
-
-
-def _tree(estimator: Any, value: np.ndarray, output: int = 0) -> Tree:
-    t = estimator.tree_
+def _tree(estimator: Any, value: np.ndarray, output: int = 0, columns: Sequence[Column] = ()) -> Tree:
+    t, subsets = estimator.tree_, {}
+    nodes = t.__getstate__()["nodes"]
+    check_fields("scikit-learn", nodes.dtype.names, SKLEARN_NODE)
+    for n in np.flatnonzero(nodes["split_kind"] > 0).tolist() if "split_kind" in nodes.dtype.names else ():
+        if not columns or (categories := columns[t.feature[n]].categories) is None:
+            raise TypeError("This model's trees each encode categories on their own, which is not supported.")
+        subsets[n] = _members_going_left(_codes_going_left(nodes[n], len(categories)), categories, nodes[n])
     threshold = through_float32(t.threshold)
-    return Tree(t.feature, threshold, t.children_left, t.children_right, t.missing_go_to_left, value, output)
+    return Tree(t.feature, threshold, t.children_left, t.children_right, t.missing_go_to_left, value, output, subsets)
+
+
+def _codes_going_left(node: Any, n_categories: int) -> Any:
+    check_fields("scikit-learn", [f"split_kind={node['split_kind']}"], f"split_kind={_BY_BITS} split_kind={_BY_HASH}")
+    if node["split_kind"] == _BY_BITS:
+        return bits(node["left_cat_bitset"])
+    from sklearn.tree._utils import _py_mix_uint32
+
+    return [code for code in range(n_categories) if _py_mix_uint32(int(node["left_cat_bitset"][0]) ^ code) & 1]
+
+
+def _members_going_left(codes: Any, categories: Sequence[Any], node: Any) -> np.ndarray:
+    """For each category, and lastly for an unseen one, which scikit-learn takes for a gap."""
+    return np.append(np.isin(np.arange(len(categories)), codes), bool(node["missing_go_to_left"]))
+
+
+def _write_categories(model: Any, step: str, columns: list[Column]) -> None:
+    """Those that the model's own encoder found."""
+    encoder = model._preprocessor.named_transformers_[step]
+    for j, found in zip(np.flatnonzero(model.is_categorical_), encoder.categories_, strict=True):
+        columns[j] = replace(columns[j], categories=tuple(found[pd.notna(found)].tolist()), allows_unseen=True)
 
 
 def _members(model: Any) -> list[Any]:
@@ -60,7 +92,10 @@ def _members(model: Any) -> list[Any]:
 
 
 def _forest(model: Any, columns: list[Column]) -> Trees:
-    trees = [_tree(member, member.tree_.value[:, 0]) for member in getattr(model, "estimators_", [model])]
+    """Also writes any categories into `columns`."""
+    if getattr(model, "is_categorical_", None) is not None:
+        _write_categories(model, "categorical", columns)
+    trees = [_tree(member, member.tree_.value[:, 0], 0, columns) for member in getattr(model, "estimators_", [model])]
     return join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
 
 
@@ -80,6 +115,15 @@ def _adaboost(model: Any, columns: list[Column]) -> Trees:
         vote = member.classes_[member.tree_.value[:, 0].argmax(axis=1)]
         trees.append(_tree(member, np.where(vote[:, None] == model.classes_, weight, -1 / (k - 1) * weight)))
     return join(trees, np.zeros(k), SOFTMAX, slope=1 / (k - 1), divisor=model.estimator_weights_.sum())
+
+
+def _adaboost_margin(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    return 2 * (scores / trees.divisor)
+
+
+def _adaboost_link(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    """A softmax of both classes' votes, which rounds otherwise than a sigmoid."""
+    return softmax(np.outer(_adaboost_margin(trees, scores), [-0.5, 0.5]))
 
 
 def _gradient_boosting(model: Any, columns: list[Column]) -> Trees:
@@ -102,20 +146,20 @@ def _gradient_boosting(model: Any, columns: list[Column]) -> Trees:
 def _histogram_boosting(model: Any, columns: list[Column]) -> Trees:
     """Also writes the categories into `columns`."""
     order = np.arange(len(columns))
+    columns[:] = [replace(column, allows_infinite=True) for column in columns]
     if model.is_categorical_ is not None:
         order = np.argsort(~model.is_categorical_, kind="stable")  # its encoder puts the categories first
-        for j, found in zip(order, model._preprocessor.named_transformers_["encoder"].categories_, strict=False):
-            columns[j] = replace(columns[j], categories=tuple(found[pd.notna(found)].tolist()), allows_unseen=True)
+        _write_categories(model, "encoder", columns)
     base = model._baseline_prediction.ravel()
     binary, trees = len(base) == 1, []
     for stage in model._predictors:
         for k, predictor in enumerate(stage):
             n, subsets = predictor.nodes, {}
+            check_fields("scikit-learn", n.dtype.names, SKLEARN_HISTOGRAM_NODE)
             feature = order[n["feature_idx"]]
             for at in np.flatnonzero(n["is_categorical"]):
-                bits = np.unpackbits(predictor.raw_left_cat_bitsets[n["bitset_idx"][at]].view("u1"), bitorder="little")
-                subsets[at] = subset(np.flatnonzero(bits), columns[feature[at]])
-                subsets[at][-1] = n["missing_go_to_left"][at]
+                codes = bits(predictor.raw_left_cat_bitsets[n["bitset_idx"][at]])
+                subsets[at] = _members_going_left(codes, columns[feature[at]].categories or (), n[at])
             left = np.where(n["is_leaf"], -1, n["left"].astype(int))
             tree = Tree(feature, n["num_threshold"], left, n["right"], n["missing_go_to_left"], n["value"])
             trees.append(tree._replace(output=k + binary, subsets=subsets))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Trace:
     scaled: bool = False
     categories: np.ndarray | None = None  # those of the first encoder
     imputed: tuple[Any, ...] = ()  # the raw values, besides NaN, that an imputer replaces
+    is_flag: bool = False  # an imputer's indicator of a gap
 
 
 def flatten(model: Any) -> list[Any]:
@@ -42,6 +44,23 @@ def trace(steps: Sequence[Any], traces: list[Trace]) -> list[Trace]:
     for step in steps:
         traces = _through(step, traces)
     return traces
+
+
+def transform(steps: Sequence[Any], X: Any) -> Any:
+    """What the last step is given."""
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def markers_of(traces: Sequence[Trace]) -> dict[int, float]:
+    """The raw columns in which an imputer takes a number for a gap, each with that number."""
+    markers: dict[int, float] = {}
+    for t in traces:
+        for marker in (float(marker) for marker in t.imputed if isinstance(marker, Real)):
+            if markers.setdefault(t.column, marker) != marker:
+                raise TypeError(f"The pipeline imputes both {markers[t.column]} and {marker} in one column.")
+    return markers
 
 
 def check_supported(step: Any) -> None:
@@ -71,7 +90,7 @@ def _imputer(step: SimpleImputer, traces: list[Trace]) -> list[Trace]:
             raise TypeError(f"A SimpleImputer of {marker!r} must be the first step that its columns meet.")
         traces = [replace(t, imputed=(marker,)) if t.categories is None else t for t in traces]
     kept = [t for t, fill in zip(traces, step.statistics_, strict=True) if step.keep_empty_features or fill == fill]
-    return kept + [traces[j] for j in (step.indicator_.features_ if step.add_indicator else ())]
+    return kept + [replace(traces[j], is_flag=True) for j in (step.indicator_.features_ if step.add_indicator else ())]
 
 
 def _encoder(step: Any, traces: list[Trace]) -> list[Trace]:

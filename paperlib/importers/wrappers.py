@@ -2,34 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.ensemble import AdaBoostClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from paperlib.ensemble import SHARE, Ensemble
-from paperlib.importers.cutoffs import chance, cut, one_score
-from paperlib.importers.feed import Feed
+from paperlib.data.frames import Source
+from paperlib.ensemble import Trees
+from paperlib.importers import version1
+from paperlib.importers.cutoffs import binary_probabilities, cut, one_score
+from paperlib.importers.predictor import Import, Reading
 
 WRAPPERS = (BaseSearchCV, FrozenEstimator, FixedThresholdClassifier, TunedThresholdClassifierCV)
+_predict = version1.attach_model
 
 
-def from_wrapper(model: Any, X: Any, convert: Callable[[Any, Any], Ensemble]) -> Ensemble:
-    inner = convert(_wrapped(model), X)
-    return inner if isinstance(model, BaseSearchCV | FrozenEstimator) else _thresholded(model, inner)
+def from_wrapper(model: Any, X: Any, import_model: Callable[[Any, Any], Import]) -> Import:
+    inner = import_model(_wrapped(model), X)
+    if isinstance(model, BaseSearchCV | FrozenEstimator):
+        return inner._replace(predictor=replace(inner.predictor, model=model))
 
+    def build(source: Source | None) -> Reading:
+        trees, columns = inner.build(source)
+        return Reading(_thresholded(model, inner, trees), columns)
 
-def innermost(model: Any) -> Any:
-    while isinstance(model, (*WRAPPERS, Pipeline)):
-        model = model.steps[-1][1] if isinstance(model, Pipeline) else _wrapped(model)
-    return model
+    return inner._replace(predictor=replace(inner.predictor, model=model, gives="labels"), build=build)
 
 
 def _wrapped(model: Any) -> Any:
@@ -43,33 +43,24 @@ def _wrapped(model: Any) -> Any:
     return model.best_estimator_ if isinstance(model, BaseSearchCV) else model.estimator_
 
 
-def _thresholded(model: Any, inner: Ensemble) -> Ensemble:
+def _thresholded(model: Any, inner: Import, trees: Trees) -> Trees:
     """It answers its positive label, which may be the first class, when that label's response reaches the threshold."""
-    trees, is_margin = one_score(inner), model.response_method == "decision_function"
+    is_margin = model.response_method == "decision_function"
     if isinstance(model, TunedThresholdClassifierCV):
         threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
     else:
         threshold, positive = model.threshold, model.pos_label
         threshold = (0.0 if is_margin else 0.5) if threshold == "auto" else threshold
-    first_is_positive = positive is not None and positive == inner.classes_[0]
-    # The response keeps the library's precision, since that is the one it is compared in.
-    number = np.float32 if trees.single else np.float64
-    votes = 2 if isinstance(innermost(model), AdaBoostClassifier) else 1
+    first_is_positive = bool(positive is not None and positive == inner.predictor.classes[0])
+    trees = one_score(trees, by_first=first_is_positive)
 
-    def is_negative(score: float) -> bool:
+    def is_negative(scores: np.ndarray) -> np.ndarray:
+        # The response is an array in the library's precision, so that it is compared just as the wrapper compares it.
         if is_margin:
-            response = number(votes * (score / trees.divisor)) * (-1 if first_is_positive else 1)
-        elif first_is_positive and trees.link == SHARE:
-            response = number((trees.divisor - score) / trees.divisor)
+            margins = inner.margin(trees, scores).astype(np.float32 if trees.single else np.float64)
+            response = -margins if first_is_positive else margins
         else:
-            response = 1 - number(chance(trees, score)) if first_is_positive else number(chance(trees, score))
-        return bool(response >= threshold) == first_is_positive
+            response = binary_probabilities(trees, inner.predictor.link, scores)[:, int(not first_is_positive)]
+        return np.asarray((response >= threshold) == first_is_positive)
 
-    source = inner.source
-    source = replace(source, model=model) if isinstance(source, Feed) else partial(_predict, model, inner.named)
-    return replace(inner, trees=cut(trees, is_negative), source=source)
-
-
-def _predict(model: Any, named: bool, frame: pd.DataFrame, proba: bool = False) -> np.ndarray:
-    X = frame if named else frame.to_numpy()
-    return model.predict_proba(X)[:, 1] if proba else model.predict(X)
+    return cut(trees, is_negative)

@@ -3,35 +3,73 @@
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xgboost
+from scipy.special import expit
 
-from paperlib.data.table import Column
-from paperlib.ensemble import LOGISTIC, SOFTMAX, Ensemble, Tree, join
-from paperlib.importers.boosters import answer, check_classifier, codes_up_to, cut_at_half, typed
-from paperlib.importers.splits import missing_band, subset, through_float32
+from paperlib.data.columns import Column
+from paperlib.data.frames import Source, source_of
+from paperlib.data.table import locate
+from paperlib.ensemble import LOGISTIC, SOFTMAX, Tree, Trees, join
+from paperlib.importers import version1
+from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
+from paperlib.importers.cutoffs import Link, cut_at_half
+from paperlib.importers.fields import check_xgboost_fields, dart_weights
+from paperlib.importers.predictor import Import, Predictor, Reading
+from paperlib.importers.splits import banded, subset, through_float32
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _MARGIN = ("binary:logitraw", "binary:hinge")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
+_CATEGORY_DTYPES = dict(enumerate(["f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 7))
+_own_predict = version1.attach_model
 
 
-def from_xgboost(model: Any, X: Any) -> Ensemble:
+def from_xgboost(model: Any, X: Any) -> Import:
     bare = isinstance(model, xgboost.Booster)
     if not bare:
-        check_classifier(model)
+        check_classifier(model, xgboost.XGBClassifier)
     booster = model if bare else model.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
-    objective, settings, part = (
-        learner["objective"]["name"],
-        learner["learner_model_param"],
-        learner["gradient_booster"],
-    )
+    forest, objective = _supported_forest(learner), learner["objective"]["name"]
+    # An estimator predicts with the trees up to its best iteration, and a bare booster with all of them.
+    best = None if bare else booster.attr("best_iteration")
+    used = forest["trees"][: forest["iteration_indptr"][-1 if best is None else int(best) + 1]]
+    trees = _trees(learner, used, bare)
+    missing = np.float32(np.nan if bare or model.missing is None else model.missing)
+    if not np.isnan(missing):
+        low, high = through_float32(np.array([np.nextafter(missing, np.float32(-np.inf)), missing]))
+        trees = banded(trees, np.unique(trees.nodes["feature"]), low, high)
+
+    columns, categoricals, n_codes = _columns(learner, forest, X)
+    about: dict[str, Any] = {"categoricals": categoricals, "link": None if bare else _link(model, objective)}
+    if bare:
+        is_margin = objective in (*_MARGIN, "multi:softmax")
+        about |= {"predict": partial(_predict, is_margin), "gives": "margins" if is_margin else "probabilities"}
+    predictor = Predictor(model, np.arange(len(trees.base)), columns, bool(learner["feature_names"]), **about)
+
+    def as_code(numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            narrow = numbers.astype(np.float32)
+        return np.where(narrow == missing, np.nan, valid_codes(narrow))
+
+    def build(source: Source | None) -> Reading:
+        reading = with_categories(trees, predictor, source, n_codes, as_code)
+        for j, size in n_codes.items():
+            if categoricals[columns[j].name] is None:
+                _check_codes(reading.columns[j], size)
+        return reading
+
+    return Import(predictor, build, absent_is_missing=True)
+
+
+def _supported_forest(learner: dict[str, Any]) -> dict[str, Any]:
+    objective, part = learner["objective"]["name"], learner["gradient_booster"]
     if part["name"] == "gblinear":
         raise TypeError("This XGBoost model is linear (gblinear), not made of trees.")
     if objective not in _LOGISTIC + _MARGIN + _SOFTMAX:
@@ -39,47 +77,47 @@ def from_xgboost(model: Any, X: Any) -> Ensemble:
             f"This XGBoost model has the objective {objective}, so it is a regressor or a ranker. If it is a "
             "classifier trained with a custom objective, say so: booster.set_param('objective', 'binary:logitraw')."
         )
-    if int(settings["num_target"]) > 1:
+    if int(learner["learner_model_param"]["num_target"]) > 1:
         raise TypeError("This XGBoost model predicts several outputs; only one is supported.")
     forest = part.get("gbtree", part)["model"]
     if not forest["trees"]:
         raise ValueError("This XGBoost model has no trees.")
-    # An estimator predicts with the trees up to its best iteration, and a bare booster with all of them.
-    best = None if bare else booster.attr("best_iteration")
-    used = forest["trees"][: forest["iteration_indptr"][-1 if best is None else int(best) + 1]]
-    columns, recoded = _columns(learner, forest, X)
-    binary = objective not in _SOFTMAX
-    weights = part.get("weight_drop") or itertools.repeat(1.0)
-    trees = [_tree(t, k + binary, w, columns) for t, k, w in zip(used, forest["tree_info"], weights, strict=False)]
-    if not bare and model.missing is not None and not math.isnan(model.missing):
-        missing = np.float32(model.missing)
-        low, high = through_float32(np.array([np.nextafter(missing, np.float32(-np.inf)), missing]))
-        trees = [missing_band(tree, tree.left >= 0, low, high) for tree in trees]
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
+        raise TypeError("This XGBoost model has a vector in each leaf (multi_output_tree), which is not supported.")
+    check_xgboost_fields(learner)
+    return forest
 
+
+def _trees(learner: dict[str, Any], used: Sequence[dict[str, Any]], bare: bool) -> Trees:
+    objective, settings = learner["objective"]["name"], learner["learner_model_param"]
+    part, weights, binary = learner["gradient_booster"], dart_weights(learner), objective not in _SOFTMAX
+    each = zip(used, part.get("gbtree", part)["model"]["tree_info"], weights or itertools.repeat(1.0), strict=False)
+    trees = [_tree(tree, k + binary, weight) for tree, k, weight in each]
     base = np.array(json.loads(settings["base_score"]), np.float32).ravel()
     if objective in _LOGISTIC:
         margin = np.float32(-math.log(np.float32(1) / base[0] - np.float32(1)))
-        flat = cut_at_half(join(trees, [0, margin], LOGISTIC, single=True))
+        flat = cut_at_half(join(trees, [0, margin], LOGISTIC, single=True), None)
     elif binary:
         # The estimator compares even a raw margin with 0.5.
         cut = 0.5 if objective == "binary:logitraw" and not bare else 0.0
         flat = join(trees, [cut, base[0]], LOGISTIC, single=True)
     else:
         flat = join(trees, np.broadcast_to(base, int(settings["num_class"])), SOFTMAX, single=True)
-    classes = np.arange(len(flat.base))
-    source = partial(_own_predict, model, objective, columns, recoded, classes)
-    return Ensemble(flat, columns, classes, bool(learner["feature_names"]), source)
+    # Its test is float32(x) < condition.
+    flat.nodes["threshold"] = through_float32(np.nextafter(flat.nodes["threshold"].astype("f4"), np.float32(-np.inf)))
+    # Versions differ in how they round a weighted leaf, each by about one step of float32.
+    weighted = len(trees) * 2.0**-22 * (1 + abs(flat.value).max() + abs(base).max()) if weights else 0.0
+    tied = SOFTMAX_DOUBT[np.float32] if objective == "multi:softprob" else 0.0
+    return flat._replace(doubt=(float(weighted + tied), float(weighted)))
 
 
-def _tree(tree: dict[str, Any], output: int, weight: float, columns: Sequence[Column]) -> Tree:
-    if int(tree["tree_param"]["size_leaf_vector"]) > 1:
-        raise TypeError("This XGBoost model has a vector in each leaf (multi_output_tree), which is not supported.")
+def _tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
     feature, left = np.array(tree["split_indices"]), np.array(tree["left_children"])
     condition = np.array(tree["split_conditions"], np.float32)  # a leaf keeps its value here
-    threshold = through_float32(np.nextafter(condition, np.float32(-np.inf)))  # its test is x < condition
-    subsets = {n: ~subset(codes, columns[feature[n]]) for n, codes in _categories_going_right(tree) if left[n] >= 0}
+    subsets = {n: ~subset(codes) for n, codes in _categories_going_right(tree) if left[n] >= 0}
     right, missing_left = np.array(tree["right_children"]), np.array(tree["default_left"], bool)
-    return Tree(feature, threshold, left, right, missing_left, condition * np.float32(weight), output, subsets)
+    value = np.where(left < 0, condition, 0) * np.float32(weight)
+    return Tree(feature, condition, left, right, missing_left, value, output, subsets)
 
 
 def _categories_going_right(tree: dict[str, Any]) -> list[tuple[int, list[int]]]:
@@ -87,63 +125,79 @@ def _categories_going_right(tree: dict[str, Any]) -> list[tuple[int, list[int]]]
     return [(n, tree["categories"][start : start + size]) for n, start, size in spans]
 
 
-def _columns(learner: dict[str, Any], forest: dict[str, Any], X: Any) -> tuple[tuple[Column, ...], list[int]]:
-    """The columns, and which of them XGBoost expects as pandas categoricals."""
+def _columns(
+    learner: dict[str, Any], forest: dict[str, Any], X: Any
+) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None], dict[int, int]]:
+    """The columns, the stored categories of those that hold some, and how many codes each of these has."""
     names = learner["feature_names"] or range(int(learner["learner_model_param"]["num_feature"]))
-    stored = forest.get("cats", {}).get("enc")
-    columns, recoded = [Column(name) for name in names], []
-    for j in (j for j, kind in enumerate(learner["feature_types"]) if kind == "c"):
-        given = X[names[j]] if isinstance(X, pd.DataFrame) and names[j] in X else None
-        if stored and stored[j]["values"]:
-            categories = _stored_categories(stored[j], names[j], given)
-        elif given is not None and isinstance(given.dtype, pd.CategoricalDtype):
-            categories = given.cat.categories.tolist()  # before 3.1, XGBoost kept only the codes
-        else:
-            splits = (
-                (t["split_indices"][n], codes) for t in forest["trees"] for n, codes in _categories_going_right(t)
-            )
-            largest = max((max(codes, default=0) for feature, codes in splits if feature == j), default=0)
-            columns[j] = Column(names[j], codes_up_to(largest), allows_unseen=True)
-            continue
-        columns[j] = Column(names[j], tuple(categories))
-        recoded.append(j)
-    return tuple(columns), recoded
+    columns = [Column(name, allows_infinite=True) for name in names]
+    largest = {j: 0 for j, kind in enumerate(learner["feature_types"]) if kind == "c"}
+    for tree in forest["trees"]:
+        for n, codes in _categories_going_right(tree):
+            largest[tree["split_indices"][n]] = max(largest.get(tree["split_indices"][n], 0), *codes)
+    stored, n_codes = forest.get("cats", {}).get("enc"), {}
+    categoricals: dict[Hashable, pd.Index | None] = {}
+    for j in largest:
+        known = categoricals[names[j]] = _stored_categories(stored[j], columns[j], X) if stored else None
+        categories = codes_up_to(largest[j]) if known is None else tuple(known.tolist())
+        columns[j], n_codes[j] = Column(names[j], categories, allows_unseen=known is None), len(categories)
+    return tuple(columns), categoricals, n_codes
 
 
-def _stored_categories(stored: dict[str, Any], name: Any, given: pd.Series | None) -> list[Any]:
+def _stored_categories(stored: dict[str, Any], column: Column, X: Any) -> pd.Index | None:
+    if not (values := stored.get("utf8_bytes") or stored.get("values")):
+        return None
     if "offsets" not in stored:
-        return stored["values"]
-    text, offsets = bytes(byte % 256 for byte in stored["values"]), stored["offsets"]
+        return pd.Index(values, _CATEGORY_DTYPES[stored["type"]])
+    text, offsets = bytes(byte % 256 for byte in values), stored["offsets"]
     pieces = [text[start:end] for start, end in itertools.pairwise(offsets)]
-    if text.isascii():
-        return [piece.decode() for piece in pieces]
+    if text.isascii() or "utf8_bytes" in stored:
+        return pd.Index([piece.decode() for piece in pieces])
     if len(set(pieces)) < len(pieces):
-        raise ValueError(f"XGBoost itself confuses the non-ASCII categories of column {name!r}. Rename them.")
+        raise ValueError(f"XGBoost itself confuses the non-ASCII categories of column {column.name!r}. Rename them.")
     # XGBoost 3.2 counts characters and stores bytes, which cuts such names short. The table has them whole.
-    whole = [] if given is None else given.astype("category").cat.categories.tolist()
-    if len(whole) == len(offsets) - 1 and "".join(map(str, whole)).encode().startswith(text):
-        return whole
+    if X is not None and (source := source_of(X)).named:
+        whole = source.frame(locate(source, [column], True)).iloc[:, 0].astype("category").cat.categories
+        if len(whole) == len(pieces) and "".join(map(str, whole)).encode().startswith(text):
+            return whole
     raise ValueError(
-        f"XGBoost stores the non-ASCII categories of column {name!r} incompletely. "
+        f"XGBoost stores the non-ASCII categories of column {column.name!r} incompletely. "
         "Pass a table in which that column has the categories it had in training."
     )
 
 
-def _own_predict(
-    model: Any,
-    objective: str,
-    columns: Sequence[Column],
-    recoded: list[int],
-    classes: np.ndarray,
-    frame: pd.DataFrame,
-    proba: bool = False,
-) -> np.ndarray:
-    X = typed(frame, columns, recoded)
-    X = X if recoded else X.to_numpy()
-    if not isinstance(model, xgboost.Booster):
-        predict = model.predict_proba if proba else model.predict
-        out = predict(X, validate_features=False)
-        return out[:, 1] if proba else out
-    is_margin = objective not in _LOGISTIC
-    output = model.inplace_predict(X, predict_type="margin" if is_margin else "value", validate_features=False)
-    return answer(output, classes, is_margin, proba)
+def _check_codes(column: Column, n_codes: int) -> None:
+    """A table that lacks a category gives the later ones other codes, and XGBoost would not notice."""
+    if len(column.categories or ()) < n_codes:
+        raise ValueError(
+            f"Column {column.name!r} has {len(column.categories or ())} categories, but the model was trained with at "
+            f"least {n_codes}. It has kept only their codes, as XGBoost did before 3.1, so the column needs the "
+            "categories that it had in training, in the same order."
+        )
+
+
+def _predict(is_margin: bool, booster: xgboost.Booster, X: Any) -> np.ndarray:
+    rows = xgboost.DMatrix(X, enable_categorical=True)
+    return booster.predict(rows, output_margin=is_margin, validate_features=False)
+
+
+def _link(model: Any, objective: str) -> Link | None:
+    """The estimator's `predict_proba` is no sigmoid for these objectives."""
+    if objective != "binary:logitraw":
+        return _step if objective == "binary:hinge" else None
+    row = np.zeros((1, model.n_features_in_))
+    margin = xgboost.XGBClassifier.predict(model, row, output_margin=True)[0]
+    return _identity if xgboost.XGBClassifier.predict_proba(model, row)[0, 1] == margin else _sigmoid  # by version
+
+
+def _identity(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    second = scores.astype(np.float32)
+    return np.column_stack([1 - second, second])
+
+
+def _step(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    return _identity(trees, scores > 0)
+
+
+def _sigmoid(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    return _identity(trees, expit(scores.astype(np.float32)))

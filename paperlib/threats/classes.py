@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperlib.data.table import FLOAT32, WHOLE, Table, floor32
-from paperlib.ensemble import Ensemble
+from paperlib.data.grids import next_above, round_down
+from paperlib.data.table import Table
+from paperlib.ensemble import Ensemble, sides
 from paperlib.threats.prices import Choices, Prices, same
 
 
@@ -45,10 +46,8 @@ def model_classes(ensemble: Ensemble, table: Table) -> list[Partition]:
             partitions.append(Partition(np.unique(splits["threshold"])))
             continue
         codes = np.arange(max(len(column.categories), ensemble.trees.sets.shape[1]))
-        sides = codes[:, None] <= splits["threshold"]
-        if (by_set := splits["subset"] >= 0).any():
-            sides[:, by_set] = ensemble.trees.sets[splits["subset"][by_set]].take(codes, axis=1, mode="clip").T
-        partitions.append(Partition(np.empty(0), np.unique(sides, axis=0, return_inverse=True)[1].ravel()))
+        goes_left = sides(splits, ensemble.trees.sets, codes[:, None])
+        partitions.append(Partition(np.empty(0), np.unique(goes_left, axis=0, return_inverse=True)[1].ravel()))
     return partitions
 
 
@@ -69,13 +68,8 @@ def representatives(table: Table, choice: Choices, partitions: Sequence[Partitio
 
 def edges(table: Table, j: int, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
     """The last value at or below each threshold that the column's dtype holds, and the first above it."""
-    below = partition.thresholds
-    if table.grid[j] == WHOLE:
-        below = np.unique(np.floor(below))
-        return below, below + 1
-    if table.grid[j] == FLOAT32:
-        below = np.unique(floor32(below))
-    return below.astype(float), np.nextafter(below, below.dtype.type(np.inf)).astype(float)
+    below = np.unique(round_down(partition.thresholds, table.grid[j]))
+    return below, next_above(below, table.grid[j])
 
 
 def crossings(table: Table, prices: Prices, j: int, partition: Partition) -> Choices:

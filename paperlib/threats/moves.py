@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from paperlib.compiled import kernel
+from paperlib.data.grids import closest
 from paperlib.threads import interruptible
 
 # Limits for one group of linked columns.
@@ -21,9 +22,10 @@ NEGLIGIBLE = 1e-300
 EQUAL, UNEQUAL, GREATER, LESS = range(4)
 YES, NO = -1, -2
 # Increments are whole numbers of ticks, so that 0.1 + 0.2 - 0.3 comes back to where it began.
-AXIS = np.dtype([("ticks_per_unit", "f8"), ("least", "f8"), ("most", "f8"), ("single", "i8")])
+AXIS = np.dtype([("ticks_per_unit", "f8"), ("least", "f8"), ("most", "f8"), ("grid", "i8")])
 # A number is held as a float, and again as the decimal that it stands for: `whole` ticks and a `rest`.
-_NUMBER = [("value", "f8"), ("whole", "f8"), ("rest", "f8")]
+# An integer too large for a float also has a part `beyond` that float.
+_NUMBER = [("value", "f8"), ("whole", "f8"), ("rest", "f8"), ("beyond", "f8")]
 # A condition is a chain of tests. Each names the next one to make, or ends with YES or NO.
 TEST = np.dtype([*_NUMBER, ("column", "i8"), ("operator", "i8"), ("then", "i8"), ("otherwise", "i8")])
 # A move adds `ticks` to its column, or sets it to `value` if `ticks` is 0. It can be made `steps` times.
@@ -33,8 +35,8 @@ MOVE = np.dtype(
 )
 
 DONE, ROW_TOO_LARGE, TABLE_TOO_LARGE, OUT_OF_TIME = range(4)
-# A column's value is its base plus its ticks. The whole and the rest are those of the base.
-_BASE, _WHOLE, _REST, _VALUE, _TICKS = range(5)
+# A column's value is its base plus its ticks. The three parts after the base belong to it.
+_BASE, _WHOLE, _REST, _BEYOND, _VALUE, _TICKS = range(6)
 _BUCKETS = 1 << 17
 
 
@@ -45,12 +47,13 @@ class Program(NamedTuple):
     moves: np.ndarray
     axes: np.ndarray
     budget: float
+    has_large: bool  # whether some integer has a part beyond its float
 
 
 class States(NamedTuple):
     """One row's search. The same values can be held twice, having used up different rules."""
 
-    place: np.ndarray  # (states, 5, columns)
+    place: np.ndarray  # (states, 6, columns)
     used: np.ndarray  # (states, moves); only moves with a limit are counted
     cost: np.ndarray
     listed: np.ndarray
@@ -62,14 +65,15 @@ class States(NamedTuple):
 def reach(
     program: Program, starts: np.ndarray, copies: np.ndarray, allowed: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """A status, how many states each start has, those states (values, then cost) cheapest first, and the seconds.
+    """A status, how many states each start has, those states cheapest first, and the seconds.
 
-    `starts[i]` has three rows, for the value, whole and rest of each column, and stands for `copies[i]` rows of the
-    table. If it needs more than `allowed[i]` seconds, it gets only its own state, and its seconds are infinite.
+    A state is its values, with `has_large` their parts beyond, and its cost. `starts[i]` has a row for each part
+    of a number and a column for each column, and stands for `copies[i]` rows of the table.
+    If it needs more than `allowed[i]` seconds, it gets only its own state, and its seconds are infinite.
     """
     size = MAX_STATES_PER_ROW + 1
     states = States(
-        np.empty((size, 5, starts.shape[2])),
+        np.empty((size, 6, starts.shape[2])),
         np.empty((size, len(program.moves)), np.int32),
         np.empty(size),
         np.empty(size, bool),
@@ -79,7 +83,8 @@ def reach(
     )
     counts, seconds = np.zeros(len(starts), np.int64), allowed.copy()
     # Memory that is never written is never taken.
-    found = np.empty((min(MAX_STATES // len(program.axes), size * len(starts)) + size, len(program.axes) + 1))
+    width = len(program.axes) * (1 + program.has_large) + 1
+    found = np.empty((min(MAX_STATES // len(program.axes), size * len(starts)) + size, width))
     status = interruptible(lambda clock: _search_all(program, starts, copies, states, counts, found, seconds, clock))
     return status, counts, found[: counts.sum()], seconds
 
@@ -99,7 +104,7 @@ def _search_all(
     written = total = 0
     for i in range(len(starts)):
         for j in range(starts.shape[2]):
-            for part in (_BASE, _WHOLE, _REST):
+            for part in (_BASE, _WHOLE, _REST, _BEYOND):
                 states.place[0, part, j] = starts[i, part, j]
             states.place[0, _VALUE, j], states.place[0, _TICKS, j] = starts[i, _BASE, j], 0
         began = clock[0]
@@ -126,8 +131,11 @@ def _search(program: Program, states: States, found: np.ndarray, deadline: float
         cost, s = heapq.heappop(queue)
         if not _is_listed(states, s):
             for j in range(width):
-                found[n_found, j] = states.place[s, _VALUE, j]
-            found[n_found, width], states.listed[s] = cost, True
+                parts = states.place[s, :, j]
+                found[n_found, j] = parts[_VALUE]
+                if program.has_large:
+                    found[n_found, width + j] = (parts[_BASE] - parts[_VALUE]) + (parts[_TICKS] + parts[_BEYOND])
+            found[n_found, -1], states.listed[s] = cost, True
             n_found += 1
         if clock[0] > deadline or clock[0] == math.inf:
             status = OUT_OF_TIME
@@ -161,20 +169,22 @@ def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
     move, place = program.moves[m], states.place
     if not _holds(program, move.test, place[s]):
         return False
-    base, ticks = move.value, 0.0
+    base, beyond, ticks = move.value, move.beyond, 0.0
     if move.ticks != 0:
-        base, ticks = place[s, _BASE, move.column], place[s, _TICKS, move.column] + move.ticks
+        base, beyond = place[s, _BASE, move.column], place[s, _BEYOND, move.column]
+        ticks = place[s, _TICKS, move.column] + move.ticks
     axis = program.axes[move.column]
-    value = base + ticks / axis.ticks_per_unit
+    value = base + (beyond + ticks / axis.ticks_per_unit)
     if not axis.least <= value <= axis.most:  # missing, or more than the dtype can hold
         return False
     for part in range(place.shape[1]):
         for j in range(place.shape[2]):
             place[new, part, j] = place[s, part, j]
-    place[new, _VALUE, move.column] = float(np.float32(value)) if axis.single else value
+    place[new, _VALUE, move.column] = closest(value, axis.grid)
     place[new, _BASE, move.column], place[new, _TICKS, move.column] = base, ticks
     if move.ticks == 0:
         place[new, _WHOLE, move.column], place[new, _REST, move.column] = move.whole, move.rest
+        place[new, _BEYOND, move.column] = beyond
     for other in range(len(program.moves)):
         states.used[new, other] = states.used[s, other]
     states.used[new, m] += move.steps < math.inf
@@ -194,6 +204,7 @@ def _holds(program: Program, at: int, place: np.ndarray) -> bool:
             if math.isfinite(ticks):
                 rest = place[_REST, test.column] - test.rest
                 excess = ticks / program.axes[test.column].ticks_per_unit + rest
+        excess += place[_BEYOND, test.column] - test.beyond
         if test.operator == EQUAL:
             passed = abs(excess) < NEGLIGIBLE
         elif test.operator == UNEQUAL:
@@ -211,6 +222,7 @@ def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
     s = states.last[bucket]
     while s >= 0:
         is_level = _same(states.place, s, new, _TICKS) and _same(states.place, s, new, _BASE)
+        is_level = is_level and _same(states.place, s, new, _BEYOND)
         if is_level and states.cost[s] <= states.cost[new] and _has_as_much_left(program, states, s, new):
             return False, work
         s, work = states.previous[s], work + 1

@@ -20,6 +20,7 @@ class Choices(NamedTuple):
     rows: np.ndarray  # (m,), ascending; every row of the table appears
     values: np.ndarray  # (m, len(columns)), encoded as in `Table.values`
     cost: np.ndarray  # (m,)
+    beyond: np.ndarray | None = None  # like `values`: what each integer has beyond the float that stands for it
 
 
 class Prices(NamedTuple):
@@ -33,9 +34,23 @@ class Prices(NamedTuple):
     budget: float = np.inf  # on the sum of the columns' costs
     # How long each row took to price. It is infinite where the time ran out, and that row's choices are incomplete.
     seconds: np.ndarray | float = 0.0
+    # The exact ends of the ranges in columns whose integers are too large for floats.
+    whole: Mapping[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def allows(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """Whether each row of `before` can afford to become that row of `after`."""
+    def whole_numbers(self, table: Table, after: np.ndarray) -> dict[int, np.ndarray]:
+        """For the table's columns of very large integers, an integer within reach for each value of `after`."""
+        found = {j: np.array([int(x) for x in np.nan_to_num(after[:, j])], object) for j in table.whole_numbers()}
+        for j in found.keys() & self.whole.keys():
+            found[j] = np.clip(found[j], *self.whole[j])
+        for choice in (choice for choice in self.choices if choice.beyond is not None):
+            hits = same(after[choice.rows][:, choice.columns], choice.values).all(axis=1)
+            for k, j in enumerate(choice.columns):
+                if j in found:
+                    found[j][choice.rows[hits]] += choice.beyond[hits, k].astype(int).astype(object)
+        return found
+
+    def allows(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
+        """Whether each row of `before` can afford to become that row of `after`. `moves` can give exact distances."""
         moved = ~same(before, after)
         spent = np.zeros(len(before))
         affordable = np.ones(len(before), bool)
@@ -48,7 +63,8 @@ class Prices(NamedTuple):
             moved[:, choice.columns] = False
         affordable &= (~moved | ((self.low <= after) & (after <= self.high))).all(axis=1)
         if self.budget < np.inf:
-            spent += np.where(moved, (abs(after - before) / self.unit) ** self.power, 0).sum(axis=1)
+            moves = abs(np.subtract(after, before, np.zeros_like(after), where=moved)) if moves is None else moves
+            spent += np.where(moved, (moves / self.unit) ** self.power, 0).sum(axis=1)
         return affordable & (spent <= self.budget * (1 + 2 * ROUNDING))
 
 
@@ -62,6 +78,9 @@ class Threat(Protocol):
     @property
     def names(self) -> Sequence[Hashable]:
         """The columns that it mentions."""
+
+    def movable(self, table: Table) -> np.ndarray:
+        """Which of the table's columns it may change."""
 
     def prices(self, table: Table, timeout: float = np.inf) -> Prices:
         """What each row can do, found in at most `timeout` seconds for each."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import Table
+from paperlib.data.table import STORED_ZERO, Table
 from paperlib.threats.language import is_budget, is_finite, is_number, show
 from paperlib.threats.prices import Choices, Prices, as_labels, as_list, is_single, times
 
@@ -47,24 +47,31 @@ class Ball:
         units = np.ones(len(table.columns))
         if isinstance(self.scale, Mapping):
             for name, unit in self.scale.items():
-                units[_position(table, name, "ball's scale")] = unit
+                if name in table.frame.columns or name not in table.source.names:  # or the model does not read it
+                    units[_position(table, name, "ball's scale")] = unit
         elif isinstance(self.scale, tuple):
-            if len(self.scale) != len(units):
-                raise ValueError(f"The ball's scale has {len(self.scale)} entries for {len(units)} columns.")
+            width = len(table.source.names)
+            if len(self.scale) != width and not table.origin.max() < len(self.scale) == len(units):
+                raise ValueError(f"The ball's scale has {len(self.scale)} entries for {width} columns.")
             units[:] = np.array(self.scale)[table.origin]
         elif self.scale is not None:
             units[:] = self.scale
         return units * table.is_quantity
 
+    def movable(self, table: Table) -> np.ndarray:
+        return self.units(table) > 0
+
     def prices(self, table: Table, timeout: float = math.inf) -> Prices:
         units = self.units(table)
         reach = np.zeros(len(units))
         reach[units > 0] = (math.inf if self.radius >= 1 else 0) if self.norm == 0 else self.radius * units[units > 0]
-        low, high = table.inward(table.values - reach, table.values + reach)
-        units = np.where(units > 0, units, 1)
+        prices = _within(table, -reach, reach)._replace(unit=np.where(units > 0, units, 1))
         if self.norm == "inf":
-            return Prices(low, high, units)
-        return Prices(low, high, units, float(self.norm), budget=math.prod([float(self.radius)] * int(self.norm or 1)))
+            return prices
+        radius = float(self.radius)
+        if self.norm == 2 and 0 < radius < math.inf and not 1e-100 < radius < 1e100:  # its square would not be a float
+            prices, radius = prices._replace(unit=prices.unit * radius), 1.0
+        return prices._replace(power=float(self.norm), budget=radius * radius if self.norm == 2 else radius)
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,9 @@ class Box:
     """Each named column moves on its own: a number by an offset in `(down, up)`, a category to any one listed.
 
     Other columns and missing numbers stay. Each group in `one_hot` is a list of 0/1 columns whose single 1 may
-    move to any of them. A None in a group is the level that has no column, in which they are all 0.
-    `stretch` multiplies the offsets. Only rows of `labels` attack.
+    move to any of them. A None in a group is the level that has no column, in which they are all 0; a group
+    gets one by itself if the table has such a row. `stretch` multiplies the offsets.
+    Only rows of `labels` attack.
     """
 
     ranges: Mapping[Hashable, Any]
@@ -102,7 +110,7 @@ class Box:
         return replace(self, stretch=stretch) if factor else Box({}, self.labels)
 
     def prices(self, table: Table, timeout: float = math.inf) -> Prices:
-        low, high, choices = table.values.copy(), table.values.copy(), []
+        (down, up), choices = np.zeros((2, len(table.columns))), []
         for name, entry in self.ranges.items():
             j = _position(table, name, "box")
             if not table.is_quantity[j]:
@@ -111,11 +119,25 @@ class Box:
             elif entry and all(isinstance(value, bool | np.bool_) for value in entry):
                 choices.append(_flag_choice(table, j, name, entry))
             else:
-                down, up = _offsets(name, entry)
-                low[:, j] += times(down, self.stretch)
-                high[:, j] += times(up, self.stretch)
-        choices += [_one_hot_choice(table, group) for group in self.one_hot]
-        return Prices(*table.inward(low, high), np.ones(len(table.columns)), choices=choices)
+                down[j], up[j] = (times(offset, self.stretch) for offset in _offsets(name, entry))
+        choices += [_one_hot_choice(table, group) for group in self.with_reference_levels(table).one_hot]
+        return _within(table, down, up)._replace(choices=choices)
+
+    def movable(self, table: Table) -> np.ndarray:
+        return np.isin(np.arange(len(table.columns)), [_position(table, name, "box") for name in self.names])
+
+    def with_reference_levels(self, table: Table) -> "Box":
+        """With None in each one-hot group that some row of the user's whole table has all zeros in."""
+        groups = []
+        for group in self.one_hot:
+            columns = [table.origin[_position(table, name, "box")] for name in group if name is not None]
+            has_zeros = None not in group and (table.source.frame(columns) == 0).all(axis=1).any()
+            groups.append((*group, None) if has_zeros else group)
+        return replace(self, one_hot=groups) if groups else self
+
+
+def _within(table: Table, down: np.ndarray, up: np.ndarray) -> Prices:
+    return Prices(*table.reach(down, up), np.ones(len(table.columns)), whole=table.whole_reach(down, up))
 
 
 def _as_scale(scale: Any) -> Any:
@@ -172,7 +194,7 @@ def _offsets(name: Hashable, entry: Any) -> tuple[float, float]:
 def _flag_choice(table: Table, j: int, name: Hashable, flags: Any) -> Choices:
     """False and True, listed for a column that stores its flags as numbers."""
     values = table.values[:, j]
-    if len(others := values[~np.isin(values, (0, 1)) & ~np.isnan(values)]):
+    if len(others := values[~_are_flags(values) & ~np.isnan(values)]):
         raise ValueError(
             f"The box lists {list(flags)} for column {name!r}, which holds {others[0]:g} and so is no flag. "
             "Give it offsets [down, up]."
@@ -180,18 +202,15 @@ def _flag_choice(table: Table, j: int, name: Hashable, flags: Any) -> Choices:
     return _free_choice(table, (j,), np.array(list(flags), float).reshape(-1, 1))
 
 
+def _are_flags(values: np.ndarray) -> np.ndarray:
+    return np.isin(abs(values), (0, STORED_ZERO, 1)) & (values > -1)
+
+
 def _one_hot_choice(table: Table, group: Sequence[Hashable]) -> Choices:
     columns = tuple(_position(table, name, "box") for name in group if name is not None)
-    flags, has_reference = table.values[:, columns], len(columns) < len(group)
-    ones = flags.sum(axis=1)
-    if not np.isin(flags, (0, 1)).all() or (ones > 1).any():
-        count = "at most" if has_reference else "exactly"
-        raise ValueError(f"The box's one-hot group {list(group)} does not have {count} one 1 in every row.")
-    if not has_reference and not ones.all():
-        raise ValueError(
-            f"The box's one-hot group {list(group)} does not have exactly one 1 in every row. "
-            "If the rows of zeros are a level whose column was dropped, add None (null in a file) to the group."
-        )
+    flags = table.values[:, columns]
+    if not (_are_flags(flags).all() and (flags.sum(axis=1) <= 1).all()):
+        raise ValueError(f"The box's one-hot group {list(group)} does not have zeros and at most one 1 in every row.")
     # With a reference level there is one more state than columns, and that last one is all zeros.
     return _free_choice(table, columns, np.eye(len(group), len(columns)))
 

@@ -6,11 +6,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from paperlib.data.table import FLOAT32, WHOLE, Table
+from paperlib.data.grids import FLOAT64, FLOATS, WHOLE, limits
+from paperlib.data.table import Table
 from paperlib.threats import moves
 from paperlib.threats.language import Condition, Junction, Rule, Test, is_budget, is_finite, parse_rule, show
 from paperlib.threats.prices import ROUNDING, Choices, Prices, as_labels, same, times
@@ -58,6 +60,10 @@ class Rules:
         """The total budget grows with `factor`, and each rule keeps its max-budget. At 0, nothing moves."""
         budget = times(self.budget, factor)
         return replace(self, budget=budget) if factor else Rules((), 0, self.labels)
+
+    def movable(self, table: Table) -> np.ndarray:
+        targets = [_position(table, rule.column) for group in _groups(table, self._parsed) for rule in group]
+        return np.isin(np.arange(len(table.columns)), targets)
 
     def prices(self, table: Table, timeout: float = math.inf) -> Prices:
         choices, seconds = [], np.zeros(len(table))
@@ -121,18 +127,22 @@ def _choices(table: Table, rules: Sequence[Rule], budget: float, left: np.ndarra
     read = {_position(table, name) for rule in rules for name in rule.reads}
     columns = [*moved, *sorted(read - set(moved))]
     # Rows that agree on these columns have the same choices, so they share one search.
-    values = np.ascontiguousarray(table.values[:, columns])
-    keys = values.view("i8" if len(columns) == 1 else f"V{8 * len(columns)}").ravel()
+    values, beyond = table.values[:, columns], np.zeros((len(table), len(columns)))
+    large = {j: numbers for j, numbers in table.whole_numbers().items() if j in columns}
+    for j, numbers in large.items():
+        beyond[:, columns.index(j)] = [_beyond(number) for number in numbers]
+    parts = np.ascontiguousarray(np.hstack([values, beyond]) if large else values)
+    keys = parts.view("i8" if parts.shape[1] == 1 else f"V{8 * parts.shape[1]}").ravel()
     _, first, kind, copies = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     allowed = np.full(len(first), -math.inf)
     np.maximum.at(allowed, kind, left)
     places = _places(table, rules, columns)
-    program = _compile(table, rules, columns, places, budget)
-    starts = np.zeros((len(first), 3, len(columns)))
-    starts[:, 0] = values[first]
+    program = _compile(table, rules, columns, places, budget, bool(large))
+    starts = np.zeros((len(first), 4, len(columns)))
+    starts[:, 0], starts[:, 3] = values[first], beyond[first]
     for k in {columns.index(_position(table, rule.column)) for rule in rules if rule.increment}:
         if columns[k] in read:  # only conditions need the decimals, which are slow to find
-            starts[:, :, k] = [_number(table, columns[k], x, places[k]) for x in starts[:, 0, k].tolist()]
+            starts[:, :3, k] = [_number(table, columns[k], x, places[k])[:3] for x in starts[:, 0, k].tolist()]
     status, counts, found, seconds = moves.reach(program, starts, copies, allowed)
     if status != moves.DONE:
         titles = ", ".join(rule.title for rule in rules[:5]) + (" and others" if len(rules) > 5 else "")
@@ -148,7 +158,13 @@ def _choices(table: Table, rules: Sequence[Rule], budget: float, left: np.ndarra
     sizes = counts[kind]
     rows = np.repeat(np.arange(len(table)), sizes)
     at = np.arange(len(rows)) + (np.cumsum(counts)[kind] - np.cumsum(sizes))[rows]
-    return Choices(tuple(moved), rows, found[at, :-1], found[at, -1]), seconds[kind]
+    parts_beyond = np.nan_to_num(found[at, len(moved) : -1]) if large else None
+    return Choices(tuple(moved), rows, found[at, : len(moved)], found[at, -1], parts_beyond), seconds[kind]
+
+
+def _beyond(number: float) -> float:
+    """What an integer loses by becoming a float."""
+    return float(int(number) - int(float(number))) if isinstance(number, Integral) else 0.0
 
 
 def _places(table: Table, rules: Sequence[Rule], columns: list[int]) -> list[int]:
@@ -161,18 +177,19 @@ def _places(table: Table, rules: Sequence[Rule], columns: list[int]) -> list[int
     return places
 
 
-def _number(table: Table, j: int, value: float, places: int) -> tuple[float, float, float]:
-    """A value of column `j`, and the decimal that it is printed as: a whole number of ticks, and the rest."""
-    if not math.isfinite(value):
-        return value, value, 0.0
-    is_single = table.grid[j] == FLOAT32 and value % 1 and float(np.float32(value)) == value
-    decimal = Decimal(str(np.float32(value)) if is_single else repr(value))
+def _number(table: Table, j: int, number: float, places: int) -> tuple[float, float, float, float]:
+    """A value of column `j`, the decimal that it is printed as (whole ticks, and the rest), and its part beyond."""
+    if not math.isfinite(value := float(number)):
+        return value, value, 0.0, 0.0
+    narrow = FLOATS.get(table.grid[j], np.float64)(value if value % 1 else 0)  # only fractions print otherwise
+    decimal = Decimal(str(narrow) if float(narrow) == value else repr(value))
     whole = decimal.scaleb(places, _EXACT).to_integral_value(context=_EXACT)
-    return value, float(whole), float(_EXACT.subtract(decimal, whole.scaleb(-places, _EXACT)))
+    rest = float(_EXACT.subtract(decimal, whole.scaleb(-places, _EXACT)))
+    return value, float(whole), rest, _beyond(number) if table.grid[j] == WHOLE else 0.0
 
 
 def _compile(
-    table: Table, rules: Sequence[Rule], columns: list[int], places: list[int], budget: float
+    table: Table, rules: Sequence[Rule], columns: list[int], places: list[int], budget: float, has_large: bool
 ) -> moves.Program:
     targets = [columns.index(_position(table, rule.column)) for rule in rules]
     tests: list[tuple] = []
@@ -189,12 +206,16 @@ def _compile(
         twin, latest[effect] = latest.get(effect, -1), m
         steps.append((*_number(table, columns[k], value, places[k]), first, k, ticks, rule.cost, most, twin))
     moved = columns[: len(set(targets))]
-    axes = [(10.0**n, *_limits(table, j), table.grid[j] == FLOAT32) for j, n in zip(moved, places, strict=False)]
+    axes = [
+        (10.0**n, *_limits(table, j), table.grid[j] if table.is_quantity[j] else FLOAT64)
+        for j, n in zip(moved, places, strict=False)
+    ]
     return moves.Program(
         np.array(tests, moves.TEST),
         np.array(steps, moves.MOVE),
         np.array(axes, moves.AXIS),
         budget * (1 + ROUNDING),
+        has_large,
     )
 
 
@@ -217,11 +238,11 @@ def _chain(
     j, operator = _position(table, condition.column), _OPERATORS.get(condition.operator, moves.EQUAL)
     k = columns.index(j)
     for value in condition.values:
-        operand, whole, rest = _number(table, j, _operand(table, j, condition, value), places[k])
-        if table.grid[j] == FLOAT32 and table.is_quantity[j]:  # so that a stored 0.3, which has not moved, equals 0.3
+        operand, *parts = _number(table, j, _operand(table, j, condition, value), places[k])
+        if table.grid[j] in FLOATS and table.is_quantity[j]:  # so that a stored 0.3, which has not moved, equals 0.3
             with np.errstate(over="ignore"):
-                operand = float(np.float32(operand))
-        tests.append((operand, whole, rest, k, operator, then, otherwise))
+                operand = float(FLOATS[table.grid[j]](operand))
+        tests.append((operand, *parts, k, operator, then, otherwise))
         otherwise = len(tests) - 1
     return otherwise
 
@@ -230,7 +251,7 @@ def _operand(table: Table, j: int, test: Test, value: Any) -> float:
     if table.is_quantity[j]:
         if not is_finite(value):
             raise ValueError(f"column {test.column!r} holds numbers, so it cannot equal {show(value)}.")
-        return float(value)
+        return value
     if test.operator in ("greater_than", "less_than"):
         raise ValueError(f"column {test.column!r} holds categories, so {test.operator} does not apply.")
     try:
@@ -257,15 +278,8 @@ def _target(table: Table, j: int, rule: Rule) -> float:
     least, most = _limits(table, j)
     if not rule.increment and not least <= number <= most:
         raise ValueError(f"column {rule.column!r} is {table.frame.dtypes.iloc[j]} and cannot hold {number}.")
-    return float(number)
+    return number
 
 
 def _limits(table: Table, j: int) -> tuple[float, float]:
-    if not table.is_quantity[j]:
-        return -math.inf, math.inf
-    if table.grid[j] == WHOLE:
-        dtype = table.frame.dtypes.iloc[j]
-        whole = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        return max(whole.min, -(2**53)), min(whole.max, 2**53)  # float64 skips whole numbers past these
-    largest = float(np.finfo(np.float32).max if table.grid[j] == FLOAT32 else np.finfo(np.float64).max)
-    return -largest, largest
+    return limits(table.frame.dtypes.iloc[j]) if table.is_quantity[j] else (-math.inf, math.inf)

@@ -1,0 +1,242 @@
+"""The kinds of table that people hold: arrays, pandas, Polars and Arrow frames, and SciPy's sparse matrices.
+
+Each can be seen as a plain pandas frame, and can take changed cells back in its own kind and dtypes.
+"""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+MAX_SPARSE_CELLS = 200_000_000  # of a sparse matrix's rows times the columns that are in use
+Positions = Sequence[int] | np.ndarray
+
+
+class Source:
+    """A user's table, which is never changed. `names` are its columns' names, or their positions if it has none."""
+
+    named = True
+
+    def __init__(self, X: Any, names: pd.Index) -> None:
+        if names.has_duplicates:
+            raise ValueError(f"The table has more than one column named {names[names.duplicated()][0]!r}.")
+        if not X.shape[0] or not len(names):
+            raise ValueError(f"The table is empty: it has {X.shape[0]} rows and {len(names)} columns.")
+        self.X, self.names = X, names
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def frame(self, columns: Positions) -> pd.DataFrame:
+        """These columns as a dense pandas frame."""
+        raise NotImplementedError
+
+    def select(self, columns: Positions) -> "Source":
+        """A table of the same kind, with only these columns."""
+        raise NotImplementedError
+
+    def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
+        """These rows as a new table of this kind, with the `changed` cells of `frame` written in `columns`."""
+        raise NotImplementedError
+
+    @cached_property
+    def form(self) -> Hashable:
+        """All that can change how a library reads the table, other than its values."""
+        raise NotImplementedError
+
+    @cached_property
+    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+        """How each column of Python objects writes its gaps. To some models None, NaN and NA are three things."""
+        return {}
+
+
+def source_of(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if isinstance(X, pd.DataFrame):
+        return PandasSource(X)
+    if scipy.sparse.issparse(X):
+        return SparseSource(X)
+    frame = X if isinstance(X, np.ndarray | list) else nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return ArrowSource(frame) if isinstance(frame, nw.DataFrame) else ArraySource(X)
+
+
+def _marks(cells: np.ndarray) -> tuple[Any, ...]:
+    found = {type(cell): cell for cell in cells[pd.isna(cells)]}
+    return tuple(dict.fromkeys(np.nan if isinstance(cell, float | np.floating) else cell for cell in found.values()))
+
+
+class ArraySource(Source):
+    named = False
+
+    def __init__(self, X: Any) -> None:
+        array = np.asarray(X)
+        if array.ndim != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {array.shape}. Reshape your data.")
+        if array.dtype.kind in "US":  # text of a fixed width would cut a longer category short
+            array = np.asarray(X, object)
+        super().__init__(array, pd.RangeIndex(array.shape[1]))
+
+    def frame(self, columns: Positions) -> pd.DataFrame:
+        if np.array_equal(columns, self.names):
+            return pd.DataFrame(self.X, dtype=self.X.dtype, copy=False)
+        return pd.DataFrame(self.X[:, columns], columns=self.names[columns], dtype=self.X.dtype, copy=False)
+
+    def select(self, columns: Positions) -> Source:
+        return ArraySource(self.X[:, columns])
+
+    def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
+        return frame.to_numpy(self.X.dtype, copy=True)  # an array is always read whole
+
+    @cached_property
+    def form(self) -> Hashable:
+        return "array", self.X.shape[1], self.X.dtype.str, repr(self.gap_marks)
+
+    @cached_property
+    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+        columns = self.X.T if self.X.dtype == object else ()
+        return {j: marks for j, cells in enumerate(columns) if (marks := _marks(cells))}
+
+
+class PandasSource(Source):
+    def __init__(self, X: pd.DataFrame) -> None:
+        super().__init__(X, X.columns)
+        self.dtypes = X.dtypes.tolist()
+
+    def frame(self, columns: Positions) -> pd.DataFrame:
+        frame = self.select(columns).X.copy(deep=False)
+        for k, j in enumerate(columns):
+            if isinstance(self.dtypes[j], pd.SparseDtype):
+                frame.isetitem(k, np.asarray(frame.iloc[:, k]))
+        return frame
+
+    def select(self, columns: Positions) -> Source:
+        return self if np.array_equal(columns, range(len(self.names))) else PandasSource(self.X.iloc[:, columns])
+
+    def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
+        is_sparse = [isinstance(self.dtypes[j], pd.SparseDtype) for j in columns]
+        if np.array_equal(columns, range(len(self.names))) and not any(is_sparse):
+            return frame.copy()
+        out = self.X.iloc[rows].copy()
+        for k in np.flatnonzero(changed.any(axis=0)):
+            cells = frame.iloc[:, k]
+            out.isetitem(columns[k], cells.astype(self.dtypes[columns[k]]) if is_sparse[k] else cells)
+        return out
+
+    @cached_property
+    def form(self) -> Hashable:
+        # Two category dtypes are equal whatever their order, but some libraries read the codes.
+        dtypes = (
+            (str(d.categories.dtype), *d.categories.tolist()) if isinstance(d, pd.CategoricalDtype) else repr(d)
+            for d in self.dtypes
+        )
+        return "pandas", tuple(self.names.tolist()), tuple(dtypes), repr(self.gap_marks)
+
+    @cached_property
+    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+        columns = {j: self.X.iloc[:, j].to_numpy() for j, dtype in enumerate(self.dtypes) if dtype == np.dtype(object)}
+        return {j: marks for j, cells in columns.items() if (marks := _marks(cells))}
+
+
+class ArrowSource(Source):
+    """Polars, Arrow, and any other frame that Narwhals knows."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame.to_native(), pd.Index(frame.columns, dtype=object))
+        self.wrapped = frame
+
+    def frame(self, columns: Positions) -> pd.DataFrame:
+        table = self.wrapped.select(list(self.names[columns])).to_arrow()
+        return pd.DataFrame({name: _from_arrow(table[name]) for name in table.column_names}, copy=False)
+
+    def select(self, columns: Positions) -> Source:
+        return ArrowSource(self.wrapped.select(list(self.names[columns])))
+
+    def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
+        out = self.wrapped[rows, :]
+        for k in np.flatnonzero(changed.any(axis=0)):
+            old, cells = out[frame.columns[k]], frame.iloc[:, k]
+            written = pa.table({old.name: _to_arrow(cells, old.to_arrow(), changed[:, k])})
+            new = nw.from_arrow(written, backend=out.implementation)[old.name]
+            if old.dtype == nw.Enum:
+                new = new.cast(nw.String).cast(nw.Enum(cells.cat.categories.tolist()))
+            out = out.with_columns(new)
+        return out.to_native()
+
+    @cached_property
+    def form(self) -> Hashable:
+        return str(self.wrapped.implementation), repr(self.wrapped.schema)
+
+
+def _from_arrow(cells: pa.ChunkedArray) -> pd.Series:
+    """The usual conversion would turn integers and flags that have gaps into floats and objects."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.combine_chunks()
+        codes = cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        return pd.Series(pd.Categorical.from_codes(codes, cells.dictionary.to_pandas()))
+    if pa.types.is_decimal(cells.type):
+        return cells.cast(pa.float64()).to_pandas()
+    if cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)):
+        return cells.to_pandas(types_mapper=pd.ArrowDtype)
+    return cells.to_pandas()
+
+
+def _to_arrow(cells: pd.Series, old: Any, changed: np.ndarray) -> pa.Array:
+    if pa.types.is_floating(old.type):  # an unchanged NaN must not become a null
+        return pa.array(cells.to_numpy(), mask=np.where(changed, cells.isna(), old.is_null()))
+    new = pa.array(cells, from_pandas=True)
+    return new if pa.types.is_decimal(old.type) else new.cast(old.type)
+
+
+class SparseSource(Source):
+    """An absent cell reads as 0, and a cell that is changed to 0 becomes absent."""
+
+    named = False
+
+    def __init__(self, X: Any) -> None:
+        if X.ndim != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape your data.")
+        super().__init__(X, pd.RangeIndex(X.shape[1]))
+
+    @cached_property
+    def by_row(self) -> Any:
+        matrix = self.X.tocsr(copy=True)
+        matrix.sum_duplicates()
+        return matrix
+
+    def frame(self, columns: Positions) -> pd.DataFrame:
+        if len(self) * len(columns) > MAX_SPARSE_CELLS:
+            raise ValueError(
+                f"The sparse matrix has {len(self):,} rows and {len(columns):,} columns in use; the limit is "
+                f"{MAX_SPARSE_CELLS:,} cells. Pass fewer rows at a time."
+            )
+        return pd.DataFrame(self.by_row[:, columns].toarray(), columns=self.names[columns], copy=False)
+
+    def stored_zeros(self, columns: Positions) -> list[np.ndarray]:
+        """The rows, the places among `columns` and the values (0 or -0) of the cells that are present and hold 0."""
+        cells = self.by_row[:, columns].tocoo()
+        return [part[cells.data == 0] for part in (cells.row, cells.col, cells.data)]
+
+    def select(self, columns: Positions) -> Source:
+        return self if len(columns) == len(self.names) else SparseSource(self.by_row[:, columns])
+
+    def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
+        old, (i, k) = self.by_row[rows].tocoo(), np.nonzero(changed)
+        place = np.full(len(self.names), -1)
+        place[columns] = np.arange(len(columns))
+        kept = (place[old.col] < 0) | ~changed[old.row, place[old.col]]
+        new = frame.to_numpy(old.dtype)[i, k]
+        pairs = ((old.data, new), (old.row, i.astype(old.row.dtype)), (old.col, columns[k].astype(old.col.dtype)))
+        data, row, column = (np.append(before[kept], after[new != 0]) for before, after in pairs)
+        return type(old)((data, (row, column)), old.shape).asformat(self.X.format)
+
+    @cached_property
+    def form(self) -> Hashable:
+        return type(self.X).__name__, self.X.shape[1], self.X.dtype.str

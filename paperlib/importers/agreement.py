@@ -1,0 +1,132 @@
+"""No import is believed: before any proof, the ensemble has to answer as the user's own model does."""
+
+import hashlib
+import warnings
+
+import numpy as np
+
+from paperlib.data.table import Table
+from paperlib.ensemble import MEAN, ONE_SCORE, SHARE, SHORTFALL, probabilities
+from paperlib.importers.cutoffs import binary_probabilities
+from paperlib.importers.imported import Imported
+from paperlib.importers.probes import reach_probes, split_probes
+from paperlib.threats.prices import Threat
+
+
+def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
+    """Compare them on the table's rows and on seeded probes, and refuse at any difference.
+
+    The ensemble remembers what it has passed, so a second call with the same rows costs nothing, and one with other
+    rows needs no new probes unless more columns can move or have gaps.
+    """
+    passed, predictor = ensemble.derived.setdefault("passed", set()), ensemble.predictor
+    movable, rng = threat.movable(table), np.random.default_rng(0)
+    to_probe = {("moves", j) for j in np.flatnonzero(movable[: len(ensemble.columns)]).tolist()} | {"splits"}
+    to_probe |= {("has gaps", j) for j in np.flatnonzero(np.isnan(table.values).any(axis=0)).tolist()}
+    digest = hashlib.sha1(table.values, usedforsecurity=False).digest()
+
+    parts = [] if to_probe <= passed else [split_probes(ensemble.trees, table, movable, rng)]
+    if predictor.custom:  # such code can change its answer anywhere, and not only at the trees' splits
+        parts.append(reach_probes(table, threat, rng))
+    if digest not in passed:
+        _compare(ensemble, table, None)
+    for probes in (probes for probes in parts if len(probes.rows)):
+        rows = table.take(probes.rows)
+        _compare(ensemble, rows.moved(rows.snapped(probes.values)), probes.column)
+    passed |= {digest, *to_probe}
+    if predictor.custom:
+        warnings.warn(
+            f"{predictor.custom} is not its library's own. It agreed with the model's trees wherever it was tried, "
+            "but a proof covers only those trees.",
+            stacklevel=4,
+        )
+
+
+def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> None:
+    predictor, scores = ensemble.predictor, ensemble.scores(table.values)
+    X = predictor.handed(table)
+    ours, theirs = _probabilities(ensemble, scores), predictor.probabilities(X)
+    if theirs.shape != ours.shape:
+        raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
+    apart = ~(abs(ours - theirs) <= _tolerance(ensemble, ours))
+    apart = apart[:, 1] if ours.shape[1] == 2 else apart.any(axis=1)
+    our_labels, their_labels = (scores / ensemble.trees.divisor).argmax(axis=1), predictor.answer(X)
+    differs = apart | ((our_labels != their_labels) & ~_is_near_tie(ensemble, scores, their_labels))
+    if not differs.any():
+        return
+    i = int(np.argmax(apart if apart.any() else differs))
+    classes = ensemble.classes_.tolist()
+    if apart[i]:
+        k = 1 if len(classes) == 2 else int(abs(ours[i] - theirs[i]).argmax())
+        found = f"gives {classes[k]!r} the probability {theirs[i, k]:.10g}, and the trees {ours[i, k]:.10g}"
+    else:
+        found = f"answers {classes[their_labels[i]]!r}, and the trees {classes[our_labels[i]]!r}"
+    raise ValueError(
+        f"paperlib's reading of this {type(predictor.model).__name__} does not match it, so nothing can be proved. "
+        f"On {_place(table, i)}, the model {found}. The likely cause is {_cause(ensemble, table, apart, probed)}."
+    )
+
+
+def _probabilities(ensemble: Imported, scores: np.ndarray) -> np.ndarray:
+    trees = ensemble.trees
+    if trees.link in ONE_SCORE:
+        return binary_probabilities(trees, ensemble.predictor.link, scores[:, 1]).astype(np.float64)
+    return probabilities(trees, scores)
+
+
+def _tolerance(ensemble: Imported, probability: np.ndarray) -> np.ndarray:
+    """Mostly in proportion to the probability, so that a wrong leaf shows even where the model is very sure."""
+    trees = ensemble.trees
+    error = (1e-6 if trees.single else 1e-11) + max(trees.doubt)
+    is_linear = ensemble.predictor.link is not None or trees.link in (MEAN, SHARE, SHORTFALL)
+    # A softmax in float32 rounds the difference of two scores, which grows as the probability falls.
+    return error * (abs(probability) * (1 + abs(np.log(abs(probability) + 1e-300))) + (1 if is_linear else 1e-25))
+
+
+def _is_near_tie(ensemble: Imported, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Whether rounding that we do not follow can explain why the model answered `labels`."""
+    trees = ensemble.trees
+    behind = (scores.max(axis=1) - scores[np.arange(len(scores)), labels]) / trees.divisor
+    doubt = np.where(labels < scores.argmax(axis=1), *trees.doubt)
+    if trees.link in (MEAN, SHARE, SHORTFALL) and (trees.value[trees.nodes["feature"] < 0] % 1).any():
+        doubt = doubt + 1e-13  # a forest on several threads adds its trees in any order
+    return np.asarray(behind < doubt)
+
+
+def _place(table: Table, i: int) -> str:
+    row = f"row {table.frame.index[i : i + 1].tolist()[0]!r}"
+    changed = np.flatnonzero(table.changed[i])
+    cells = [f"{table.frame.columns[j]} = {table.frame.iloc[i : i + 1, j].tolist()[0]!r}" for j in changed[:6]]
+    return f"{row} with {', '.join(cells)}{' and others' * (len(changed) > 6)}" if cells else row
+
+
+def _cause(ensemble: Imported, table: Table, apart: np.ndarray, probed: np.ndarray | None) -> str:
+    """Guess from which rows differ in their scores."""
+    if ensemble.predictor.custom:
+        return (
+            f"that {ensemble.predictor.custom} overrides the library's own, and does more than add up the trees. "
+            "If it only moves the cut-off, use the plain model with `cutoff`"
+        )
+    if not apart.any():
+        return "a cut-off, or a rule for ties, that the trees do not show"
+    if apart.mean() > 0.9:
+        return "an offset, a weighting of the trees or a link function that was misread"
+    d = len(ensemble.columns)
+    gaps, names = np.isnan(table.values[:, :d]), table.frame.columns
+    # For each way to pick out rows, the share of those rows that differ, if they are all the rows that differ.
+    suspects = {f"the way that a missing value of column {names[j]!r} is read": gaps[:, j] for j in range(d)}
+    suspects["the way that missing values are read"] = gaps.any(axis=1)
+    for j in (j for j in range(d) if table.columns[j].categories is not None):
+        affected = np.isin(table.values[:, j], table.values[apart, j])
+        suspects[f"the way that the categories of column {names[j]!r} are read"] = affected
+    explains = {cause: rows.mean() for cause, rows in suspects.items() if rows[apart].all() and not rows.all()}
+    if explains and (probed is None or min(explains.values()) < 3 * apart.mean()):
+        return min(explains, key=explains.__getitem__)
+    if probed is None:
+        return "a threshold or a category that was misread, or a dtype that the library rounds"
+    j = np.argmax(np.bincount(probed[apart], minlength=d) / (np.bincount(probed, minlength=d) + 1))
+    if gaps[apart & (probed == j), j].all():
+        return f"the way that a missing value of column {names[j]!r} is read"
+    if table.columns[j].categories is not None:
+        return f"the way that the categories of column {names[j]!r} are read"
+    return f"the way that column {names[j]!r} is rounded or compared with a threshold"
