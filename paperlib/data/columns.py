@@ -1,7 +1,7 @@
 """One column as a model reads it, and its cells as float64: numbers, category codes and NaN."""
 
 import difflib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,6 +64,13 @@ def encode(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
 def unseen_error(name: Hashable, category: Any, known: Iterable[Any]) -> ValueError:
     hint = nearest(category, known) or "."
     return ValueError(f"Column {name!r} has the category {category!r}, which the model has not seen{hint}")
+
+
+def mixed_gaps_error(name: Hashable, marks: Sequence[Any]) -> ValueError:
+    return ValueError(
+        f"Column {name!r} writes its gaps both as {marks[0]!r} and as {marks[1]!r}, and the model treats them "
+        "differently. Write them all one way, as the model gets them in use."
+    )
 
 
 def decode(series: pd.Series, column: Column, values: np.ndarray, changed: np.ndarray, gap: Any) -> pd.Series:

@@ -114,7 +114,8 @@ class PandasSource(Source):
         frame = self.select(columns).X.copy(deep=False)
         for k, j in enumerate(columns):
             if isinstance(self.dtypes[j], pd.SparseDtype):
-                frame.isetitem(k, np.asarray(frame.iloc[:, k]))
+                cells, stored = np.asarray(frame.iloc[:, k]), self.dtypes[j].subtype
+                frame.isetitem(k, cells.astype(stored) if stored.kind == "f" else cells)  # its fill value may widen it
         return frame
 
     def select(self, columns: Positions) -> Source:
@@ -173,6 +174,12 @@ class ArrowSource(Source):
     @cached_property
     def form(self) -> Hashable:
         return str(self.wrapped.implementation), repr(self.wrapped.schema)
+
+    @cached_property
+    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+        """A null among words becomes None when a library turns the column into an array."""
+        worded = (nw.String, nw.Categorical, nw.Enum)
+        return {j: (None,) for j, dtype in enumerate(self.wrapped.schema.values()) if dtype in worded}
 
 
 def _from_arrow(cells: pa.ChunkedArray) -> pd.Series:

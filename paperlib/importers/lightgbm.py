@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import cache
 from typing import Any
 
 import lightgbm
@@ -53,28 +54,29 @@ def from_lightgbm(model: Any, X: Any) -> Import:
     check_lightgbm_fields(header, fields)
 
     link = _softplus if objective == "cross_entropy_lambda" else None
-    trees = _trees(header, fields)
-    if trees.link == LOGISTIC and objective != "custom":
-        trees = cut_at_half(trees, link)
+
+    @cache
+    def trees_for(rounds_to_zero: bool) -> Trees:
+        trees = _trees(header, fields, _UNDER_ZERO if rounds_to_zero else -ZERO)
+        return cut_at_half(trees, link) if trees.link == LOGISTIC and objective != "custom" else trees
+
     columns, categoricals, n_codes = _columns(header, text, booster.pandas_categorical or [], X)
     predictor = Predictor(
         model,
-        np.arange(len(trees.base)) if bare else model.classes_,
+        np.arange(max(2, int(header["num_tree_per_iteration"]))) if bare else model.classes_,
         columns,
         named=[column.name for column in columns] != [f"Column_{j}" for j in range(len(columns))],
         gives="margins" if objective == "custom" else "probabilities" if bare else "labels",
         categoricals=categoricals,
         link=link,
     )
-    zero_is_missing = any(int(kind) & _ZERO_IS_MISSING for t in fields for kind in set(t["decision_type"].split()))
 
     def build(source: Source | None) -> Reading:
-        nodes, is_narrowed = trees.nodes.copy(), source is not None and _is_narrowed(source, bare)
-        if is_narrowed:
-            nodes["threshold"] = through_float32(nodes["threshold"])
-        elif isinstance(source, SparseSource) and not zero_is_missing:  # only in a dense row is -ZERO read as 0
-            nodes["threshold"][nodes["threshold"] == _UNDER_ZERO] = -ZERO
-        return with_categories(trees._replace(nodes=nodes), predictor, source, n_codes, _as_code)
+        trees = trees_for(_rounds_to_zero(source))
+        if source is not None and _is_narrowed(source, bare):
+            trees = trees._replace(nodes=trees.nodes.copy())
+            trees.nodes["threshold"] = through_float32(trees.nodes["threshold"])
+        return with_categories(trees, predictor, source, n_codes, _as_code)
 
     def declines(source: Source) -> bool:
         """Arrow columns that are not numbers can end the process."""
@@ -84,6 +86,13 @@ def from_lightgbm(model: Any, X: Any) -> Import:
         return not is_plain or (bare and not _READS_ARROW)
 
     return Import(predictor, build, declines)
+
+
+def _rounds_to_zero(source: Source | None) -> bool:
+    """Whether -ZERO itself is read as 0. It is, except in compressed rows and in Arrow's columns."""
+    if isinstance(source, SparseSource):
+        return bool(source.X.format == "csc")
+    return not (isinstance(source, ArrowSource) and _READS_ARROW)
 
 
 def _is_narrowed(source: Source, bare: bool) -> bool:
@@ -103,13 +112,14 @@ def _softplus(trees: Trees, scores: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - second, second])
 
 
-def _trees(header: dict[str, str], fields: list[dict[str, str]]) -> Trees:
+def _trees(header: dict[str, str], fields: list[dict[str, str]], negative: float) -> Trees:
+    """`negative` is the largest number that counts as being under 0."""
     objective, *options = header.get("objective", "custom").split()
     settings = dict(option.partition(":")[::2] for option in options)
     check_fields("LightGBM", settings, LIGHTGBM_OBJECTIVE)
     width = int(header["num_tree_per_iteration"])
     return join(
-        [_tree(tree, t % width + (width == 1)) for t, tree in enumerate(fields)],
+        [_tree(tree, t % width + (width == 1), negative) for t, tree in enumerate(fields)],
         np.zeros(max(width, 2)),
         _LINKS.get(objective, LOGISTIC if width == 1 else SOFTMAX),
         slope=float(settings.get("sigmoid", 1)),
@@ -155,7 +165,7 @@ def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> l
     )
 
 
-def _tree(fields: dict[str, str], output: int) -> Tree:
+def _tree(fields: dict[str, str], output: int, negative: float) -> Tree:
     def read(key: str, dtype: Any = np.int64) -> np.ndarray:
         return np.array(fields.get(key, "").split(), dtype)
 
@@ -168,7 +178,7 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
     for n in np.flatnonzero(kind & _CATEGORICAL).tolist():
         start, end = bounds[int(threshold[n]) :][:2]
         subsets[n] = subset(bits(words[start:end]))
-    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, _UNDER_ZERO, ZERO), threshold)
+    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, negative, ZERO), threshold)
 
     # Its leaves are numbered apart, as ~leaf. Here they follow the splits.
     leaves = read("leaf_value", float)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.columns import Column, is_numeric, unseen_error
+from paperlib.data.columns import Column, is_numeric, mixed_gaps_error, unseen_error
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.grids import grid_of, limits, round_down
 from paperlib.data.table import Table
@@ -105,10 +105,7 @@ def check_accepted(predictor: Predictor, steps: Sequence[Any], cases: Table, raw
         raise
     for j, marks in cases.source.gap_marks.items():
         if len(marks) > 1 and raw[j].categories != () and _tells_apart(steps, cases, j, marks):
-            raise ValueError(
-                f"Column {cases.frame.columns[j]!r} writes its gaps both as {marks[0]!r} and as {marks[1]!r}, and the "
-                "pipeline treats them differently. Write them all one way, as the model gets them in use."
-            )
+            raise mixed_gaps_error(cases.frame.columns[j], marks)
 
 
 def _blame(predictor: Predictor, cases: Table, raw: Sequence[Column]) -> None:

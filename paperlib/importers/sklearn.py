@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import ensemble as sk
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier
@@ -14,12 +14,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from paperlib.data.columns import Column
-from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join
+from paperlib.data.columns import Column, mixed_gaps_error
+from paperlib.data.frames import Source
+from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
 from paperlib.importers import version1
 from paperlib.importers.fields import SKLEARN_HISTOGRAM_NODE, SKLEARN_NODE, check_fields
 from paperlib.importers.predictor import Import, Predictor, Reading
-from paperlib.importers.splits import bits, through_float32
+from paperlib.importers.splits import bits, recoded, through_float32
 
 _BY_BITS, _BY_HASH = 1, 2  # the kinds of split on categories, which trees have from scikit-learn 1.10
 own_predict = version1.attach_model
@@ -44,11 +45,28 @@ def from_sklearn(model: Any) -> Import:
     named = hasattr(model, "feature_names_in_")
     names = model.feature_names_in_ if named else range(model.n_features_in_)
     columns = [Column(name, allows_missing=get_tags(model).input_tags.allow_nan) for name in names]
-    reading = Reading(convert(model, columns), tuple(columns))
-    predictor = Predictor(model, model.classes_, reading.columns, named)
+    trees = convert(model, columns)
+    known = tuple(replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns)
+    predictor = Predictor(model, model.classes_, known, named)
+    build = partial(_with_gaps, trees, columns, known)
     if isinstance(model, sk.AdaBoostClassifier):
-        return Import(replace(predictor, link=_adaboost_link), lambda source: reading, margin=_adaboost_margin)
-    return Import(predictor, lambda source: reading)
+        return Import(replace(predictor, link=_adaboost_link), build, margin=_adaboost_margin)
+    return Import(predictor, build)
+
+
+def _with_gaps(trees: Trees, found: list[Column], known: tuple[Column, ...], source: Source | None) -> Reading:
+    """To a model's own encoder, a None that it saw in training is a category, and a NaN is a gap."""
+    listed = {j: column.categories for j, column in enumerate(found) if column.categories and None in column.categories}
+    # None comes last among the categories, so the others keep their codes.
+    without = recoded(trees, {j: np.append(np.arange(len(values) - 1), np.nan) for j, values in listed.items()})
+    for j, values in listed.items():
+        marks = () if source is None else source.gap_marks.get(j, ())
+        if len(marks) > 1:
+            raise mixed_gaps_error(known[j].name, marks)
+        if marks == (None,):
+            at = trees.nodes["feature"] == j
+            without.nodes["missing_left"][at] = sides(trees.nodes[at], trees.sets, np.array(len(values) - 1.0))
+    return Reading(without, known)
 
 
 def _tree(estimator: Any, value: np.ndarray, output: int = 0, columns: Sequence[Column] = ()) -> Tree:
@@ -81,7 +99,7 @@ def _write_categories(model: Any, step: str, columns: list[Column]) -> None:
     """Those that the model's own encoder found."""
     encoder = model._preprocessor.named_transformers_[step]
     for j, found in zip(np.flatnonzero(model.is_categorical_), encoder.categories_, strict=True):
-        columns[j] = replace(columns[j], categories=tuple(found[pd.notna(found)].tolist()), allows_unseen=True)
+        columns[j] = replace(columns[j], categories=tuple(v for v in found.tolist() if v == v), allows_unseen=True)
 
 
 def _members(model: Any) -> list[Any]:

@@ -1,0 +1,34 @@
+"""The long campaign. From tests/: python -m campaign FIRST_SEED COUNT [ROWS [THREATS]]"""
+
+import sys
+import traceback
+from collections import Counter
+from importlib.metadata import version
+
+from threadpoolctl import threadpool_limits
+
+from campaign.trial import run_trial
+
+VERDICTS = ("robust", "vulnerable", "misclassified", "unknown")
+
+
+def main(first, count, n_rows=100, n_threats=3):
+    totals = Counter()
+    for seed in range(first, first + count):
+        try:
+            totals.update(counts := run_trial(seed, n_rows, n_threats), models=1)
+            if counts["unknown"]:
+                print(f"Seed {seed} has {counts['unknown']} unknown.", flush=True)
+        except Exception as error:
+            outcome = "wrong" if isinstance(error, AssertionError) else "refused"
+            totals[outcome] += 1
+            place = traceback.extract_tb(error.__traceback__)[-1].name
+            print(f"Seed {seed} is {outcome}, in {place}: {' '.join(str(error).split())[:1500]}", flush=True)
+    print(", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "pandas", "xgboost", "lightgbm")))
+    print(f"{sum(totals[verdict] for verdict in VERDICTS):,} verdicts: {dict(totals)}")
+    return 1 if totals["wrong"] or totals["refused"] else 0
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        sys.exit(main(*map(int, sys.argv[1:])))
