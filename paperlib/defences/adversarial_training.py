@@ -109,10 +109,10 @@ def _weights(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.nd
 
 
 @njit(cache=True, nogil=True)
-def _derivatives(
-    margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    gradient, hessian = np.empty(len(margins), np.float32), np.empty(len(margins), np.float32)
+def _derivatives(margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The gradients in one row, and the hessians in another."""
+    both = np.empty((2, len(margins)), np.float32)
+    gradient, hessian = both[0], both[1]
     for i in range(len(y)):
         total = 0.0
         for p in range(start[i], start[i + 1]):
@@ -120,7 +120,7 @@ def _derivatives(
         for p in range(start[i], start[i + 1]):
             share, chance = weights[p] / total, 1 / (1 + math.exp(-margins[p]))
             gradient[p], hessian[p] = share * (chance - y[i]), share * chance * (1 - chance)
-    return gradient, hessian
+    return both
 
 
 @njit(cache=True, nogil=True)

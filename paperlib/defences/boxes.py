@@ -25,12 +25,13 @@ def weigh(
     bounded: float,
     weight: np.ndarray,
     role: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Write the size of each case's gradient for class `k`. Give each role's total, and what chance gains.
+    totals: np.ndarray,
+) -> float:
+    """Write the size of each case's gradient for class `k`, and each role's total. Give what chance gains.
 
     The loss goes from -log p to 2 (1 - p) as `bounded` goes from 0 to 1. `odds` holds exp(score).
     """
-    totals, squares = np.zeros(2), 0.0
+    hurt = helped = squares = 0.0
     for row in range(len(y)):
         own, both = y[row], 0.0
         part = HELPED if (own == k) == (sign > 0) else HURT
@@ -44,15 +45,21 @@ def weigh(
             slope *= clean_weight if clean else 1 - clean_weight
             weight[case], role[case] = counts[row] * slope, part
             both += slope
-        totals[part] += counts[row] * both
+        hurt += counts[row] * both * (part == HURT)
+        helped += counts[row] * both * (part == HELPED)
         squares += counts[row] * both**2
-    return totals, squares / (totals[0] + totals[1] + 1e-300)
+    totals[HURT], totals[HELPED] = hurt, helped
+    return squares / (hurt + helped + 1e-300)
 
 
-@njit(cache=True, nogil=True)
 def thin(weight: np.ndarray, floor: float, start: float) -> tuple[np.ndarray, np.ndarray]:
     """The cases to search among, and their weights. Those lighter than `floor` take turns to stand for the rest."""
     cases, stands_for = np.empty(len(weight), np.int64), np.empty(len(weight))
+    return cases[: _thin(weight, floor, start, cases, stands_for)], stands_for
+
+
+@njit(cache=True, nogil=True)
+def _thin(weight: np.ndarray, floor: float, start: float, cases: np.ndarray, stands_for: np.ndarray) -> int:
     n, owed = 0, np.full(2, start * floor)
     for case in range(len(weight)):
         light = weight[case] <= floor
@@ -61,7 +68,7 @@ def thin(weight: np.ndarray, floor: float, start: float) -> tuple[np.ndarray, np
         owed[case & 1] -= floor * due
         cases[n], stands_for[case] = case, max(weight[case], floor)
         n += due or not light
-    return cases[:n], stands_for
+    return n
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -71,7 +78,7 @@ def _passes(ends: np.ndarray, case: int, part: int, side: np.ndarray) -> bool:
 
 @njit(cache=True, nogil=True)
 def _narrow(ends: np.ndarray, role: np.ndarray, cases: np.ndarray, side: np.ndarray) -> tuple:
-    """The cases that stay inside when the box gains a side, and those that drop out."""
+    """The cases that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
     parted, first, last = np.empty_like(cases), 0, len(cases) - 1
     for case in cases:
         stays = _passes(ends, case, role[case], side)

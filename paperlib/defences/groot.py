@@ -93,14 +93,17 @@ class Grower:
 
     def _split(self, rows: np.ndarray, axes: np.ndarray) -> tuple[Any, ...] | None:
         best, found = 1e-9, None
+        events, label = np.empty((len(axes), 2 * len(rows)), np.int32), np.empty(len(rows), np.int32)
         for k in range(self.n_classes == 2, self.n_classes):
-            events, label, ones = _events(self.ranks, axes, rows, self.y, k)
+            ones = _events(self.ranks, axes, rows, self.y, k, events, label)
             events.sort()  # NumPy's sort is vectorised, and Numba's is not
             gain, a, below, above, ones_left = _scan(events, ones, self.model.min_samples_leaf)
             if gain > best:
                 axis = axes[a]
                 threshold = _between(self.points[axis], below, above)
-                best, found = gain, (axis, threshold, *_part(self.ranks[axis], rows, label, ones_left, below))
+                parted = np.empty_like(rows)
+                n_left = _part(self.ranks[axis], rows, label, ones_left, below, parted)
+                best, found = gain, (axis, threshold, parted[:n_left], parted[n_left:])
         return found
 
 
@@ -121,10 +124,11 @@ def _rank(ends: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _events(ranks: np.ndarray, axes: np.ndarray, rows: np.ndarray, y: np.ndarray, k: int) -> tuple:
-    """Each end as 4 * rank + 2 * (it is the high end) + (its row is of class k); those labels; their sum."""
+def _events(
+    ranks: np.ndarray, axes: np.ndarray, rows: np.ndarray, y: np.ndarray, k: int, events: np.ndarray, label: np.ndarray
+) -> int:
+    """Write each end as 4 * rank + 2 * (it is the high end) + (its row is of class k), and those labels. Count them."""
     n = len(rows)
-    events, label = np.empty((len(axes), 2 * n), np.int32), np.empty(n, np.int32)
     for i in range(n):
         label[i] = y[rows[i]] == k
     for a in range(len(axes)):
@@ -132,18 +136,20 @@ def _events(ranks: np.ndarray, axes: np.ndarray, rows: np.ndarray, y: np.ndarray
             own, out = ranks[axes[a], end], events[a, end * n :]
             for i in range(n):
                 out[i] = 4 * own[rows[i]] + 2 * end + label[i]
-    return events, label, label.sum()
+    return label.sum()
 
 
 @njit(cache=True, nogil=True)
-def _part(ranks: np.ndarray, rows: np.ndarray, label: np.ndarray, ones_left: bool, below: int) -> tuple:
-    """The attacker sends each row that can reach both sides to the side of the other class."""
-    parted, first, last = np.empty_like(rows), 0, len(rows) - 1
+def _part(
+    ranks: np.ndarray, rows: np.ndarray, label: np.ndarray, ones_left: bool, below: int, parted: np.ndarray
+) -> int:
+    """The attacker sends each row that can reach both sides to the side of the other class. Counts the left."""
+    first, last = 0, len(rows) - 1
     for i, row in enumerate(rows):
         left = ranks[int(label[i] == ones_left), row] <= below
         parted[first] = parted[last] = row
         first, last = first + left, last - (not left)
-    return parted[:first], parted[first:]
+    return first
 
 
 @njit(cache=True, nogil=True)

@@ -101,8 +101,8 @@ class _Booster:
     def step(self, k: int, sign: int, bounded: float) -> None:
         """Add a box that raises (`sign` = 1) or lowers (-1) the score of class `k`."""
         model, reach, weight, role = self.model, self.reach, self.weight, self.role
-        share = float(model.clean_weight)
-        totals, chance = boxes.weigh(self.odds, reach.y, reach.weight, share, k, sign, bounded, weight, role)
+        share, totals = float(model.clean_weight), np.empty(2)
+        chance = boxes.weigh(self.odds, reach.y, reach.weight, share, k, sign, bounded, weight, role, totals)
         box = self._search(totals[0] + totals[1], chance)
         gain, within, without = boxes.measure(self.ends, role, weight, totals, box, self.inside)
         overall = 2 * (totals[1] - totals[0]) / (totals[1] + totals[0] + boxes.PRIOR)
