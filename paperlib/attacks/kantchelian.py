@@ -1,6 +1,7 @@
 """The mixed-integer program of Kantchelian, Tygar and Joseph (2016), on the free solver HiGHS."""
 
 import math
+import time
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy import optimize, sparse
 from paperlib.attacks.result import AttackResult, labels_of, replayed
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
+from paperlib.exact.highs import milp
 from paperlib.exact.leaves import Leaves, leaves_for, nearest_in
 from paperlib.importers import prepare
 from paperlib.threats import Ball
@@ -35,6 +37,8 @@ class Kantchelian:
 
     def __post_init__(self) -> None:
         Ball(0, self.norm, self.scale)
+        if self.timeout is not None and not self.timeout >= 0:  # HiGHS would ignore it, and run without a limit
+            raise ValueError(f"timeout is a number of seconds, or None, not {self.timeout!r}.")
 
     def run(self, model: Any, X: Any, y: Any = None) -> AttackResult:
         """Move each row out of its class in `y`. Without `y`, flip the prediction."""
@@ -48,13 +52,13 @@ class Kantchelian:
     def _nearest(self, ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray) -> np.ndarray:
         leaves, base = leaves_for(ensemble.trees, x, units), ensemble.trees.base
         program = _Program(leaves, table, x, units, float(self.norm))
-        options = {"time_limit": self.timeout, "node_limit": self.max_nodes, "mip_rel_gap": 0}
         best, least = x, math.inf
         for target in sorted(set(range(len(base))) - {own}):
             need = base[own] - base[target] + LEAD * (target > own)  # the first class wins a tie
-            cost, point = program.solve(leaves.gain(own, target), need, options)
+            deadline = time.monotonic() + (math.inf if self.timeout is None else self.timeout)
+            cost, point = program.solve(leaves.gain(own, target), need, deadline, self.max_nodes)
             if point is not None and ensemble.decide(point[None])[0] == own:  # a tie that rounding broke otherwise
-                cost, point = program.solve(leaves.gain(own, target), need + LEAD, options)
+                cost, point = program.solve(leaves.gain(own, target), need + LEAD, deadline, self.max_nodes)
             if point is not None and cost < least:
                 best, least = point, cost
         return best
@@ -100,18 +104,20 @@ class _Program:
             for cut in np.unique(low[tree][low[tree] > -np.inf]):
                 self.rows.append(([*tree[low[tree] >= cut], under[cuts.searchsorted(cut)]], 1, -math.inf, 1))
 
-    def solve(self, gain: np.ndarray, need: float, options: dict[str, Any]) -> tuple[float, np.ndarray | None]:
+    def solve(
+        self, gain: np.ndarray, need: float, deadline: float, max_nodes: int | None
+    ) -> tuple[float, np.ndarray | None]:
         rows = [*self.rows, (np.arange(self.n_leaves), MAGNIFY * gain, MAGNIFY * need, math.inf)]
         variables, coefficients, least, most = zip(*rows, strict=True)
         data = np.concatenate([np.broadcast_to(c, len(v)) for v, c in zip(variables, coefficients, strict=True)])
         starts, place = np.cumsum([0, *map(len, variables)]), np.arange(len(self.objective))
         matrix = sparse.csr_array((data, np.concatenate(variables), starts), (len(rows), len(place)), float)
-        result = optimize.milp(
+        result = milp(
             self.objective,
             integrality=place > self.n_leaves,
             bounds=optimize.Bounds(0, np.where(place == self.n_leaves, np.inf, 1)),
             constraints=optimize.LinearConstraint(matrix, least, most),
-            options={name: value for name, value in options.items() if value is not None},
+            options={"time_limit": max(deadline - time.monotonic(), 0), "node_limit": max_nodes, "mip_rel_gap": 0},
         )
         if result.x is None:
             return math.inf, None

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.optimize import Bounds, LinearConstraint
 
 from paperlib.defences.base import RobustClassifier
 from paperlib.defences.groot import GrootClassifier, Grower
 from paperlib.defences.reach import Reach, between
 from paperlib.ensemble import MEAN, Trees, join
+from paperlib.exact.highs import milp
 
 MAX_DEPTH = 6
 MAX_ENTRIES = 5_000_000  # distinct rows x axes x leaves x depth: about the size of the program
@@ -160,7 +161,7 @@ class _Program:
             integrality=cost == 0,
             bounds=Bounds(0, free),
             constraints=LinearConstraint(matrix @ sparse.diags_array(flip), ub=limit - matrix @ start),
-            options={name: value for name, value in limits.items() if value is not None},
+            options=limits,
         )
         if result.x is not None and result.fun < -0.5:
             taken = start + flip * result.x > 0.5
