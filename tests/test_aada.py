@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from imblearn.pipeline import make_pipeline
 from scipy import stats
+from scipy.spatial import KDTree
 from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib.defences import AADA
+from paperlib.defences import AADA, neighbours
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -31,6 +32,57 @@ def test_radii_and_balls_match_brute_force(seed):
     moves = np.linalg.norm(np.nan_to_num(X2[50:] / units - X[parents]), axis=1)
     assert (moves > 0).all() and (moves <= aada.radii_.repeat(4) + 1e-12).all()
     assert np.array_equal(y2[50:], y[parents]) and np.array_equal(np.isnan(X2[50:]), np.isnan(X[parents]))
+
+
+AWKWARD = {
+    "plain": lambda X, rng: X,
+    "far from zero": lambda X, rng: X + 1e12,
+    "tiny": lambda X, rng: X * 1e-140,
+    "huge": lambda X, rng: X * 1e140,
+    "ties and twins": lambda X, rng: X.round() / 10,
+    "near ties": lambda X, rng: X.round() + 1e-9 * rng.random(X.shape),
+    "outliers": lambda X, rng: X * 10.0 ** rng.choice([-30, 0, 0, 0, 30], (len(X), 1)),
+    "constant": lambda X, rng: np.ones_like(X),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("missing", [0, 0.02, 0.6])
+def test_the_neighbour_search_discards_no_nearest_row(monkeypatch, kind, missing):
+    monkeypatch.setattr(neighbours, "LEAF", 16)
+    monkeypatch.setattr(neighbours, "BLOCK", 32)
+    rng = np.random.default_rng(0)
+    for d, n_classes in [(1, 2), (3, 7), (13, 2), (40, 3)]:
+        X, y = AWKWARD[kind](rng.normal(size=(300, d)), rng), rng.integers(n_classes, size=300)
+        X[:, d // 3 :][rng.random((300, d - d // 3)) < missing] = np.nan
+        squares = np.where(y[:, None] != y, np.nansum((X[:, None] - X) ** 2, axis=2), np.inf)
+        np.testing.assert_allclose(AADA(1).fit(X, y).radii_, np.sqrt(squares.min(axis=1)) / 2, rtol=1e-14)
+
+
+@pytest.mark.parametrize("d", [2, 11, 30])
+def test_radii_match_a_k_d_tree(d):
+    X = np.random.default_rng(0).normal(size=(10_000, d))
+    aada = AADA(0.02, random_state=0).fit(X, y := X[:, 0] > 0)
+    trees = {label: KDTree(X[y != label]) for label in (False, True)}
+    np.testing.assert_allclose(aada.radii_, [trees[y[c]].query(X[c])[0] / 2 for c in aada.centres_], rtol=1e-15)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_in_few_dimensions_the_pairs_compared_grow_with_the_rows_and_not_their_square(monkeypatch, missing):
+    pairs, confirm, rng = [], neighbours._confirm, np.random.default_rng(0)
+
+    def counting(bounds, *rest):
+        pairs[-1] += bounds.size
+        confirm(bounds, *rest)
+
+    monkeypatch.setattr(neighbours, "_confirm", counting)
+    monkeypatch.setattr(neighbours, "LEAF", 64)
+    for n in (4_000, 40_000):
+        X = rng.random((n, 3))
+        X[:, 1:][rng.random((n, 2)) < missing] = np.nan
+        pairs.append(0)
+        AADA(random_state=0).fit(X, rng.integers(2, size=n))
+    assert 0 < pairs[1] < 25 * pairs[0]
 
 
 @pytest.mark.parametrize("d", [1, 2, 10])

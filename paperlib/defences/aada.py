@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 
 from paperlib.data.table import Table
+from paperlib.defences.neighbours import nearest_other
 from paperlib.threats import Ball
 
 MAX_NEW_VALUES = 200_000_000  # 1.6 GB for each copy
@@ -71,10 +71,9 @@ class AADA(BaseEstimator):
         self.n_features_in_ = len(units)
         self.centres_ = np.sort(rng.choice(len(table), count, replace=False))
         points = table.values[:, units > 0] / units[units > 0]
-        self.radii_ = np.empty(count)
-        for label in np.unique(classes[self.centres_]):
-            own = classes[self.centres_] == label
-            self.radii_[own] = _nearest(points[self.centres_[own]], points[classes != label]) / 2
+        if np.isinf(points).any():
+            raise ValueError("AADA cannot measure distances to an infinite value. Give its column a unit of 0.")
+        self.radii_ = nearest_other(points, classes, self.centres_) / 2
         return units
 
 
@@ -90,20 +89,6 @@ def _classes(y: Any, n_rows: int) -> np.ndarray:
     if len(found) < 2:
         raise ValueError("AADA measures the distance to another class, but y has only one.")
     return classes
-
-
-def _nearest(centres: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The distance from each centre to the nearest of `others`, over the columns that both rows have."""
-    gaps = np.isnan(others).any(axis=1)
-    whole = ~np.isnan(centres).any(axis=1)
-    distance = np.full(len(centres), np.inf)
-    distance[whole] = KDTree(others[~gaps]).query(centres[whole])[0]
-    # A k-d tree cannot hold gaps, so pairs with one are scanned, a centre at a time.
-    partial = others[gaps]
-    for i in np.flatnonzero(~whole | gaps.any()):
-        squares = ((partial if whole[i] else others) - centres[i]) ** 2
-        distance[i] = min(distance[i], math.sqrt(np.nansum(squares, axis=1).min()))
-    return distance
 
 
 def _in_unit_ball(present: np.ndarray, rng: np.random.Generator) -> np.ndarray:
