@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 TICK = 0.01
+PATIENCE = 1.0  # seconds to wait for work that has been told to stop
 _worker = threading.local()  # holds `clock` on the threads that `over_rows` starts
 
 
@@ -50,8 +51,9 @@ def over_rows(
         return result
 
     pool = ThreadPoolExecutor(threads)
+    futures: list[Future[T]] = []
     try:
-        futures = [pool.submit(run, rows) for rows in blocks]
+        futures.extend(pool.submit(run, rows) for rows in blocks)
         for future in futures:
             while wait([future], TICK, FIRST_EXCEPTION).not_done:
                 clock[0] = time.monotonic() - start
@@ -60,5 +62,7 @@ def over_rows(
         return [future.result() for future in futures]
     finally:
         clock[0] = np.inf
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        # A thread that Numba is still compiling for cannot look at the clock. It stops by itself afterwards.
+        wait([future for future in futures if future.running()], PATIENCE)
         bar.close()

@@ -1,6 +1,7 @@
 """The attack that tries everything: a booster's margin on every listed perturbation."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numba import njit
@@ -8,6 +9,8 @@ from numba import njit
 from paperlib.compiled import kernel
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.threats.perturbations import Perturbations
+
+BLOCK = 4_000_000  # visits of a perturbation to a tree, between two chances for Ctrl-C
 
 
 @dataclass(eq=False)
@@ -29,18 +32,24 @@ class Margins:
 
     def add(self, trees: Trees) -> None:
         """Add the leaves of a binary booster's trees."""
-        self.worst = _add(trees, self.listed, self.y, self.margins)
+        start, size = self.listed.start, max(1, BLOCK // len(trees.roots))
+        firsts = np.searchsorted(start, np.arange(0, start[-1], size))
+        worst = np.empty(len(self.y), np.int64)
+        for first, stop in pairwise([*firsts.tolist(), len(self.y)]):
+            _add(trees, self.listed, self.y, first, stop, self.margins, worst)
+        self.worst = worst
 
 
 @njit(cache=True, nogil=True)
-def _add(trees: Trees, listed: Perturbations, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
+def _add(
+    trees: Trees, listed: Perturbations, y: np.ndarray, first: int, stop: int, margins: np.ndarray, worst: np.ndarray
+) -> None:
     most = 1
-    for i in range(len(y)):
+    for i in range(first, stop):
         most = max(most, listed.start[i + 1] - listed.start[i])
     order, spare = np.empty(most, np.uint32), np.empty(most, np.uint32)
     sides, stack = np.empty(most, np.uint8), np.empty((len(trees.nodes), 3), np.int64)
-    worst = np.empty(len(y), np.int64)
-    for i in range(len(y)):
+    for i in range(first, stop):
         mine = margins[listed.start[i] : listed.start[i + 1]]
         for root in trees.roots:
             _pour(trees, root, listed, i, mine, order, spare, sides, stack)
@@ -49,7 +58,6 @@ def _add(trees: Trees, listed: Perturbations, y: np.ndarray, margins: np.ndarray
             if sign * mine[p] > best:
                 best, at = sign * mine[p], p
         worst[i] = listed.start[i] + at
-    return worst
 
 
 @kernel()

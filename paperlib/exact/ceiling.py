@@ -1,13 +1,15 @@
 """The best robust accuracy that any model could reach on given rows (Vos and Verwer, 2022)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numba import njit
-from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from paperlib.data.table import Table
+from paperlib.exact.matching import matching_size
+from paperlib.threads import interruptible
 from paperlib.threats import Ball, Box
 from paperlib.threats.prices import attackers, same
 
@@ -35,7 +37,7 @@ def accuracy_ceiling(X: Any, y: Any, threat: Any) -> float:
     # vertex cover's linear relaxation.
     binary = len(classes) == 2
     groups = [_conflicts(*regions, codes == k) for k in range(1 if binary else len(classes))]
-    matched = (maximum_bipartite_matching(scipy.sparse.vstack(groups, "csr")) >= 0).sum()
+    matched = matching_size(scipy.sparse.vstack(groups, "csr"))
     return float(1 - (matched if binary else np.ceil(matched / 2)) / len(y))
 
 
@@ -56,7 +58,8 @@ def _regions(table: Table, threat: Any, attacks: np.ndarray) -> tuple[np.ndarray
 
 def _conflicts(*arrays: Any) -> scipy.sparse.csr_array:
     """For each row of one class, the rows of other classes that it can meet."""
-    starts, others = _meetings(*arrays, MAX_CONFLICTS)  # type: ignore[call-arg]
+    starts = np.zeros(arrays[-1].sum() + 1, np.int32)
+    others = interruptible(partial(_meetings, *arrays, MAX_CONFLICTS, starts))  # type: ignore[call-arg]
     if starts[-1] < 0:
         raise ValueError(f"Over {MAX_CONFLICTS:,} pairs of rows conflict. Pass a sample or a smaller threat.")
     shape = (len(starts) - 1, len(arrays[0]))
@@ -72,11 +75,13 @@ def _meetings(
     offered: np.ndarray,
     chosen: np.ndarray,
     limit: int,
-) -> tuple[np.ndarray, np.ndarray]:
+    starts: np.ndarray,
+    clock: np.ndarray,
+) -> np.ndarray:
     rows, rest = np.flatnonzero(chosen), np.flatnonzero(~chosen)
-    starts, others, count = np.zeros(len(rows) + 1, np.int32), np.empty(len(rest), np.int32), 0
+    others, count = np.empty(len(rest), np.int32), 0
     for position, a in enumerate(rows):
-        if count > limit:
+        if count > limit or clock[0] == np.inf:
             starts[-1] = -1
             break
         if count + len(rest) > len(others):
@@ -94,4 +99,4 @@ def _meetings(
             others[count] = b
             count += meet
         starts[position + 1] = count
-    return starts, others[:count]
+    return others[:count]

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from paperlib.data.table import Table
+from paperlib.threads import interruptible
 from paperlib.threats.classes import Partition, crossings, edges, representatives
 from paperlib.threats.prices import ROUNDING, Choices, Prices, Threat
 
@@ -15,6 +17,7 @@ MAX_PERTURBATIONS = 50_000_000
 MAX_PER_ROW = 1_000_000
 MAX_CROSSINGS = 10_000_000  # thresholds within a ball's or a box's reach, over all rows and columns
 _PATIENCE = 1000  # kinds of row to go on counting, once it is clear that there are too many
+_BLOCK = 65_536  # perturbations written out between two chances for Ctrl-C
 
 
 class Perturbations(NamedTuple):
@@ -39,7 +42,11 @@ class Perturbations(NamedTuple):
     def values(self, which: np.ndarray | None = None) -> np.ndarray:
         """Some perturbations, or all, written out as in `Table.values`."""
         which = np.arange(self.start[-1]) if which is None else which
-        return _write(self, which, np.searchsorted(self.start, which, side="right") - 1)
+        values = np.empty((len(which), len(self.group)))
+        for first in range(0, len(which), _BLOCK):
+            some = which[first : first + _BLOCK]
+            _write(self, some, np.searchsorted(self.start, some, side="right") - 1, values[first:])
+        return values
 
     def costs(self) -> np.ndarray:
         spent = np.zeros(self.start[-1])
@@ -70,7 +77,7 @@ def perturb(
     cost = np.concatenate([np.empty(0), *(choice.cost for choice in choices)])
     start = np.append(0, np.cumsum(_count(first, cost, budget)))
     picks = np.zeros((len(choices), start[-1]), np.min_scalar_type(np.diff(first).max(initial=1) - 1))
-    _combine(first, cost, budget, start, picks)
+    interruptible(partial(_combine, first, cost, budget, start, picks))
     return Perturbations(table.values, start, picks, first, cost, group, offset, np.concatenate(options))
 
 
@@ -163,11 +170,15 @@ def _spell(count: float) -> str:
 
 
 @njit(cache=True, nogil=True)
-def _combine(first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarray, picks: np.ndarray) -> None:
+def _combine(
+    first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarray, picks: np.ndarray, clock: np.ndarray
+) -> None:
     """Turn the groups like an odometer, skipping what the budget cannot pay for."""
     groups = len(first)
     left = np.empty(groups + 1)  # before paying for each group
     for i in range(len(start) - 1):
+        if clock[0] == np.inf:
+            return
         left[:] = budget
         for p in range(start[i] + 1, start[i + 1]):
             g = groups - 1
@@ -183,8 +194,7 @@ def _combine(first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarr
 
 
 @njit(cache=True, nogil=True)
-def _write(listed: Perturbations, which: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    values = np.empty((len(which), len(listed.group)))
+def _write(listed: Perturbations, which: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for k in range(len(which)):
         for j, g in enumerate(listed.group):
             if g < 0:
@@ -192,4 +202,3 @@ def _write(listed: Perturbations, which: np.ndarray, rows: np.ndarray) -> np.nda
             else:
                 state = listed.first[g, rows[k]] + listed.picks[g, which[k]]
                 values[k, j] = listed.options[listed.offset[j] + state]
-    return values
