@@ -16,6 +16,7 @@ dependencies:
   - lightgbm=4.7.0=cpu*
   - matplotlib-base
   - mypy
+  - narwhals
   - nbconvert
   - nbformat
   - nbval
@@ -26,6 +27,7 @@ dependencies:
   - papermill
   - pip
   - platformdirs
+  - polars
   - py-xgboost=3.2.0=cpu*
   - pyarrow
   - pydantic

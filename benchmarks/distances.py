@@ -25,9 +25,11 @@ def against_the_milp() -> None:
     for name, title, estimator in [("phoneme", *xgb(50, 4)), ("wine", *xgb(100, 3)), ("spambase", *xgb(100, 4))]:
         X_train, X, y_train, _ = table(name)
         model, X = paperlib.as_ensemble(estimator.fit(X_train, y_train)), X[:MILP_ROWS]
-        paperlib.min_distance(model, X[:1])
-        ours, nearest = timed(partial(paperlib.min_distance, model, X, n_jobs=1), time.process_time)
-        theirs, result = timed(partial(paperlib.attacks.Kantchelian(timeout=None).run, model, X), time.process_time)
+        milp = paperlib.attacks.Kantchelian(timeout=None)
+        paperlib.min_distance(model, X[:1]), milp.run(model, X[:1])  # compile ours, and start the solver's process
+        # By the clock, since the solver runs in a process of its own.
+        ours, nearest = timed(partial(paperlib.min_distance, model, X, n_jobs=1), time.perf_counter)
+        theirs, result = timed(partial(milp.run, model, X), time.perf_counter)
         times = " | ".join(f"{1000 * seconds / len(X):.1f}" for seconds in (ours, theirs))
         print(
             f"| {name} | {title} | {times} | {theirs / ours:.0f} | {abs(nearest.upper - result.distance).max():.0e} |"

@@ -13,6 +13,8 @@ from paperlib.compiled import kernel
 from paperlib.data.table import Column, Table
 
 LEAF = -1
+BLOCK = 256  # rows that walk a tree together
+WALKS = 2_000_000  # rows times trees in one compiled call, since Ctrl-C is seen only between calls
 
 # A number goes left when float64 x <= threshold. A category goes left when it is in `sets[subset]`.
 NODE = np.dtype(
@@ -143,7 +145,8 @@ class Ensemble:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One raw score per class, for rows that `read` has encoded."""
-        return _scores(self.trees, np.ascontiguousarray(values, np.float64))
+        values, size = np.ascontiguousarray(values, np.float64), WALKS // len(self.trees.roots) + 1
+        return np.vstack([_scores(self.trees, values[at : at + size]) for at in range(0, len(values) or 1, size)])
 
     def decide(self, values: np.ndarray) -> np.ndarray:
         """Positions in `classes_`, for rows that `read` has encoded."""
@@ -250,9 +253,31 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
-    scores = np.empty((len(values), len(trees.base)))
-    for i in range(len(values)):
-        score_row(trees, values[i], scores[i])
+    """As `score_row`, but faster: a block of rows walks each tree together, and no step has a branch to guess."""
+    nodes, scores = trees.nodes, np.empty((len(values), len(trees.base)))
+    scores[:] = trees.base
+    at, walking = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
+    for first in range(0, len(values), BLOCK):
+        rows, out = values[first : first + BLOCK], scores[first : first + BLOCK]
+        is_plain = len(trees.sets) == 0 and not np.isnan(rows).any()
+        for t, root in enumerate(trees.roots):
+            for i in range(len(rows)):
+                at[i], walking[i] = root, i
+            count = np.uint32(len(rows) * (nodes[root].feature != LEAF))
+            while count:
+                previous, count = count, np.uint32(0)
+                for k in range(previous):
+                    row = walking[k]
+                    node = nodes[at[row]]
+                    x = rows[row, np.uint32(node.feature)]
+                    left = x <= node.threshold if is_plain else goes_left(node, trees.sets, x)
+                    child = np.uint32(node.right + left * (node.left - node.right))
+                    at[row], walking[count] = child, row
+                    count = np.uint32(count + (nodes[child].feature != LEAF))
+            for j in range(trees.value.shape[1]):
+                k = trees.output[t] + j
+                for i in range(len(rows)):
+                    out[i, k] = add(out[i, k], trees.value[at[i], j], trees.single)
     return scores
 
 

@@ -9,7 +9,8 @@ from numba import njit
 
 from paperlib.attacks.zoo_steps import snap
 from paperlib.compiled import kernel
-from paperlib.data.table import WHOLE, Table
+from paperlib.data.grids import WHOLE
+from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, score_row
 from paperlib.exact.lipschitz import exact_lipschitz
 from paperlib.importers import prepare
@@ -112,7 +113,7 @@ def _estimate(
         low, high = table.reach(-reach, reach)
         strides = np.where(table.grid == WHOLE, max(1, round(radius * STEP)), radius * STEP).astype(float)
         ascent = _Ascent(table.grid, strides, steps, label)
-        lower[:, e] = _ascend_rows(trees, ascent, work, table.values, low, high, starts * radius)
+        lower[:, e] = _ascend_rows(trees, ascent, work, table.values, low, high, starts * radius, clock)
     return lower
 
 
@@ -246,12 +247,15 @@ def _ascend_rows(
     low: np.ndarray,
     high: np.ndarray,
     starts: np.ndarray,
+    clock: np.ndarray,
 ) -> np.ndarray:
     best = np.zeros(len(values))
     for i, x in enumerate(values):
         score_row(trees, x, w.home)
         _to_output(trees, w.home, a.label)
         for start in starts[i]:
+            if clock[0] == np.inf:
+                break
             for j in range(len(x)):
                 w.z[j] = w.before[j] = snap(x[j] + start[j], low[i, j], high[i, j], a.grid[j])
             best[i] = max(best[i], _ascend(trees, a, w, x, low[i], high[i]))

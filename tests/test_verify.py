@@ -165,8 +165,11 @@ def test_threads_and_the_progress_bar_change_nothing(capsys):
 
 
 def test_a_witness_that_the_model_rejects_is_not_believed():
-    model = stump(0, 1)
-    model.predict = lambda X: np.full(len(X), "no")
+    """The model changes its mind after it has passed the check, so only the replay can notice."""
+    fitted_stump = stump(0, 1)
+    model = as_ensemble(fitted_stump)
+    assert verify(model, [[0.0]], ["no"], Ball(1)).verdict == ["vulnerable"]
+    fitted_stump.predict = lambda X: np.full(len(X), "no")
     report = verify(model, [[0.0]], ["no"], Ball(1))
     assert report.verdict == ["unknown"] and report.examples == [[0.0]]
 

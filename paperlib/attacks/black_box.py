@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from paperlib.data.columns import Column
+from paperlib.data.features import Column
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, positions

@@ -11,7 +11,7 @@ from numba import njit
 
 from paperlib.attacks.nearby import Home, ask, settle
 from paperlib.compiled import kernel
-from paperlib.data.table import FLOAT32, WHOLE
+from paperlib.data.grids import closest
 from paperlib.ensemble import Trees
 
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8
@@ -55,10 +55,7 @@ ROW = np.dtype(
 @kernel()
 def snap(value: float, low: float, high: float, grid: int) -> float:
     """The nearest value in a range that a column's dtype can hold."""
-    value = min(max(value, low), high)
-    if grid == WHOLE:
-        return np.rint(value)
-    return float(np.float32(value)) if grid == FLOAT32 else value
+    return closest(min(max(value, low), high), grid)
 
 
 @kernel()

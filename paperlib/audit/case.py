@@ -94,6 +94,7 @@ def load_case(
         spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
         threat = Ball(radius, scale=spans.fillna(0))
 
+    ensemble: Ensemble | None
     if model is None:
         names = _classes_to_learn(y, classes)
         ensemble, labels = None, pd.Index(names).get_indexer(y)
@@ -180,7 +181,8 @@ def _read(
             and column.name in predictor.categoricals
             and predictor.categoricals[column.name] is None
         ):
-            values = values.astype(object)  # the file has the codes, and the order of our categories means nothing
+            # The model knows only codes, which the file must hold: the order of our own categories means nothing.
+            values = values.astype(object).infer_objects()
         if column is None and isinstance(values.dtype, pd.CategoricalDtype) and kind is None:
             values = values.cat.rename_categories(_respelt(values.cat.categories, words))
         columns[spelling.get(name, name)] = values

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib import defences
-from paperlib.data.columns import is_numeric
+from paperlib.data.features import is_numeric
 from paperlib.ensemble import Ensemble
 from paperlib.importers.families import import_model
 from paperlib.importers.imported import under_other_names
@@ -57,7 +57,8 @@ def check_hardening(threat: Any, labels: np.ndarray) -> None:
 def hardened(X: pd.DataFrame, y: np.ndarray, threat: Any, seed: int) -> Any:
     rows = np.sort(np.random.default_rng(seed).permutation(len(X))[:MAX_TRAINING_ROWS])
     if threat.labels is not None:
-        threat = replace(threat, labels=[label for label in threat.labels if (y[rows] == label).any()])
+        kept = [label for label in threat.labels if (y[rows] == label).any()]
+        threat = replace(threat, labels=kept) if kept else replace(threat, labels=None).scaled(0)
     if isinstance(threat, Rules):
         model: Any = defences.AdversarialTrainingClassifier(threat, random_state=seed)
     else:  # the L-infinity ball contains the L1 and L2 balls

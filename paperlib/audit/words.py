@@ -8,7 +8,8 @@ import pandas as pd
 
 from paperlib.audit.case import Case
 from paperlib.audit.measures import encoded
-from paperlib.data.table import FLOAT64, Table
+from paperlib.data.grids import FLOAT64
+from paperlib.data.table import Table
 from paperlib.threats import Ball, Box
 from paperlib.threats.language import ALWAYS, Condition, Test
 from paperlib.threats.prices import Prices, same
@@ -105,11 +106,15 @@ def describe_threat(case: Case) -> list[str]:
         table = case.model.read(case.X[:1], also=threat.names)
         lines = [
             f"{name} {_offsets(*entry)}"
-            if table.is_quantity[table.position(name)]
+            if table.is_quantity[table.position(name)] and not all(isinstance(v, bool | np.bool_) for v in entry)
             else f"{name} to any of: {', '.join(map(str, entry))}"
             for name, entry in threat.ranges.items()
         ]
-        groups = [f"which one of {', '.join(map(str, group))} is 1" for group in threat.one_hot]
+        groups = [
+            f"which one of {', '.join(str(name) for name in group if name is not None)} is 1"
+            + (", if any" if None in group else "")
+            for group in threat.one_hot
+        ]
         return [f"{who} may change, all at once:", *lines, *groups]
     if isinstance(threat, Ball):
         table = case.model.read(case.X[:1], also=threat.names)

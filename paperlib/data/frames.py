@@ -28,6 +28,7 @@ class Source:
         if not X.shape[0] or not len(names):
             raise ValueError(f"The table is empty: it has {X.shape[0]} rows and {len(names)} columns.")
         self.X, self.names = X, names
+        self._has_zero_row: dict[tuple[int, ...], bool] = {}
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -36,6 +37,12 @@ class Source:
         """These columns as a dense pandas frame."""
         raise NotImplementedError
 
+    def has_zero_row(self, columns: tuple[int, ...]) -> bool:
+        """Whether some row is 0 in all these columns. Each block of rows asks, so the answer is kept."""
+        if columns not in self._has_zero_row:
+            self._has_zero_row[columns] = bool((self.frame(list(columns)) == 0).all(axis=1).any())
+        return self._has_zero_row[columns]
+
     def select(self, columns: Positions) -> "Source":
         """A table of the same kind, with only these columns."""
         raise NotImplementedError
@@ -43,6 +50,10 @@ class Source:
     def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
         """These rows as a new table of this kind, with the `changed` cells of `frame` written in `columns`."""
         raise NotImplementedError
+
+    def like(self, frame: pd.DataFrame, rows: np.ndarray, replaced: np.ndarray) -> Any:
+        """`frame` as a table of this kind. It has these rows, with new values and dtypes in the `replaced` columns."""
+        return frame
 
     @cached_property
     def form(self) -> Hashable:
@@ -90,10 +101,13 @@ class ArraySource(Source):
         return pd.DataFrame(self.X[:, columns], columns=self.names[columns], dtype=self.X.dtype, copy=False)
 
     def select(self, columns: Positions) -> Source:
-        return ArraySource(self.X[:, columns])
+        return self if np.array_equal(columns, self.names) else ArraySource(self.X[:, columns])
 
     def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
         return frame.to_numpy(self.X.dtype, copy=True)  # an array is always read whole
+
+    def like(self, frame: pd.DataFrame, rows: np.ndarray, replaced: np.ndarray) -> Any:
+        return frame.to_numpy(copy=True)
 
     @cached_property
     def form(self) -> Hashable:
@@ -114,8 +128,7 @@ class PandasSource(Source):
         frame = self.select(columns).X.copy(deep=False)
         for k, j in enumerate(columns):
             if isinstance(self.dtypes[j], pd.SparseDtype):
-                cells, stored = np.asarray(frame.iloc[:, k]), self.dtypes[j].subtype
-                frame.isetitem(k, cells.astype(stored) if stored.kind == "f" else cells)  # its fill value may widen it
+                frame.isetitem(k, _dense(frame.iloc[:, k]))
         return frame
 
     def select(self, columns: Positions) -> Source:
@@ -126,9 +139,11 @@ class PandasSource(Source):
         if np.array_equal(columns, range(len(self.names))) and not any(is_sparse):
             return frame.copy()
         out = self.X.iloc[rows].copy()
-        for k in np.flatnonzero(changed.any(axis=0)):
-            cells = frame.iloc[:, k]
-            out.isetitem(columns[k], cells.astype(self.dtypes[columns[k]]) if is_sparse[k] else cells)
+        for k in np.flatnonzero(
+            np.logical_or(changed.any(axis=0), is_sparse)
+        ):  # taking rows can change a sparse column's dtype
+            cells, dtype = frame.iloc[:, k], self.dtypes[columns[k]]
+            out.isetitem(columns[k], pd.arrays.SparseArray(cells.to_numpy(), dtype=dtype) if is_sparse[k] else cells)
         return out
 
     @cached_property
@@ -144,6 +159,12 @@ class PandasSource(Source):
     def gap_marks(self) -> dict[int, tuple[Any, ...]]:
         columns = {j: self.X.iloc[:, j].to_numpy() for j, dtype in enumerate(self.dtypes) if dtype == np.dtype(object)}
         return {j: marks for j, cells in columns.items() if (marks := _marks(cells))}
+
+
+def _dense(cells: pd.Series) -> np.ndarray:
+    """In the dtype of the stored values, which pandas would widen to that of the fill value."""
+    dense, stored = np.asarray(cells), cells.dtype.subtype
+    return dense.astype(stored) if stored.kind == "f" or not pd.isna(cells.dtype.fill_value) else dense
 
 
 class ArrowSource(Source):
@@ -170,6 +191,11 @@ class ArrowSource(Source):
                 new = new.cast(nw.String).cast(nw.Enum(cells.cat.categories.tolist()))
             out = out.with_columns(new)
         return out.to_native()
+
+    def like(self, frame: pd.DataFrame, rows: np.ndarray, replaced: np.ndarray) -> Any:
+        new = pa.table({name: pa.array(frame[name], from_pandas=True) for name in frame.columns[replaced]})
+        columns = nw.from_arrow(new, backend=self.wrapped.implementation)
+        return self.wrapped[rows, :].with_columns(*columns.iter_columns()).to_native()
 
     @cached_property
     def form(self) -> Hashable:
@@ -243,6 +269,9 @@ class SparseSource(Source):
         pairs = ((old.data, new), (old.row, i.astype(old.row.dtype)), (old.col, columns[k].astype(old.col.dtype)))
         data, row, column = (np.append(before[kept], after[new != 0]) for before, after in pairs)
         return type(old)((data, (row, column)), old.shape).asformat(self.X.format)
+
+    def like(self, frame: pd.DataFrame, rows: np.ndarray, replaced: np.ndarray) -> Any:
+        return type(self.X)(frame.to_numpy())
 
     @cached_property
     def form(self) -> Hashable:

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.columns import Column, decode, describe, encode, is_numeric, nearest
+from paperlib.data.features import Column, decode, describe, encode, is_numeric, nearest
 from paperlib.data.frames import Source, SparseSource, source_of
-from paperlib.data.grids import EXACT, FLOAT32, FLOAT64, FLOATS, WHOLE, grid_of, limits, round_down
-
-__all__ = ["FLOAT32", "FLOAT64", "WHOLE", "Column", "Table", "nearest"]
+from paperlib.data.grids import EXACT, FLOAT64, FLOATS, WHOLE, grid_of, limits, round_down
 
 # Stands for a stored 0 where an absent cell, which reads as 0, means something else to the model.
 STORED_ZERO = float(np.nextafter(0, 1))
@@ -130,6 +128,8 @@ class Table:
     def whole_numbers(self) -> dict[int, np.ndarray]:
         """As Python integers, the columns whose whole numbers are too large to compute with in float64. A gap is 0."""
         columns = np.flatnonzero((self.grid == WHOLE) & self.is_quantity)
+        if not len(columns):
+            return {}
         large = columns[(abs(self.values[:, columns]) >= EXACT / 2).any(axis=0)]
         return {j: np.array(self.frame.iloc[:, j].fillna(0).tolist(), object) for j in large.tolist()}
 

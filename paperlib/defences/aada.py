@@ -54,7 +54,7 @@ class AADA(BaseEstimator):
         for j, column in zip(free, values.T, strict=True):
             frame.isetitem(j, pd.Series(column).astype(_float_like(frame.dtypes.iloc[j])))
         labels = y.iloc[rows].reset_index(drop=True) if hasattr(y, "iloc") else np.asarray(y)[rows]
-        return (frame.to_numpy(copy=True) if table.is_array else frame), labels
+        return table.source.like(frame, rows, free), labels
 
     def _choose(self, table: Table, y: Any, rng: np.random.Generator) -> np.ndarray:
         """Set the fitted attributes, and give each column's unit."""

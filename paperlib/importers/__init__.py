@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.importers import cutoffs, version1
@@ -39,10 +40,11 @@ def as_ensemble(model: Any, X: Any = None, *, cutoff: float | None = None) -> En
 
 def read(model: Any, X: Any, *, cutoff: float | None = None, also: Iterable[Hashable] = ()) -> tuple[Ensemble, Table]:
     """The ensemble and the rows, for an attack. That proves nothing, and whatever it finds is replayed."""
+    source = source_of(X)
     if isinstance(model, Imported):
-        return model.meet(X, also, cutoff)
-    ensemble = as_ensemble(model, X, cutoff=cutoff)
-    return ensemble, ensemble.read(X, also)
+        return model.meet(source, also, cutoff)
+    ensemble = as_ensemble(model, source, cutoff=cutoff)
+    return ensemble, ensemble.read(source, also)
 
 
 def prepare(model: Any, X: Any, threat: Threat, *, cutoff: float | None = None) -> tuple[Ensemble, Table]:

@@ -23,16 +23,18 @@ def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
     movable, rng = threat.movable(table), np.random.default_rng(0)
     to_probe = {("moves", j) for j in np.flatnonzero(movable[: len(ensemble.columns)]).tolist()} | {"splits"}
     to_probe |= {("has gaps", j) for j in np.flatnonzero(np.isnan(table.values).any(axis=0)).tolist()}
-    digest = hashlib.sha1(table.values, usedforsecurity=False).digest()
+    digest = hashlib.sha1(table.values.data, usedforsecurity=False).digest()
 
     parts = [] if to_probe <= passed else [split_probes(ensemble.trees, table, movable, rng)]
     if predictor.custom:  # such code can change its answer anywhere, and not only at the trees' splits
         parts.append(reach_probes(table, threat, rng))
-    if digest not in passed:
+    if parts:
+        rows, values, probed = map(np.concatenate, zip(*parts, strict=True))
+        tried = table.take(np.append(np.arange(len(table)), rows))
+        tried = tried.moved(np.vstack([table.values, table.snapped(values)]))
+        _compare(ensemble, tried, np.append(np.full(len(table), -1), probed))
+    elif digest not in passed:
         _compare(ensemble, table, None)
-    for probes in (probes for probes in parts if len(probes.rows)):
-        rows = table.take(probes.rows)
-        _compare(ensemble, rows.moved(rows.snapped(probes.values)), probes.column)
     passed |= {digest, *to_probe}
     if predictor.custom:
         warnings.warn(
@@ -43,6 +45,10 @@ def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
 
 
 def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> None:
+    """`probed` has the column that each probe tests, and -1 for the user's own rows.
+
+    Without probes, scores are enough: earlier ones have shown how the model turns them into labels.
+    """
     predictor, scores = ensemble.predictor, ensemble.scores(table.values)
     X = predictor.handed(table)
     ours, theirs = _probabilities(ensemble, scores), predictor.probabilities(X)
@@ -50,8 +56,10 @@ def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> Non
         raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
     apart = ~(abs(ours - theirs) <= _tolerance(ensemble, ours))
     apart = apart[:, 1] if ours.shape[1] == 2 else apart.any(axis=1)
-    our_labels, their_labels = (scores / ensemble.trees.divisor).argmax(axis=1), predictor.answer(X)
-    differs = apart | ((our_labels != their_labels) & ~_is_near_tie(ensemble, scores, their_labels))
+    our_labels = (scores / ensemble.trees.divisor).argmax(axis=1)
+    their_labels = our_labels if probed is None else predictor.answer(X)
+    differs = our_labels != their_labels
+    differs = apart | (differs & ~_is_near_tie(ensemble, scores, their_labels) if differs.any() else differs)
     if not differs.any():
         return
     i = int(np.argmax(apart if apart.any() else differs))
@@ -122,9 +130,10 @@ def _cause(ensemble: Imported, table: Table, apart: np.ndarray, probed: np.ndarr
     explains = {cause: rows.mean() for cause, rows in suspects.items() if rows[apart].all() and not rows.all()}
     if explains and (probed is None or min(explains.values()) < 3 * apart.mean()):
         return min(explains, key=explains.__getitem__)
-    if probed is None:
+    if probed is None or not (apart & (probed >= 0)).any():
         return "a threshold or a category that was misread, or a dtype that the library rounds"
-    j = np.argmax(np.bincount(probed[apart], minlength=d) / (np.bincount(probed, minlength=d) + 1))
+    failed, tried = (np.bincount(part + 1, minlength=d + 1)[1:] for part in (probed[apart], probed))
+    j = int(np.argmax(failed / (tried + 1)))
     if gaps[apart & (probed == j), j].all():
         return f"the way that a missing value of column {names[j]!r} is read"
     if table.columns[j].categories is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from paperlib.data.columns import encode
+from paperlib.data.features import encode
 from paperlib.data.frames import ArraySource, Source, SparseSource
 from paperlib.ensemble import Trees
 from paperlib.importers.predictor import Predictor, Reading
@@ -51,7 +51,7 @@ def with_categories(
     if source is not None and not isinstance(source, ArraySource | SparseSource):
         listed = list(range(len(columns)))  # any of them may be a categorical here
     frame = None if source is None else source.frame(listed)
-    dtypes = [None] * len(listed) if frame is None else frame.dtypes.tolist()
+    dtypes: list[Any] = [None] * len(listed) if frame is None else frame.dtypes.tolist()
     for k, (j, dtype) in enumerate(zip(listed, dtypes, strict=True)):
         column, is_categorical = columns[j], isinstance(dtype, pd.CategoricalDtype)
         by_name = predictor.categoricals.get(column.name) is not None and (is_categorical or frame is None)

@@ -109,7 +109,7 @@ def check_xgboost(model: dict[str, Any]) -> None:
         _check_xgboost_categories(cats, n_columns)
     # The library passes over a field that it does not know, so it has to be looked for in the file.
     is_classifier = learner["objective"]["name"].startswith(("binary:", "multi:", "reg:logistic"))
-    check_xgboost_fields(learner if is_classifier else learner | {"objective": {}})
+    check_xgboost_fields([learner if is_classifier else learner | {"objective": {}}])
 
 
 def _offsets(offsets: Any, end: int) -> np.ndarray:

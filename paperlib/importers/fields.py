@@ -1,6 +1,6 @@
 """The fields of each library's model that we know. Any other could change a prediction, and so is refused."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 # For each mapping in the model, by the key that leads to it. `attributes` holds notes, and is left out on purpose.
@@ -48,11 +48,13 @@ def check_fields(library: str, found: Iterable[str], known: str) -> None:
         )
 
 
-def check_xgboost_fields(entry: Mapping[str, Any], key: str = "learner") -> None:
-    check_fields("XGBoost", entry, _XGBOOST[key])
-    for name in entry.keys() & _XGBOOST.keys():
-        for part in entry[name] if isinstance(entry[name], list) else [entry[name]]:
-            check_xgboost_fields(part, name)
+def check_xgboost_fields(entries: Sequence[Mapping[str, Any]], key: str = "learner") -> None:
+    """`entries` are all the mappings that stand under one key."""
+    found = set().union(*entries)
+    check_fields("XGBoost", found, _XGBOOST[key])
+    for name in found & _XGBOOST.keys():
+        parts = [entry[name] for entry in entries if name in entry]
+        check_xgboost_fields([one for part in parts for one in (part if isinstance(part, list) else [part])], name)
 
 
 def check_lightgbm_fields(header: Mapping[str, str], trees: Iterable[Mapping[str, str]]) -> None:

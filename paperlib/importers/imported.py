@@ -76,7 +76,7 @@ def build(
             (trees, columns), used = _without_idle_columns(Reading(trees, columns))
     if cutoff is not None:
         trees, predictor = with_cutoff(trees, predictor.link, cutoff), replace(predictor, cutoff=cutoff)
-    about = {"predictor": predictor, "importer": importer, "form": source and source.form, "used": used}
+    about: dict[str, Any] = {"predictor": predictor, "importer": importer, "form": source and source.form, "used": used}
     ensemble = Imported(trees, columns, predictor.classes, predictor.named, **about)
     ensemble.derived["import"] = found
     return ensemble

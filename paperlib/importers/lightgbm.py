@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from paperlib.data.columns import Column, is_numeric
+from paperlib.data.features import Column, is_numeric
 from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
 from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Tree, Trees, join
 from paperlib.importers import version1
@@ -72,7 +72,7 @@ def from_lightgbm(model: Any, X: Any) -> Import:
     )
 
     def build(source: Source | None) -> Reading:
-        trees = trees_for(_rounds_to_zero(source))
+        trees = trees_for(_rounds_to_zero(source, bare))
         if source is not None and _is_narrowed(source, bare):
             trees = trees._replace(nodes=trees.nodes.copy())
             trees.nodes["threshold"] = through_float32(trees.nodes["threshold"])
@@ -82,22 +82,21 @@ def from_lightgbm(model: Any, X: Any) -> Import:
         """Arrow columns that are not numbers can end the process."""
         if not isinstance(source, ArrowSource):
             return False
-        is_plain = all(dtype.is_numeric() or str(dtype) == "Boolean" for dtype in source.wrapped.schema.values())
-        return not is_plain or (bare and not _READS_ARROW)
+        return not all(dtype.is_numeric() or dtype.is_boolean() for dtype in source.wrapped.schema.values())
 
     return Import(predictor, build, declines)
 
 
-def _rounds_to_zero(source: Source | None) -> bool:
+def _rounds_to_zero(source: Source | None, bare: bool) -> bool:
     """Whether -ZERO itself is read as 0. It is, except in compressed rows and in Arrow's columns."""
     if isinstance(source, SparseSource):
         return bool(source.X.format == "csc")
-    return not (isinstance(source, ArrowSource) and _READS_ARROW)
+    return not (isinstance(source, ArrowSource) and (bare or _READS_ARROW))
 
 
 def _is_narrowed(source: Source, bare: bool) -> bool:
     """LightGBM turns an array that is not of floats into float32. An estimator first turns objects into float64."""
-    if isinstance(source, ArrowSource) and not _READS_ARROW:
+    if isinstance(source, ArrowSource) and not (bare or _READS_ARROW):
         source = ArraySource(source.X)
     return isinstance(source, ArraySource) and source.X.dtype.kind in ("iuO" if bare else "iu")
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
-from paperlib.data.columns import Column
+from paperlib.data.features import Column
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.grids import next_above
 from paperlib.data.table import Table

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from paperlib.data.columns import Column, encode, is_numeric
+from paperlib.data.features import Column, encode, is_numeric
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Trees, positions
@@ -64,6 +64,7 @@ class Predictor:
         return (np.column_stack([1 - output, output]) if output.ndim == 1 else output).astype(np.float64)
 
     def _call(self, method: Callable[[Any, Any], Any], X: Any) -> np.ndarray:
+        X = X.copy() if hasattr(X, "copy") else X  # a step with copy=False writes into its input
         try:
             with warnings.catch_warnings(action="ignore"):  # of names and unseen categories, at each of many calls
                 return np.asarray(method(self.model, X))

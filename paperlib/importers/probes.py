@@ -9,7 +9,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, sides
 from paperlib.threats.prices import Threat
 
-WORK = 200_000  # probes times trees
+WORK = 100_000  # probes times trees
 FEWEST, MOST = 512, 16_384
 MAX_CELLS = 4_000_000
 DRAWS = 16  # points in each row's reach

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.columns import Column, is_numeric, mixed_gaps_error, unseen_error
+from paperlib.data.features import Column, describe, is_numeric, mixed_gaps_error, unseen_error
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.grids import grid_of, limits, round_down
 from paperlib.data.table import Table
@@ -55,8 +55,13 @@ def table_of_cases(predictor: Predictor, source: Source | None, traces: Sequence
         rows = np.union1d(cells.row[~np.isfinite(cells.data)], [0])
         source = SparseSource(source.by_row[rows].asformat(source.X.format))
     used, markers = {t.column for t in traces}, markers_of(traces)
-    dtypes = source.frame(range(len(source.names))).dtypes.tolist()
-    columns = [_for_dtype(c, dtypes[j], j in used, predictor) for j, c in enumerate(predictor.columns)]
+    frame = source.frame(range(len(source.names)))
+    columns = [
+        _for_dtype(column, dtype, predictor)
+        if j in used
+        else replace(column, categories=describe(frame.iloc[:, j]).categories)
+        for j, (column, dtype) in enumerate(zip(predictor.columns, frame.dtypes, strict=True))
+    ]
     table = Table.of(source, columns, named=False)
 
     sizes = [len(column.categories or ()) if j in used else 0 for j, column in enumerate(table.columns)]
@@ -74,9 +79,7 @@ def table_of_cases(predictor: Predictor, source: Source | None, traces: Sequence
     return cases.moved(cases.snapped(values)), raw
 
 
-def _for_dtype(column: Column, dtype: Any, is_used: bool, predictor: Predictor) -> Column:
-    if not is_used:
-        return replace(column, categories=None if is_numeric(dtype) else ())
+def _for_dtype(column: Column, dtype: Any, predictor: Predictor) -> Column:
     stored = predictor.categoricals.get(column.name)
     if isinstance(dtype, pd.CategoricalDtype):
         # Whatever reads a categorical, by its values or by its codes, trying each category settles it.
@@ -104,7 +107,7 @@ def check_accepted(predictor: Predictor, steps: Sequence[Any], cases: Table, raw
         _blame(predictor, cases, raw)
         raise
     for j, marks in cases.source.gap_marks.items():
-        if len(marks) > 1 and raw[j].categories != () and _tells_apart(steps, cases, j, marks):
+        if len(marks) > 1 and predictor.columns[j].categories != () and _tells_apart(steps, cases, j, marks):
             raise mixed_gaps_error(cases.frame.columns[j], marks)
 
 

@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from paperlib.data.columns import Column, mixed_gaps_error
+from paperlib.data.features import Column, mixed_gaps_error
 from paperlib.data.frames import Source
 from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
 from paperlib.importers import version1
@@ -46,7 +46,9 @@ def from_sklearn(model: Any) -> Import:
     names = model.feature_names_in_ if named else range(model.n_features_in_)
     columns = [Column(name, allows_missing=get_tags(model).input_tags.allow_nan) for name in names]
     trees = convert(model, columns)
-    known = tuple(replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns)
+    known = tuple(
+        replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns
+    )
     predictor = Predictor(model, model.classes_, known, named)
     build = partial(_with_gaps, trees, columns, known)
     if isinstance(model, sk.AdaBoostClassifier):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from paperlib.data.columns import Column
+from paperlib.data.features import Column
 from paperlib.data.grids import FLOAT32, round_down
 from paperlib.ensemble import LEAF, Tree, Trees, join, pad_sets, sides
 

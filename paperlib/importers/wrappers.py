@@ -58,7 +58,7 @@ def _thresholded(model: Any, inner: Import, trees: Trees) -> Trees:
         # The response is an array in the library's precision, so that it is compared just as the wrapper compares it.
         if is_margin:
             margins = inner.margin(trees, scores).astype(np.float32 if trees.single else np.float64)
-            response = -margins if first_is_positive else margins
+            response = np.negative(margins) if first_is_positive else margins
         else:
             response = binary_probabilities(trees, inner.predictor.link, scores)[:, int(not first_is_positive)]
         return np.asarray((response >= threshold) == first_is_positive)

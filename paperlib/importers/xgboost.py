@@ -12,7 +12,7 @@ import pandas as pd
 import xgboost
 from scipy.special import expit
 
-from paperlib.data.columns import Column
+from paperlib.data.features import Column
 from paperlib.data.frames import Source, source_of
 from paperlib.data.table import locate
 from paperlib.ensemble import LOGISTIC, SOFTMAX, Tree, Trees, join
@@ -47,7 +47,7 @@ def from_xgboost(model: Any, X: Any) -> Import:
         trees = banded(trees, np.unique(trees.nodes["feature"]), low, high)
 
     columns, categoricals, n_codes = _columns(learner, forest, X)
-    about: dict[str, Any] = {"categoricals": categoricals, "link": None if bare else _link(model, objective)}
+    about: dict[str, Any] = {"categoricals": categoricals, "link": _link(model, objective)}
     if bare:
         is_margin = objective in (*_MARGIN, "multi:softmax")
         about |= {"predict": partial(_predict, is_margin), "gives": "margins" if is_margin else "probabilities"}
@@ -84,7 +84,7 @@ def _supported_forest(learner: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("This XGBoost model has no trees.")
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
         raise TypeError("This XGBoost model has a vector in each leaf (multi_output_tree), which is not supported.")
-    check_xgboost_fields(learner)
+    check_xgboost_fields([learner])
     return forest
 
 
@@ -182,9 +182,13 @@ def _predict(is_margin: bool, booster: xgboost.Booster, X: Any) -> np.ndarray:
 
 
 def _link(model: Any, objective: str) -> Link | None:
-    """The estimator's `predict_proba` is no sigmoid for these objectives."""
-    if objective != "binary:logitraw":
-        return _step if objective == "binary:hinge" else None
+    """The estimator's `predict_proba` need not be a sigmoid for the objectives that have only a margin."""
+    if objective not in _MARGIN:
+        return None
+    if isinstance(model, xgboost.Booster):
+        return _sigmoid
+    if objective == "binary:hinge":
+        return _step
     row = np.zeros((1, model.n_features_in_))
     margin = xgboost.XGBClassifier.predict(model, row, output_margin=True)[0]
     return _identity if xgboost.XGBClassifier.predict_proba(model, row)[0, 1] == margin else _sigmoid  # by version

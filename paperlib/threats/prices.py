@@ -42,7 +42,9 @@ class Prices(NamedTuple):
         found = {j: np.array([int(x) for x in np.nan_to_num(after[:, j])], object) for j in table.whole_numbers()}
         for j in found.keys() & self.whole.keys():
             found[j] = np.clip(found[j], *self.whole[j])
-        for choice in (choice for choice in self.choices if choice.beyond is not None):
+        for choice in self.choices:
+            if choice.beyond is None:
+                continue
             hits = same(after[choice.rows][:, choice.columns], choice.values).all(axis=1)
             for k, j in enumerate(choice.columns):
                 if j in found:

@@ -130,8 +130,8 @@ class Box:
         """With None in each one-hot group that some row of the user's whole table has all zeros in."""
         groups = []
         for group in self.one_hot:
-            columns = [table.origin[_position(table, name, "box")] for name in group if name is not None]
-            has_zeros = None not in group and (table.source.frame(columns) == 0).all(axis=1).any()
+            columns = tuple(table.origin[_position(table, name, "box")] for name in group if name is not None)
+            has_zeros = None not in group and table.source.has_zero_row(columns)
             groups.append((*group, None) if has_zeros else group)
         return replace(self, one_hot=groups) if groups else self
 

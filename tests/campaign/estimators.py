@@ -77,7 +77,9 @@ def _xgboost(rng, binary, seed, category, is_coded):
         "max_cat_to_onehot": pick(rng, [1, 9]),
     }
     settings |= pick(rng, [{}, {}, {"booster": "dart", "rate_drop": 0.4}, {"num_parallel_tree": 2, "subsample": 0.7}])
-    settings |= pick(rng, [{}, {}, {"tree_method": "approx"}, {"base_score": 0.3}, {"tree_method": "exact", "gamma": 1}])
+    settings |= pick(
+        rng, [{}, {}, {"tree_method": "approx"}, {"base_score": 0.3}, {"tree_method": "exact", "gamma": 1}]
+    )
     if is_coded:
         settings["feature_types"] = ["c" if j == category else "q" for j in range(4)]
     is_exact = settings.get("tree_method") == "exact"
@@ -125,14 +127,17 @@ def _steps(rng, columns, kind):
     parts = []
     for j, column in enumerate(columns):
         if column.is_category:
-            steps = [pick(rng, [None, None, SimpleImputer(strategy="most_frequent"), SimpleImputer(strategy="constant")])]
+            steps = [
+                pick(rng, [None, None, SimpleImputer(strategy="most_frequent"), SimpleImputer(strategy="constant")])
+            ]
             one_hot = {"sparse_output": output == "default", "drop": pick(rng, [None, "first"])}
             encoders = [
                 pre.OneHotEncoder(handle_unknown="ignore", **one_hot),
                 pre.OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3, **one_hot),
                 pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=9),
             ]
-            steps.append(pick(rng, encoders + [None] * (output == "pandas" and steps[0] is None)))
+            may_pass = output == "pandas" and steps[0] is None and column.style in ("category", "ordered")
+            steps.append(pick(rng, encoders + [None] * may_pass))
         else:
             imputers = [None, SimpleImputer(strategy="median"), SimpleImputer(add_indicator=True)]
             if not column.has_gaps and not is_sparse:
@@ -143,6 +148,8 @@ def _steps(rng, columns, kind):
         steps = [step for step in steps if step is not None]
         part = make_pipeline(*steps) if steps else "passthrough"
         is_dropped = column.name == "c" and rng.random() < 0.2
-        parts.append((column.name, "drop" if is_dropped else part, [j if is_sparse or kind == "array" else column.name]))
+        parts.append(
+            (column.name, "drop" if is_dropped else part, [j if is_sparse or kind == "array" else column.name])
+        )
     front = ColumnTransformer(parts, sparse_threshold=pick(rng, [0, 1]) if output == "default" else 0)
     return front.set_output(transform=output)

@@ -55,7 +55,7 @@ def _numbers(column, down, up):
         tried = np.tile(landmarks(column), (len(own), 1))
         if column.dtype.kind != "f" or not np.isfinite([down, up]).all():
             return np.column_stack([own, tried])
-        ends = (own[:, None].astype(float) + [down, up]).astype(column.dtype)
+        ends = np.add.outer(own.astype(float), [down, up]).astype(column.dtype)
         inner = np.nextafter(ends, own[:, None])  # in case the dtype rounded an end outward
         return np.column_stack([own, tried, ends, inner])
 
@@ -123,7 +123,9 @@ def _rules(rng, columns, moving, category, names):
     def allows(before, after):
         spent = np.where(after["k changed"], np.where(after["k"] == target[0], 1, np.inf), 0) if category else 0
         for name, step in steps.items():
-            hits = (options[name](before[name]) == after[name][:, None]) & (_move(before[name], after[name]) * step >= 0)[:, None]
+            hits = (options[name](before[name]) == after[name][:, None]) & (
+                _move(before[name], after[name]) * step >= 0
+            )[:, None]
             spent = spent + np.where(hits.any(axis=1), hits.argmax(axis=1), np.inf)
         return spent <= budget
 

@@ -125,7 +125,10 @@ def cells_of(table, columns):
         found = table[:, j] if isinstance(table, np.ndarray) else table[c.name]
         listed = found.to_pylist() if isinstance(table, pa.Table) else list(found)
         gaps = np.array([pd.isna(value) for value in listed])
-        cells[c.name] = np.array([c.levels[0] if gap else v for v, gap in zip(listed, gaps, strict=True)], c.dtype), gaps
+        cells[c.name] = (
+            np.array([c.levels[0] if gap else v for v, gap in zip(listed, gaps, strict=True)], c.dtype),
+            gaps,
+        )
     return cells
 
 
@@ -137,7 +140,9 @@ def dtypes_of(table):
 
 def reordered(table, rng):
     """A frame with its columns in another order, and one more that no model reads."""
-    names = [str(name) for name in rng.permutation(table.column_names if isinstance(table, pa.Table) else table.columns)]
+    names = [
+        str(name) for name in rng.permutation(table.column_names if isinstance(table, pa.Table) else table.columns)
+    ]
     if isinstance(table, pd.DataFrame):
         return table[names].assign(note="text")
     if isinstance(table, pa.Table):

@@ -26,7 +26,11 @@ def draw_case(seed, n_rows):
         if library == "lightgbm" and kind in ("polars", "arrow") and category == "words" and not with_steps:
             continue  # that can end the process
         columns = draw_columns(rng, kind, category)
-        if kind == "arrow" and any(c.has_gaps and c.style in ("category", "ordered") for c in columns) and (with_steps or library != "xgboost"):
+        if (
+            kind == "arrow"
+            and any(c.has_gaps and c.style in ("category", "ordered") for c in columns)
+            and (with_steps or library != "xgboost")
+        ):
             continue  # Arrow hands scikit-learn an arbitrary category for each null in a dictionary
         training = {c.name: c.draw(rng, TRAINING_ROWS) for c in columns}
         score = rng.normal(0, 0.6, TRAINING_ROWS)
