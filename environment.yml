@@ -5,7 +5,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - charset-normalizer
   - distributed
   - imbalanced-learn
   - ipykernel
@@ -43,4 +42,5 @@ dependencies:
   - threadpoolctl
   - tqdm
   - pip:
+      - chardet
       - django-static-mathjax

@@ -31,3 +31,9 @@ def write_whole(path: str | Path, content: str | bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what `write_whole` left in a folder when it was killed, and nothing that only ends like it."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        partial.unlink(missing_ok=True)

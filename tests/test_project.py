@@ -18,7 +18,7 @@ from paperlib.files import HOME
 # A part imports only from its own line and the lines below it.
 LAYERS = [
     ["__main__", "cli", "batch", "paper", "__init__"],
-    ["audit", "notebook", "parameters", "cluster"],
+    ["audit", "notebook", "parameters", "cluster", "folders"],
     ["experiments", "plots"],
     ["defences"],
     ["attacks", "lipschitz"],

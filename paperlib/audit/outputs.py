@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -23,9 +22,10 @@ from matplotlib.figure import Figure
 
 from paperlib.audit import words
 from paperlib.audit.case import Case
+from paperlib.audit.folder import HARDENED, NOTEBOOK, STAGING, audit_folder, remove_staging
 from paperlib.audit.measures import Hardening, by_group, encoded, scores
 from paperlib.audit.rows import BLOCK, Limits, Outcome
-from paperlib.data.table import WHOLE
+from paperlib.data.grids import WHOLE
 from paperlib.exact.verify import VERDICTS
 from paperlib.plots import audit as plots
 from paperlib.threats.prices import attackers
@@ -47,21 +47,28 @@ class Findings:
 
 
 def write_audit(folder: str | Path, findings: Findings) -> None:
-    """All files are finished before the first replaces an earlier one, and summary.json goes last."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+    """All files are finished before the first replaces an earlier one, and summary.json goes last.
+
+    A file in the way that no audit wrote is a ValueError, and nothing is replaced.
+    """
+    out = audit_folder(folder)
+    out.path.mkdir(parents=True, exist_ok=True)
+    remove_staging(out.path)
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as staging:
         summary = summarise(findings)
         texts = {"report.html": render(findings, summary)}
         if findings.hardening:
-            texts["hardened.txt"] = findings.hardening.model.to_lightgbm().model_to_string()
+            texts[HARDENED] = findings.hardening.model.to_lightgbm().model_to_string()
         texts["summary.json"] = json.dumps(summary, indent=2, allow_nan=False, default=str) + "\n"
         for name, text in texts.items():
             Path(staging, name).write_bytes(text.encode(errors="replace"))
         with Path(staging, "rows.csv").open("wb") as file:
             for number, block in enumerate(_row_blocks(findings.case, findings.outcome)):
                 pyarrow.csv.write_csv(block, file, pyarrow.csv.WriteOptions(include_header=number == 0))
-        for name in ("rows.csv", *texts):
-            os.replace(Path(staging, name), Path(folder, name))
+        out.write({name: Path(staging, name) for name in ("rows.csv", *texts)})
+    # An earlier hardened model may be the very one that was audited, and the notebook the one that is running.
+    inputs = [file["sha256"] for file in summary["inputs"].values() if file]
+    out.tidy(keep=["rows.csv", *texts, NOTEBOOK], inputs=inputs)
 
 
 def summarise(findings: Findings) -> dict[str, Any]:
@@ -82,7 +89,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "cheapest_attacks": _records(findings.attacks),
         "hardened": hardening
         and {
-            "file": "hardened.txt",
+            "file": HARDENED,
             "trained_rows": hardening.n_trained,
             "compared_rows": hardening.n_compared,
             **_headline(hardening.comparison.query("model == 'hardened'")),

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from paperlib.batch.execute import OUT
 from paperlib.data.datasets import DRUG_FILE, NAMES, DatasetUnavailable, drug_file
-from paperlib.data.table import nearest
+from paperlib.data.features import nearest
 from paperlib.files import HOME
-from paperlib.parameters import check_parameters, declared, parameters_cell
+from paperlib.parameters import check_parameters, declared, defaults, parameters_cell
 from paperlib.threats.documents import read_document
 
 SUMMARY = "00_summary"
@@ -47,6 +47,11 @@ class Job:
     notebook: str
     parameters: dict[str, Any]
     inputs: dict[str, bytes]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters, with the notebook's defaults for those that the plan leaves out."""
+        return defaults(parameters_cell(self.inputs[self.notebook].decode())) | self.parameters
 
     @property
     def key(self) -> str:

@@ -15,10 +15,11 @@ from joblib import effective_n_jobs
 from tqdm import tqdm
 
 from paperlib.batch.execute import NotebookFailed, run_job
+from paperlib.batch.folder import DONE, PAPER, RECORD, ZIPS, foreseen, published_folder, run_folder
 from paperlib.batch.plan import Job, Plan, versions
-from paperlib.files import write_whole
+from paperlib.files import remove_partials, write_whole
+from paperlib.folders import digest
 from paperlib.paper import render_paper
-from paperlib.parameters import defaults, parameters_cell
 
 
 class Run:
@@ -31,35 +32,55 @@ class Run:
 
     def execute(self, n_jobs: int = -1, scheduler: str | None = None) -> None:
         """Run what is left of the plan, then the summary, and write the paper from whatever finished."""
-        for partial in self.out.rglob(".*.partial"):  # of a run that was killed
-            partial.unlink()
-        jobs = self.plan.jobs
+        jobs, folder = self.plan.jobs, run_folder(self.out)
+        expected = self._expected_jobs()
+        notebooks = [f"notebooks/{job.name}.ipynb" for job in expected]
+        zips = [f"{DONE}/{job.name}/new.zip" for job in expected]  # any name shows whether its folder can be made
+        folder.check([PAPER, *notebooks, *sorted(foreseen(expected)), *zips])
+        folder.write({})  # the record of what is ours, before a finished job changes what would be recognised
         with _executor(n_jobs, scheduler) as executor:
             self._finish(jobs, executor)
+            folder.write(self.files)
             summary = self.plan.summary(
                 {path: text for path, text in self.files.items() if path.startswith("results/")}
             )
             if summary:
                 self._finish([summary], executor)
-        self._keep("results/run.json", self._record())
+        self.files[RECORD] = self._record()
         shown: dict[str, nbformat.NotebookNode] = {}  # each notebook once, on the first of its datasets
         for job in [summary, *jobs] if summary else jobs:
             if executed := self.files.get(f"notebooks/{job.name}.ipynb"):
                 shown.setdefault(Path(job.notebook).stem, nbformat.reads(executed.decode(), 4))
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
-        write_whole(self.out / "paper.html", render_paper(dict(sorted(shown.items())), list(filter(None, notices))))
+        paper = render_paper(dict(sorted(shown.items())), list(filter(None, notices)))
+        folder.write(self.files | {PAPER: paper.encode()})
+        folder.tidy(keep=[*self.files, PAPER], inputs=self._inputs())
+
+    def check_publishing(self, folder: Path) -> None:
+        """Refuse a folder in which `publish` would replace someone's file. Call it before `execute`."""
+        jobs = self._expected_jobs()
+        names = sorted(foreseen(jobs))
+        published_folder(folder, names, jobs).check(names)
 
     def publish(self, folder: Path) -> None:
-        """Make `folder`'s results/ and figures/ those of this run."""
-        published = {folder / path: text for path, text in self.files.items() if not path.startswith("notebooks/")}
-        for path, content in published.items():
-            write_whole(path, content)
-        for pattern in ("results/*/*.csv", "figures/*.png"):
-            for stale in set(folder.glob(pattern)) - set(published):
-                stale.unlink()
+        """Make `folder`'s results/ and figures/ those of this run. Files of the user's own stay."""
+        files = {path: content for path, content in self.files.items() if not path.startswith("notebooks/")}
+        published = published_folder(folder, files, self._expected_jobs())
+        published.write(files)
+        published.tidy(keep=files, inputs=self._inputs())
+
+    def _expected_jobs(self) -> list[Job]:
+        """The plan's jobs, and the summary if they may save all that it reads."""
+        summary = self.plan.summary(dict.fromkeys(foreseen(self.plan.jobs), b""))
+        return [*self.plan.jobs, *filter(None, [summary])]
+
+    def _inputs(self) -> set[str]:
+        return {digest(content) for job in self.plan.jobs for content in job.inputs.values()}
 
     def _finish(self, jobs: list[Job], executor: Executor) -> None:
-        zips = {job.name: self.out / ".done" / job.name / f"{job.key}.zip" for job in jobs}
+        zips = {job.name: self.out / DONE / job.name / f"{job.key}.zip" for job in jobs}
+        for path in zips.values():
+            remove_partials(path.parent)
         futures = {
             executor.submit(run_job, job.name, job.notebook, job.parameters, job.inputs): job
             for job in jobs
@@ -73,7 +94,7 @@ class Run:
                 job, outcome = futures[future], "done"
                 try:
                     write_whole(zips[job.name], future.result())
-                    for old in set(zips[job.name].parent.glob("*.zip")) - {zips[job.name]}:
+                    for old in set(zips[job.name].parent.glob(ZIPS)) - {zips[job.name]}:
                         old.unlink()
                 except Exception as error:  # whatever stopped this job, the others go on
                     cause = error if isinstance(error, NotebookFailed) else f"{type(error).__name__}: {error}"
@@ -89,22 +110,13 @@ class Run:
         with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
             for name in archive.namelist():
                 if name not in self.files:
-                    self._keep(name, archive.read(name))
+                    self.files[name] = archive.read(name)
                 elif name.startswith("results/"):
                     self.failures.append(f"{job.name}: an earlier job wrote {name} too. Put them in separate plans.")
 
-    def _keep(self, name: str, content: bytes) -> None:
-        self.files[name] = content
-        path = self.out / name
-        if not (path.exists() and path.read_bytes() == content):
-            write_whole(path, content)
-
     def _record(self) -> bytes:
         """The versions, and every job's parameters with their defaults, seeds included."""
-        jobs = {
-            job.name: defaults(parameters_cell(job.inputs[job.notebook].decode())) | job.parameters
-            for job in self.plan.jobs
-        }
+        jobs = {job.name: job.settings for job in self.plan.jobs}
         made_with = {"python": platform.python_version()} | versions()
         return (
             json.dumps({"version": 1, "plan": self.plan.name, "versions": made_with, "jobs": jobs}, indent=1) + "\n"

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from paperlib.audit.folder import NOTEBOOK, audit_folder, check_folder
 from paperlib.files import HOME, write_whole
 
 GATE_FAILED = 3
@@ -120,7 +121,7 @@ def _audit(args: argparse.Namespace) -> int:
             raise ValueError(_with_flags(cause[1])) from None
         print(f"paperlib: {failure}", file=sys.stderr)
         return 1
-    write_whole(args.out / "audit.ipynb", nbformat.writes(notebook))
+    audit_folder(args.out).write({NOTEBOOK: nbformat.writes(notebook).encode()})
 
     summary = json.loads((args.out / "summary.json").read_text())
     for note in summary["notes"]:
@@ -137,12 +138,11 @@ def _audit(args: argparse.Namespace) -> int:
 
 
 def _check_folder(out: Path, inputs: list[Path], harden: bool) -> None:
-    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ValueError(f"Cannot write to {str(out)!r}: {str(existing)!r} is not a folder that you may change.")
     for name in ("report.html", "rows.csv", "summary.json", "audit.ipynb", *["hardened.txt"] * harden):
         if (out / name).exists() and any(map((out / name).samefile, inputs)):
             raise ValueError(f"The audit would overwrite its own input {str(out / name)!r}. Choose another --out.")
+    check_folder(out, harden)
+    audit_folder(out).check([NOTEBOOK])
 
 
 def _threat(args: argparse.Namespace) -> int:
@@ -151,7 +151,7 @@ def _threat(args: argparse.Namespace) -> int:
     from paperlib.audit.starter import starter
     from paperlib.data.reading import read_table
 
-    if args.out and args.out.exists():
+    if args.out and os.path.lexists(args.out):
         raise ValueError(f"{args.out} exists already, and may hold your edits. Choose another name.")
     try:
         with warnings.catch_warnings(record=True) as caught:

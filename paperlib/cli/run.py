@@ -42,6 +42,8 @@ def _run(args: argparse.Namespace) -> int:
     if plan.left_out:
         print(plan.left_out, file=sys.stderr)
     run = Run(plan, args.out or Path("runs", plan.name))
+    if args.publish:
+        run.check_publishing(args.publish)
     try:
         run.execute(args.jobs, args.scheduler)
     finally:

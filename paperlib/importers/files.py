@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
-from paperlib.data.cells import ENCODINGS
+from paperlib.data.text import decode
 from paperlib.importers import as_ensemble
 from paperlib.importers.checks import check_tree, check_xgboost, checked_lightgbm, read_ubjson, require, within
 from paperlib.importers.fields import dart_weights
@@ -77,7 +76,10 @@ def _load(content: bytes, allow_pickle: bool) -> Any:
         with saved_with(sklearn_version_in_pickle(content)) as is_other_version:
             model = joblib.load(io.BytesIO(content))
             return _tried_out(model) if is_other_version else model
-    text = str(from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()).lstrip()
+    try:
+        text = decode(content).text.lstrip()
+    except ValueError:
+        text = ""  # it is not text, and so in none of the formats that are left
     if text.startswith("{"):
         model = json.loads(text)
         if "learner" in model:
