@@ -33,6 +33,7 @@ NODE = np.dtype(
 # that it has to exceed. SHARE counts the votes for the second class, and SHORTFALL subtracts those for the first.
 MEAN, SOFTMAX, LOGISTIC, SHARE, ONE_VS_ALL, SHORTFALL = range(6)
 ONE_SCORE = (LOGISTIC, SHARE, SHORTFALL)
+VOTES = (MEAN, SHARE, SHORTFALL)
 
 
 class Tree(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from paperlib.data.table import nearest
+from paperlib.data.features import nearest
 
 # A dataset's file in params/ goes to every notebook, whether or not that one uses all of it.
 DATASET_KEYS = {"dataset": "str", "target": "str | None", "radius": "float"}

@@ -69,8 +69,8 @@ def test_a_polars_frame_keeps_its_nan_apart_from_its_nulls_and_may_be_lazy():
     X = pl.DataFrame({"x": [0.0, 1.0, float("nan"), None], "day": ["2024-01-01"] * 4}).with_columns(
         pl.col("day").str.to_date()
     )
-    model = DecisionTreeClassifier().fit(X.select("x")[:2], [0, 1])
-    examples = verify(model, X.lazy(), model.predict(X.select("x")), Ball(0.6)).examples
+    model = DecisionTreeClassifier().fit(pd.DataFrame({"x": [0.0, 1.0]}), [0, 1])
+    examples = verify(model, X.lazy(), model.predict(X.select("x").to_pandas()), Ball(0.6)).examples
     assert examples["x"][0] > 0.5 and np.isnan(examples["x"][2]) and examples["x"][3] is None
     assert examples["day"].equals(X["day"])
 
@@ -303,7 +303,7 @@ def test_l2_distances_whose_squares_are_no_floats(size):
     assert verify(model, rows, [False], Ball(1.01 * true, 2)).verdict == ["vulnerable"]
     nearest = min_distance(model, rows, 2)
     assert nearest.lower <= true * (1 + 1e-9) and nearest.upper == pytest.approx(true, rel=1e-9, abs=0)
-    assert size < 1 or nearest.lower == nearest.upper
+    assert nearest.lower == nearest.upper
 
 
 @pytest.mark.parametrize(("trained", "given"), list(itertools.product([None, np.nan], repeat=2)))

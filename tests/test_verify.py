@@ -1,11 +1,12 @@
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from interrupts import ctrl_c
 from models import fitted
-from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from test_rules import slow_rules
 
@@ -84,8 +85,11 @@ def test_a_one_hot_group_may_have_a_reference_level():
     report = verify(model, X, [1, 0, 0], box)
     assert box.names == ["c_q", "c_r"] and set(report.verdict) == {"vulnerable"}
     assert report.examples.sum(axis=1).tolist() == [1, 0, 0]
-    with pytest.raises(ValueError, match="add None"):
-        verify(model, X, [1, 0, 0], Box({}, one_hot=[["c_q", "c_r"]]))
+    # A row of zeros shows that there is such a level. Without one, the group is taken as complete.
+    unnamed = Box({}, one_hot=[["c_q", "c_r"]])
+    assert verify(model, X, [1, 0, 0], unnamed).examples.equals(report.examples)
+    assert set(verify(model, X[1:], [0, 0], unnamed).verdict) == {"robust"}
+    assert set(verify(model, X[1:], [0, 0], box).verdict) == {"vulnerable"}
     with pytest.raises(ValueError, match="at most one 1"):
         verify(model, X | True, [1, 0, 0], box)
 
@@ -193,3 +197,30 @@ def test_a_witness_that_the_model_rejects_is_not_believed():
 def test_bad_arguments_name_the_cause(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call(*fitted("lightgbm", 0))
+
+
+def test_a_tie_that_the_order_of_adding_can_tip_is_never_called_robust():
+    """Bagging on two jobs adds each half of its trees first. That can round these shares otherwise than our order."""
+    rng, X = np.random.default_rng(0), np.array([[0.0], [1.0]])
+    tipped = 0
+    for _ in range(60):
+        model = BaggingClassifier(n_estimators=6, bootstrap=False).fit(X, [0, 1])
+        shares = rng.integers(1, 21, 3) / 21
+        for member, share in zip(model.estimators_, rng.permutation([*shares, *(1 - shares)]), strict=True):
+            member.tree_.value[2, 0] = 1 - share, share
+        in_order = model.predict(X[1:])[0]
+        with joblib.parallel_config("threading"):
+            in_halves = model.set_params(n_jobs=2).predict(X[1:])[0]
+            verdict = verify(model, X[:1], [0], Ball(1)).verdict[0]
+        assert verdict == "vulnerable" if in_halves else verdict != "vulnerable"
+        tipped += in_halves > in_order
+    assert tipped
+
+
+def test_whole_votes_tie_exactly_on_any_number_of_threads():
+    X = np.array([[0.0], [1.0], [5.0], [5.0], [5.0]])
+    model = BaggingClassifier(n_estimators=2, bootstrap=False).fit(X, [0, 1, 0, 0, 1])
+    tree = model.estimators_[0].tree_
+    tree.value[tree.apply(X[1:2].astype("f4")), 0] = 1, 0
+    with joblib.parallel_config("threading"):
+        assert verify(model.set_params(n_jobs=2), X[:1], [0], Ball(1)).verdict == ["robust"]

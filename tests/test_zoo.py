@@ -173,7 +173,7 @@ def test_a_pipeline_with_text_is_a_black_box():
 def test_a_claimed_example_is_not_believed(norm, distance):
     stump = as_ensemble(DecisionTreeClassifier().fit([[0, 0], [2, 0]], [0, 1]))
     X = np.zeros((2, 2))
-    result = replayed(stump, X, stump.read(X), np.array([[3.0, 4.0], [0.5, 9.0]]), np.zeros(2), 1, norm=norm)
+    result = replayed(stump, stump.read(X), np.array([[3.0, 4.0], [0.5, 9.0]]), np.zeros(2), 1, norm=norm)
     assert result.distance.tolist() == [distance, np.inf]
     assert result.examples.tolist() == [[3, 4], [0, 0]]
 

@@ -16,7 +16,8 @@ from paperlib.threads import over_rows
 from paperlib.threats import Ball
 from paperlib.threats.prices import ROUNDING, Prices, same
 
-WIDER = 2.0**540
+# The square of an L2 distance outside these bounds is no float, so it is measured again in other units.
+SHORTEST, LONGEST, RESCALE = 1e-140, HUGE**0.49, 2.0**600
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,14 +57,14 @@ def min_distance(
     tasks = new_tasks(ensemble.replay(table), timeout, max_nodes)
     lower, values = nearest_points(ensemble, table, ruler, tasks, n_jobs=n_jobs, progress=progress)
     is_exact, lower = lower >= ruler.cost(table.values, values), lower ** (1 / (ruler.power or 1))
-    if ruler.norm == 2 and len(far := np.flatnonzero((lower > HUGE**0.49) & (lower < np.inf))):
-        # The squares of these distances are too large for a float, so they are measured again in far larger units.
-        part, wider = table.take(far), Ruler(ruler.units * WIDER, 2)
-        least, values[far] = nearest_points(ensemble, part, wider, tasks[far], n_jobs=n_jobs, progress=False)
-        is_exact[far], lower[far] = (
-            least >= wider.cost(part.values, values[far]),
-            np.fmax(lower[far], least**0.5 * WIDER),
-        )
+    if ruler.norm == 2:
+        is_far = (lower > LONGEST) & (lower < np.inf)
+        is_near = (ruler.cost(table.values, values) < SHORTEST**2) & ~same(values, table.values).all(axis=1)
+        for rows, factor in ((np.flatnonzero(is_far), RESCALE), (np.flatnonzero(is_near), 1 / RESCALE)):
+            if len(rows):
+                part, other = table.take(rows), Ruler(ruler.units * factor, 2)
+                least, values[rows] = nearest_points(ensemble, part, other, tasks[rows], n_jobs=n_jobs, progress=False)
+                is_exact[rows], lower[rows] = least >= other.cost(part.values, values[rows]), least**0.5 * factor
 
     moved = table.moved(values)
     changed = (ensemble.replay(moved) != tasks["own"]) & same(moved.values, values).all(axis=1)
@@ -97,11 +98,10 @@ class Ruler:
     def radius(self, before: Table, after: Table) -> np.ndarray:
         """The distance, raised by the last bit where rounding would leave `after` outside a ball of that radius."""
         moves = before.moves(after)
-        radius = self.cost(np.zeros_like(moves), moves) ** (1 / (self.power or 1))
         if self.norm == 2:
-            radius = np.where(
-                radius > HUGE**0.49, self.cost(np.zeros_like(moves), moves / WIDER) ** 0.5 * WIDER, radius
-            )
+            radius = np.hypot.reduce(moves / np.where(self.units > 0, self.units, 1), axis=1)
+        else:
+            radius = self.cost(np.zeros_like(moves), moves)
         step = np.maximum(np.spacing(radius), moves.max(axis=1) * (radius == 0))
         while self.norm != 0:
             reach = radius[:, None] * self.units
@@ -152,7 +152,7 @@ def _small_move(ensemble: Ensemble, units: np.ndarray) -> float:
     nodes = ensemble.trees.nodes[:20_000]
     nodes = nodes[(nodes["feature"] != LEAF) & (abs(nodes["threshold"]) < 1e30)]
     spreads = [nodes["threshold"][nodes["feature"] == j].std() / units[j] for j in set(nodes["feature"]) if units[j]]
-    return float(np.median([spread for spread in spreads if spread > 0] or [1])) / 16
+    return float(np.median([spread for spread in spreads if spread > 0] or [1]).clip(1e-100, 1e100)) / 16
 
 
 def _close_in(

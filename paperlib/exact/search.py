@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.compiled import kernel
-from paperlib.ensemble import Trees, add, goes_left, score_row
+from paperlib.ensemble import VOTES, Trees, add, goes_left, score_row
 from paperlib.exact.layout import STATES, Index, Reach, Work
 from paperlib.exact.problem import gather_forks, list_options, narrow, rewind, share, state_goes_left, weigh_forks
 from paperlib.exact.wishes import choose_cut, choose_options, count_wishes
@@ -135,7 +135,7 @@ def _choices_win(trees: Trees, reach: Reach, task: Any, w: Work) -> bool:
 @kernel()
 def _wins_at(trees: Trees, task: Any, w: Work, x: np.ndarray) -> bool:
     """Whether the target wins at a point within reach, with the leaves added as the library adds them."""
-    ours, theirs = trees.base[task.target], trees.base[task.own]
+    ours, theirs, may_round = trees.base[task.target], trees.base[task.own], False
     for t in range(len(trees.roots)):
         below = w.slots[2 * t].below
         while below >= 0:
@@ -143,13 +143,14 @@ def _wins_at(trees: Trees, task: Any, w: Work, x: np.ndarray) -> bool:
             below = w.slots[2 * below + (not goes_left(node, trees.sets, x[node.feature]))].below
         ours = add(ours, share(trees, t, ~below, task.target), trees.single)
         theirs = add(theirs, share(trees, t, ~below, task.own), trees.single)
-    return _beats(trees, task, ours, theirs)
+        may_round = may_round or _may_round(trees, ~below)
+    return _beats(trees, task, ours, theirs, may_round)
 
 
 @kernel()
 def _might_win(trees: Trees, task: Any, w: Work) -> bool:
     """The bound again, in the library's own arithmetic. Rounding never turns a larger term into a smaller sum."""
-    ours, theirs = trees.base[task.target], trees.base[task.own]
+    ours, theirs, may_round = trees.base[task.target], trees.base[task.own], False
     for t in range(len(trees.roots)):
         most, least, waiting = -math.inf, math.inf, 1
         w.queue[0].slot = 2 * t
@@ -164,19 +165,31 @@ def _might_win(trees: Trees, task: Any, w: Work) -> bool:
             else:
                 most = max(most, share(trees, t, ~slot.below, task.target))
                 least = min(least, share(trees, t, ~slot.below, task.own))
+                may_round = may_round or _may_round(trees, ~slot.below)
         ours, theirs = add(ours, most, trees.single), add(theirs, least, trees.single)
-    return _beats(trees, task, ours, theirs)
+    return _beats(trees, task, ours, theirs, may_round)
 
 
 @kernel(forceinline=True)
-def _beats(trees: Trees, task: Any, target_score: float, own_score: float) -> bool:
+def _may_round(trees: Trees, leaf: int) -> bool:
+    """Whether the model's `doubt` applies with this leaf. Whole votes, halves and the like add up exactly."""
+    if trees.link not in VOTES:
+        return True
+    for vote in trees.value[leaf]:  # noqa: SIM110, as Numba does not compile generator expressions
+        if vote * 2**10 % 1:
+            return True
+    return False
+
+
+@kernel(forceinline=True)
+def _beats(trees: Trees, task: Any, target_score: float, own_score: float, may_round: bool) -> bool:
     ours, theirs = target_score / trees.divisor, (own_score + task.lead) / trees.divisor
     if ours > theirs or task.lead != 0:
         return ours > theirs
     # The first class wins a tie. A near tie counts too if the library's rounding could tip it, and the replay decides.
     if task.target < task.own:
-        return theirs - ours <= trees.doubt[0]
-    return theirs - ours < trees.doubt[1]
+        return theirs - ours <= trees.doubt[0] * may_round
+    return theirs - ours < trees.doubt[1] * may_round
 
 
 @kernel()

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import MEAN, ONE_SCORE, SHARE, SHORTFALL, probabilities
+from paperlib.ensemble import ONE_SCORE, VOTES, probabilities
 from paperlib.importers.cutoffs import binary_probabilities
 from paperlib.importers.imported import Imported
 from paperlib.importers.probes import reach_probes, split_probes
@@ -86,7 +86,7 @@ def _tolerance(ensemble: Imported, probability: np.ndarray) -> np.ndarray:
     """Mostly in proportion to the probability, so that a wrong leaf shows even where the model is very sure."""
     trees = ensemble.trees
     error = (1e-6 if trees.single else 1e-11) + max(trees.doubt)
-    is_linear = ensemble.predictor.link is not None or trees.link in (MEAN, SHARE, SHORTFALL)
+    is_linear = ensemble.predictor.link is not None or trees.link in VOTES
     # A softmax in float32 rounds the difference of two scores, which grows as the probability falls.
     return error * (abs(probability) * (1 + abs(np.log(abs(probability) + 1e-300))) + (1 if is_linear else 1e-25))
 
@@ -96,8 +96,6 @@ def _is_near_tie(ensemble: Imported, scores: np.ndarray, labels: np.ndarray) -> 
     trees = ensemble.trees
     behind = (scores.max(axis=1) - scores[np.arange(len(scores)), labels]) / trees.divisor
     doubt = np.where(labels < scores.argmax(axis=1), *trees.doubt)
-    if trees.link in (MEAN, SHARE, SHORTFALL) and (trees.value[trees.nodes["feature"] < 0] % 1).any():
-        doubt = doubt + 1e-13  # a forest on several threads adds its trees in any order
     return np.asarray(behind < doubt)
 
 
@@ -133,8 +131,9 @@ def _cause(ensemble: Imported, table: Table, apart: np.ndarray, probed: np.ndarr
     if probed is None or not (apart & (probed >= 0)).any():
         return "a threshold or a category that was misread, or a dtype that the library rounds"
     failed, tried = (np.bincount(part + 1, minlength=d + 1)[1:] for part in (probed[apart], probed))
-    j = int(np.argmax(failed / (tried + 1)))
-    if gaps[apart & (probed == j), j].all():
+    # A probe also changes the columns on the way to its split, so the culprit is one that most failures changed.
+    j = int(np.argmax(table.changed[apart, :d].sum(axis=0) + failed / (tried + 1)))
+    if gaps[apart, j].all():
         return f"the way that a missing value of column {names[j]!r} is read"
     if table.columns[j].categories is not None:
         return f"the way that the categories of column {names[j]!r} are read"

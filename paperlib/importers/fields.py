@@ -29,7 +29,7 @@ LIGHTGBM_TREE = (
     "cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight is_linear leaf_count "
     "leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage split_feature split_gain threshold"
 )
-LIGHTGBM_OBJECTIVE = "num_class sigmoid"
+LIGHTGBM_OBJECTIVE = "num_class sigmoid sqrt"
 SKLEARN_NODE = (
     "feature impurity left_cat_bitset left_child missing_go_to_left n_node_samples right_child split_kind threshold "
     "weighted_n_node_samples"
@@ -61,6 +61,8 @@ def check_lightgbm_fields(header: Mapping[str, str], trees: Iterable[Mapping[str
     if any(tree.get("is_linear", "0") != "0" for tree in trees):
         raise TypeError("This LightGBM model has linear leaves (linear_tree); only constant leaves are supported.")
     check_fields("LightGBM", header, LIGHTGBM_HEADER)
+    options = header.get("objective", "").split()[1:]
+    check_fields("LightGBM", (option.partition(":")[0] for option in options), LIGHTGBM_OBJECTIVE)
     check_fields("LightGBM", (key for tree in trees for key in tree), LIGHTGBM_TREE)
     check_fields("LightGBM", [f"version={header.get('version')}"], "version=v2 version=v3 version=v4")
 

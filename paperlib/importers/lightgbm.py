@@ -15,7 +15,7 @@ from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Tree, Trees, join
 from paperlib.importers import version1
 from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
 from paperlib.importers.cutoffs import cut_at_half
-from paperlib.importers.fields import LIGHTGBM_OBJECTIVE, check_fields, check_lightgbm_fields
+from paperlib.importers.fields import check_fields, check_lightgbm_fields
 from paperlib.importers.predictor import Import, Predictor, Reading
 from paperlib.importers.splits import bits, missing_band, subset, through_float32
 
@@ -115,7 +115,6 @@ def _trees(header: dict[str, str], fields: list[dict[str, str]], negative: float
     """`negative` is the largest number that counts as being under 0."""
     objective, *options = header.get("objective", "custom").split()
     settings = dict(option.partition(":")[::2] for option in options)
-    check_fields("LightGBM", settings, LIGHTGBM_OBJECTIVE)
     width = int(header["num_tree_per_iteration"])
     return join(
         [_tree(tree, t % width + (width == 1), negative) for t, tree in enumerate(fields)],

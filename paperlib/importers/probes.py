@@ -34,7 +34,8 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     budget = min(int(np.clip(WORK // len(trees.roots), FEWEST, MOST)), MAX_CELLS // len(table.columns) + 2)
     ends = np.cumsum(counts)
     if counts.sum() <= budget:
-        drawn = np.arange(counts.sum())
+        # Both sides of a split may give one row the same score, so a few splits are each tried from several rows.
+        drawn = np.resize(np.arange(counts.sum()), max(counts.sum(), min(budget, FEWEST) * bool(len(splits))))
         at = np.searchsorted(ends, drawn, side="right")
         case = drawn - (ends - counts)[at]
     else:

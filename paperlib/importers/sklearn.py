@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from paperlib.data.features import Column, mixed_gaps_error
 from paperlib.data.frames import Source
-from paperlib.ensemble import LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
+from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
 from paperlib.importers import version1
 from paperlib.importers.fields import SKLEARN_HISTOGRAM_NODE, SKLEARN_NODE, check_fields
 from paperlib.importers.predictor import Import, Predictor, Reading
@@ -116,7 +116,7 @@ def _forest(model: Any, columns: list[Column]) -> Trees:
     if getattr(model, "is_categorical_", None) is not None:
         _write_categories(model, "categorical", columns)
     trees = [_tree(member, member.tree_.value[:, 0], 0, columns) for member in getattr(model, "estimators_", [model])]
-    return join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
+    return _averaged(model, trees)
 
 
 def _bagging(model: Any, columns: list[Column]) -> Trees:
@@ -126,7 +126,16 @@ def _bagging(model: Any, columns: list[Column]) -> Trees:
         value[:, member.classes_] = member.tree_.value[:, 0]  # a member's sample may lack a class
         tree = _tree(member, value)
         trees.append(tree._replace(feature=features[tree.feature.clip(0)]))
-    return join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
+    return _averaged(model, trees)
+
+
+def _averaged(model: Any, trees: list[Tree]) -> Trees:
+    """With several jobs, the votes are added in another order than ours, which can tip a tie between fractions."""
+    joined = join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
+    has_fractions = (joined.value[joined.nodes["feature"] == LEAF] * 2**10 % 1).any()
+    if getattr(model, "n_jobs", None) in (None, 1) or not has_fractions:
+        return joined
+    return joined._replace(doubt=(len(trees) * 2.0**-51,) * 2)
 
 
 def _adaboost(model: Any, columns: list[Column]) -> Trees:

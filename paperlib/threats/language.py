@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paperlib.data.table import nearest
+from paperlib.data.features import nearest
 
 OPERATORS = ("equal_to", "not_equal_to", "greater_than", "less_than", "is_in")
 PREFIX = "perturb_"
