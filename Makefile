@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: quick full publish test lint check-wheel lab notebooks lock
+.PHONY: quick full publish test lint check-versions check-oldest check-newest check-wheel lab notebooks lock
 
 quick: $(READY)
 	$(BIN)/paperlib run quick
@@ -21,6 +21,13 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The importers' tests on the oldest and the newest model libraries, side by side.
+check-versions: $(READY)
+	$(MAKE) --no-print-directory --jobs 2 --output-sync check-oldest check-newest
+
+check-oldest check-newest: check-%: $(READY)
+	.ci/check-versions $*
 
 check-wheel: $(READY)
 	.ci/check-wheel

@@ -45,7 +45,7 @@ def test_agrees_with_the_library_on_and_next_to_every_threshold(family, classes,
 def test_xgboost_margins_agree_to_the_last_bit(classes):
     X, y = table(0, classes, True, True, rows=301)
     model = xgb.XGBClassifier(n_estimators=60, **XGB).fit(X, np.where(np.arange(301) < 40, 0, y))
-    ensemble = as_ensemble(model)
+    ensemble = as_ensemble(model, X)
     scores = ensemble.scores(ensemble.read(X).values)
     np.testing.assert_array_equal(scores[:, 1] if classes == 2 else scores, model.predict(X, output_margin=True))
 
@@ -208,4 +208,4 @@ def test_unfitted_models_are_refused(model):
 def test_bad_rows_name_the_cause(family, spoil, cause):
     model, X, _ = fitted(family, 0)
     with pytest.raises(ValueError, match=cause):
-        as_ensemble(model).predict(spoil(X))
+        as_ensemble(model, X).predict(spoil(X))

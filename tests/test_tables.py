@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import paperlib
 from paperlib import Ball, Box, Rules, attacks, min_distance, verify
+from paperlib.audit.case import load_case
 from paperlib.data import frames, grids
 from paperlib.importers import imported
 
@@ -58,6 +59,10 @@ def test_other_frames_go_by_name_and_come_back_as_they_were(kind, family):
     model, threat = make(family).fit(X, y), Box({"n": (-1, 1), "b": (0, 0.4)})
     threat = Box({**threat.ranges, "colour": ["blue"]}) if "colour" in X else threat
     given = FRAMES[kind](X.assign(note="text").iloc[:, ::-1])
+    if family == "xgboost" and b"cats" not in model.get_booster().save_raw("json"):
+        with pytest.raises(ValueError, match="only the codes"):
+            verify(model, given, y, threat)
+        model = paperlib.as_ensemble(model, X)
     report, expected = verify(model, given, y, threat), verify(model, X, y, threat)
     assert (report.verdict == expected.verdict).all() and "vulnerable" in report.verdict
     assert type(report.examples) is type(given) and report.examples.schema == given.schema
@@ -243,6 +248,22 @@ def test_xgboost_from_before_it_stored_categories_needs_them_all(tmp_path):
         verify(booster, some.assign(colour=some.colour.cat.remove_unused_categories()), y[some.index], Ball(1))
     with pytest.raises(ValueError, match="only the codes of this column's categories"):
         verify(booster, X.astype({"colour": object}), y, Ball(1))
+
+    # Once it has been shown the categories of its training, other tables go by name.
+    shown, expected = paperlib.as_ensemble(booster, X), verify(model, X, y, Ball(1)).verdict
+    for colour in (some.colour.cat.remove_unused_categories(), some.colour.astype(object)):
+        assert (verify(shown, some.assign(colour=colour), y[some.index], Ball(1)).verdict == expected[some.index]).all()
+
+    def audited(rows):
+        rows.assign(y=y[rows.index]).to_csv(tmp_path / "rows.csv", index=False)
+        return load_case(str(tmp_path / "rows.csv"), target="y", model_file=str(tmp_path / "model.json"))
+
+    for rows in (X, X.assign(colour=X.colour.cat.codes)):
+        case = audited(rows)
+        assert (case.model.predict(case.X) == model.predict(X)).all()
+        assert any("alphabetical" in note for note in case.notes) == (rows is X)
+    with pytest.raises(ValueError, match="It uses 4, and the table has 3 categories"):
+        audited(some)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "i4", "u4"])

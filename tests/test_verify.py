@@ -203,9 +203,9 @@ def test_a_tie_that_the_order_of_adding_can_tip_is_never_called_robust():
     """Bagging on two jobs adds each half of its trees first. That can round these shares otherwise than our order."""
     rng, X = np.random.default_rng(0), np.array([[0.0], [1.0]])
     tipped = 0
-    for _ in range(60):
-        model = BaggingClassifier(n_estimators=6, bootstrap=False).fit(X, [0, 1])
-        shares = rng.integers(1, 21, 3) / 21
+    for _ in range(30):
+        model = BaggingClassifier(n_estimators=20, bootstrap=False).fit(X, [0, 1])
+        shares = rng.integers(1, 21, 10) / 21
         for member, share in zip(model.estimators_, rng.permutation([*shares, *(1 - shares)]), strict=True):
             member.tree_.value[2, 0] = 1 - share, share
         in_order = model.predict(X[1:])[0]

@@ -80,7 +80,7 @@ def load_case(
     own_names: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("always", ".* was read as |The model was saved with")
+        warnings.filterwarnings("always", ".* was read as |The model was saved with|The model has kept only")
         model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
         if bundled:
             X, y = load_dataset(dataset)
@@ -175,14 +175,8 @@ def _read(
     for name, column in wanted.items():
         kind = "float" if name in continuous else "number" if column else "text" if name in categorical else None
         values = file.column(name, kind, column.categories if column else None)
-        if (
-            predictor
-            and column
-            and column.name in predictor.categoricals
-            and predictor.categoricals[column.name] is None
-        ):
-            # The model knows only codes, which the file must hold: the order of our own categories means nothing.
-            values = values.astype(object).infer_objects()
+        if predictor and column and predictor.categoricals.get(column.name, ()) is None:
+            values = _for_codes(file, name, values, len(column.categories))
         if column is None and isinstance(values.dtype, pd.CategoricalDtype) and kind is None:
             values = values.cat.rename_categories(_respelt(values.cat.categories, words))
         columns[spelling.get(name, name)] = values
@@ -193,6 +187,24 @@ def _read(
     if by is not None:
         groups = file.column(name := file.find(by), "text" if name in categorical else "labels")
     return pd.DataFrame(columns, copy=False), file.labels(label, known), groups, {spelling[n]: own[n] for n in own}
+
+
+def _for_codes(file: TableFile, name: str, values: pd.Series, n_codes: int) -> pd.Series:
+    """A column of which the model knows only codes. The file has those, or words that we can only assume to match."""
+    if pd.api.types.is_numeric_dtype(codes := values.astype(object).infer_objects()):
+        return codes
+    words = file.column(name)
+    limit = f"The model has kept only the codes of the categories of column {name!r}, as XGBoost did before 3.1"
+    if (count := len(words.cat.categories)) != n_codes:
+        raise ValueError(
+            f"{limit}. It uses {n_codes}, and the table has {count} categories. Put the codes in the table."
+        )
+    warnings.warn(
+        f"{limit}. The verdicts hold only if it was trained with these {count} in alphabetical order, as pandas lists "
+        "them by default. Otherwise put the codes in the table.",
+        stacklevel=2,
+    )
+    return words
 
 
 def _first_look(model: Any, file: TableFile, label: str) -> Import:

@@ -167,7 +167,7 @@ def checked_lightgbm(text: str) -> str:
     text = "\n".join(line.rstrip(" ") for line in re.split(r"\r\n?|\n", text) if not line.startswith("tree_sizes="))
     require("\0" not in text, "it has stray control characters")
     trees, found, rest = text.partition("\nend of trees\n")
-    require(found, "it ends early")
+    require(bool(found), "it ends early")
     if "\nparameters:" in "\n" + rest:
         listed = r"(?:^|\n)parameters:\n(\[\w+: [^\n]*\]\n|\n)*end of parameters\n"
         require(re.search(listed, rest) and rest.count("parameters:\n") == 1, "it ends early")

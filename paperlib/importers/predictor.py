@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from paperlib.data.features import Column, encode, is_numeric
-from paperlib.data.frames import Source, SparseSource, source_of
+from paperlib.data.frames import ArrowSource, Source, SparseSource, source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Trees, positions
 
@@ -86,6 +86,9 @@ class Predictor:
         if isinstance(source, SparseSource):  # it stays sparse, since an absent cell may mean a gap
             return source.by_row.astype(np.result_type(source.X.dtype, np.float32))
         frame = source.frame(range(len(self.columns)))
+        if isinstance(source, ArrowSource):  # the order of its categories is an accident, and says nothing of codes
+            coded = [j for j, c in enumerate(self.columns) if self.categoricals.get(c.name, ()) is None]
+            frame = frame.astype({frame.columns[j]: object for j in coded})
         columns = {c.name: self._as_trained(frame.iloc[:, j], c) for j, c in enumerate(self.columns)}
         frame = pd.DataFrame(columns, copy=False)
         has_categoricals = any(isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes)

@@ -13,7 +13,7 @@ import xgboost
 from scipy.special import expit
 
 from paperlib.data.features import Column
-from paperlib.data.frames import Source, source_of
+from paperlib.data.frames import ArrowSource, PandasSource, Source, source_of
 from paperlib.data.table import locate
 from paperlib.ensemble import LOGISTIC, SOFTMAX, Tree, Trees, join
 from paperlib.importers import version1
@@ -46,7 +46,7 @@ def from_xgboost(model: Any, X: Any) -> Import:
         low, high = through_float32(np.array([np.nextafter(missing, np.float32(-np.inf)), missing]))
         trees = banded(trees, np.unique(trees.nodes["feature"]), low, high)
 
-    columns, categoricals, n_codes = _columns(learner, forest, X)
+    columns, categoricals, n_codes, shown = _columns(learner, forest, X)
     about: dict[str, Any] = {"categoricals": categoricals, "link": _link(model, objective)}
     if bare:
         is_margin = objective in (*_MARGIN, "multi:softmax")
@@ -65,7 +65,16 @@ def from_xgboost(model: Any, X: Any) -> Import:
                 _check_codes(reading.columns[j], size)
         return reading
 
-    return Import(predictor, build, absent_is_missing=True)
+    def declines(source: Source) -> bool:
+        """The model would go by this table's own codes, which are not those that we were shown."""
+        if not shown or not isinstance(source, PandasSource | ArrowSource):
+            return False
+        found = zip(shown, source.frame(shown).dtypes, strict=True)
+        return any(
+            isinstance(d, pd.CategoricalDtype) and tuple(d.categories) != columns[j].categories for j, d in found
+        )
+
+    return Import(predictor, build, declines, absent_is_missing=True)
 
 
 def _supported_forest(learner: dict[str, Any]) -> dict[str, Any]:
@@ -127,8 +136,11 @@ def _categories_going_right(tree: dict[str, Any]) -> list[tuple[int, list[int]]]
 
 def _columns(
     learner: dict[str, Any], forest: dict[str, Any], X: Any
-) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None], dict[int, int]]:
-    """The columns, the stored categories of those that hold some, and how many codes each of these has."""
+) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None], dict[int, int], list[int]]:
+    """The columns, the categories of those that hold some, and how many codes each of these has.
+
+    Lastly, the columns whose categories the model has not stored, and that a pandas categorical in `X` has shown.
+    """
     names = learner["feature_names"] or range(int(learner["learner_model_param"]["num_feature"]))
     columns = [Column(name, allows_infinite=True) for name in names]
     largest = {j: 0 for j, kind in enumerate(learner["feature_types"]) if kind == "c"}
@@ -136,12 +148,28 @@ def _columns(
         for n, codes in _categories_going_right(tree):
             largest[tree["split_indices"][n]] = max(largest.get(tree["split_indices"][n], 0), *codes)
     stored, n_codes = forest.get("cats", {}).get("enc"), {}
+    shown = []
     categoricals: dict[Hashable, pd.Index | None] = {}
     for j in largest:
-        known = categoricals[names[j]] = _stored_categories(stored[j], columns[j], X) if stored else None
+        known = _stored_categories(stored[j], columns[j], X) if stored else None
+        if known is None and (given := _shown_categories(columns, j, bool(learner["feature_names"]), X)) is not None:
+            _check_codes(Column(names[j], tuple(given)), largest[j] + 1)
+            known = given
+            shown.append(j)
+        categoricals[names[j]] = known
         categories = codes_up_to(largest[j]) if known is None else tuple(known.tolist())
         columns[j], n_codes[j] = Column(names[j], categories, allows_unseen=known is None), len(categories)
-    return tuple(columns), categoricals, n_codes
+    return tuple(columns), categoricals, n_codes, shown
+
+
+def _shown_categories(columns: Sequence[Column], j: int, named: bool, X: Any) -> pd.Index | None:
+    if X is None or not isinstance(source := source_of(X), PandasSource):
+        return None
+    try:
+        dtype = source.dtypes[locate(source, columns, named)[j]]
+    except ValueError:  # it is not the table that this model gets, as behind a Pipeline's steps
+        return None
+    return dtype.categories if isinstance(dtype, pd.CategoricalDtype) else None
 
 
 def _stored_categories(stored: dict[str, Any], column: Column, X: Any) -> pd.Index | None:
