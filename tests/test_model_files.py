@@ -15,6 +15,7 @@ import joblib
 import lightgbm as lgb
 import numpy as np
 import pytest
+import sklearn
 import skops.io
 import xgboost as xgb
 from models import FAMILIES, LGB, XGB, fitted, table
@@ -100,6 +101,25 @@ class Marks:
 
     def __reduce__(self):
         return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("suffix", [".pkl", ".pkl.gz", ".skops"])
+@pytest.mark.parametrize("usable", [True, False])
+def test_a_model_from_another_scikit_learn_names_both_versions(suffix, usable, tmp_path, monkeypatch):
+    model, X, _ = fitted("cart", 0)
+    path, expected = tmp_path / f"model{suffix}", model.predict(X)
+    with monkeypatch.context() as older:
+        older.setattr("sklearn.base.__version__", "1.2.2")
+        if not usable:  # it was added in 1.4
+            older.delattr(model, "monotonic_cst")
+        (skops.io.dump if suffix == ".skops" else joblib.dump)(model, path)
+    both = f"saved with scikit-learn 1.2.2, and this is scikit-learn {sklearn.__version__}"
+    if usable:
+        with pytest.warns(UserWarning, match=both):
+            assert (paperlib.load_model(path, allow_pickle=True).predict(X) == expected).all()
+    else:
+        with pytest.raises(ValueError, match=f"{both}, which cannot use it"):
+            paperlib.load_model(path, allow_pickle=True)
 
 
 def test_code_runs_only_with_the_flag(tmp_path):

@@ -70,6 +70,20 @@ def test_other_frames_go_by_name_and_come_back_as_they_were(kind, family):
     pd.testing.assert_frame_equal(found.astype(object), expected.examples.astype(object))
 
 
+def test_lightgbm_is_not_handed_an_arrow_type_that_would_end_the_process():
+    X, y = table(0)
+    model, narrow = make("lightgbm").fit(X, y), X.astype({"a": np.float16})
+    report = verify(model, FRAMES["arrow"](narrow), y, Ball(0.3))
+    assert (report.verdict == verify(model, narrow, y, Ball(0.3)).verdict).all() and "vulnerable" in report.verdict
+
+
+def test_a_sparse_column_that_the_model_does_not_read_keeps_its_dtype():
+    X, y = table(0)
+    wider = X.assign(idle=pd.arrays.SparseArray(np.arange(len(X), dtype=np.uint8) % 3))
+    examples = verify(make("cart").fit(X, y), wider, y, Ball(0.3)).examples
+    assert examples.idle.equals(wider.idle) and examples.dtypes.equals(wider.dtypes)
+
+
 def test_a_polars_frame_keeps_its_nan_apart_from_its_nulls_and_may_be_lazy():
     X = pl.DataFrame({"x": [0.0, 1.0, float("nan"), None], "day": ["2024-01-01"] * 4}).with_columns(
         pl.col("day").str.to_date()
@@ -137,6 +151,18 @@ def test_to_xgboost_a_stored_zero_is_a_number_and_an_absent_one_a_gap():
     assert_exact(
         model, stored, Rules({"actions": {"name": "perturb_0", "params": {"increment": 1, "cost": 1}}}, 1), [more]
     )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["hist", "exact"])
+def test_making_a_sparse_matrix_dense_for_xgboost_is_warned_of(method):
+    rng = np.random.default_rng(1)
+    A = rng.integers(0, 4, (300, 3)).astype(float)
+    y, model = (A[:, 1] % 3 + rng.normal(size=300) > 1).astype(int), xgb.XGBClassifier(n_jobs=1, tree_method=method)
+    verify(model.fit(A, y), A, y, Ball(1))
+    verify(model.fit(sp.csr_matrix(A), y), sp.csr_matrix(A), y, Ball(1))
+    with pytest.warns(UserWarning, match="If it is used on a sparse matrix, pass that"):
+        verify(model, A, y, Ball(1))
 
 
 def test_only_the_columns_in_use_of_a_wide_sparse_matrix_are_made_dense(monkeypatch):

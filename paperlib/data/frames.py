@@ -135,15 +135,14 @@ class PandasSource(Source):
         return self if np.array_equal(columns, range(len(self.names))) else PandasSource(self.X.iloc[:, columns])
 
     def rebuild(self, rows: np.ndarray, columns: np.ndarray, frame: pd.DataFrame, changed: np.ndarray) -> Any:
-        is_sparse = [isinstance(self.dtypes[j], pd.SparseDtype) for j in columns]
-        if np.array_equal(columns, range(len(self.names))) and not any(is_sparse):
+        sparse = {j for j, dtype in enumerate(self.dtypes) if isinstance(dtype, pd.SparseDtype)}
+        if np.array_equal(columns, range(len(self.names))) and not sparse:
             return frame.copy()
         out = self.X.iloc[rows].copy()
-        for k in np.flatnonzero(
-            np.logical_or(changed.any(axis=0), is_sparse)
-        ):  # taking rows can change a sparse column's dtype
-            cells, dtype = frame.iloc[:, k], self.dtypes[columns[k]]
-            out.isetitem(columns[k], pd.arrays.SparseArray(cells.to_numpy(), dtype=dtype) if is_sparse[k] else cells)
+        new = {j: _dense(self.X.iloc[:, j])[rows] for j in sparse}  # taking rows can change a sparse column's dtype
+        new |= {columns[k]: frame.iloc[:, k] for k in np.flatnonzero(changed.any(axis=0))}
+        for j, cells in new.items():
+            out.isetitem(j, pd.arrays.SparseArray(np.asarray(cells), dtype=self.dtypes[j]) if j in sparse else cells)
         return out
 
     @cached_property

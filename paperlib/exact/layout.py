@@ -109,6 +109,7 @@ def index_of(ensemble: Ensemble) -> Index:
         size = np.where(nodes["feature"] == LEAF, abs(trees.value).max(axis=1), 0)
         partial_sums = abs(trees.base).max() + np.cumsum(np.maximum.reduceat(size, trees.roots))
         rounding = partial_sums.sum() * (2.0**-23 if trees.single else 2.0**-48) + max(trees.doubt) * trees.divisor
+        rounding = max(rounding, 1e-300)  # so that a model of zeros has its ties settled too
         terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base) * 2**10
         exact = (
             not (trees.single or any(trees.doubt)) and partial_sums[-1] < 2**20 and bool((terms == terms.round()).all())

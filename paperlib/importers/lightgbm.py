@@ -30,6 +30,7 @@ _DOUBTS = {"multiclass": SOFTMAX_DOUBT[np.float64], "multiclassova": 1e-7}
 # The bits of a node's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _READS_ARROW = tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7)  # before, an estimator made it an array
+_ARROW_TYPES = r"U?Int(8|16|32|64)|Float(32|64)|Boolean"
 _own_predict = version1.attach_model
 
 
@@ -79,10 +80,10 @@ def from_lightgbm(model: Any, X: Any) -> Import:
         return with_categories(trees, predictor, source, n_codes, _as_code)
 
     def declines(source: Source) -> bool:
-        """Arrow columns that are not numbers can end the process."""
+        """An Arrow column of a type that it does not know can end the process."""
         if not isinstance(source, ArrowSource):
             return False
-        return not all(dtype.is_numeric() or dtype.is_boolean() for dtype in source.wrapped.schema.values())
+        return not all(re.fullmatch(_ARROW_TYPES, str(dtype)) for dtype in source.wrapped.schema.values())
 
     return Import(predictor, build, declines)
 

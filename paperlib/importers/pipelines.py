@@ -130,17 +130,22 @@ def _thresholds(
         ways = max(1, min(height, PROBE_ROWS) // n_rows)
         copies = part.iloc[np.tile(np.arange(len(part)), ways)]
         copies = copies.assign(row=copies["row"].to_numpy() + n_rows * np.repeat(np.arange(ways), len(part)))
-        passes = partial(_passes, seen, cases.take(np.zeros(n_rows * ways, int)), markers, copies)
+        passes = partial(_passes, seen, _blank_rows(cases, n_rows * ways), markers, copies)
         found[part.index] = last_true(passes, len(part), limit, ways)
     distinct["raw"] = np.where(abs(found) < limit, found, np.copysign(np.inf, found))
     return tests.merge(distinct, "left", ["column", "output", "threshold"])["raw"].to_numpy()
 
 
+def _blank_rows(cases: Table, count: int) -> Table:
+    """Ordinary rows to write on, and then the row with the gaps, without which a step may choose another dtype."""
+    return cases.take(np.append(np.zeros(count, int), -1))
+
+
 def _limit(seen: Callable[[Table], np.ndarray], cases: Table, numbers: np.ndarray) -> float:
-    ends = cases.take(np.zeros(2, int))
+    ends = _blank_rows(cases, 2)
     for limit in LIMITS[:-1]:
         values = ends.values.copy()
-        values[:, numbers] = [[-limit], [limit]]
+        values[:2, numbers] = [[-limit], [limit]]
         with suppress(ValueError):
             seen(ends.moved(ends.snapped(values)))
             return limit

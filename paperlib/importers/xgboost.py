@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
@@ -13,9 +14,9 @@ import xgboost
 from scipy.special import expit
 
 from paperlib.data.features import Column
-from paperlib.data.frames import ArrowSource, PandasSource, Source, source_of
+from paperlib.data.frames import ArraySource, ArrowSource, PandasSource, Source, source_of
 from paperlib.data.table import locate
-from paperlib.ensemble import LOGISTIC, SOFTMAX, Tree, Trees, join
+from paperlib.ensemble import LEAF, LOGISTIC, SOFTMAX, Tree, Trees, join
 from paperlib.importers import version1
 from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
 from paperlib.importers.cutoffs import Link, cut_at_half
@@ -59,6 +60,8 @@ def from_xgboost(model: Any, X: Any) -> Import:
         return np.where(narrow == missing, np.nan, valid_codes(narrow))
 
     def build(source: Source | None) -> Reading:
+        if isinstance(source, ArraySource) and np.isnan(missing) and not predictor.named:
+            _warn_if_once_sparse(trees, source.X)
         reading = with_categories(trees, predictor, source, n_codes, as_code)
         for j, size in n_codes.items():
             if categoricals[columns[j].name] is None:
@@ -201,6 +204,22 @@ def _check_codes(column: Column, n_codes: int) -> None:
             f"Column {column.name!r} has {len(column.categories or ())} categories, but the model was trained with at "
             f"least {n_codes}. It has kept only their codes, as XGBoost did before 3.1, so the column needs the "
             "categories that it had in training, in the same order."
+        )
+
+
+def _warn_if_once_sparse(trees: Trees, X: np.ndarray) -> None:
+    """XGBoost does not record that it was trained on a sparse matrix, but it shows in how it treats gaps.
+
+    A column that had no gaps in training sends them the same way at every split.
+    """
+    splits = trees.nodes[trees.nodes["feature"] != LEAF]
+    had_gaps = np.intersect1d(*(splits["feature"][splits["missing_left"] == side] for side in (False, True)))
+    if X.dtype.kind in "fiu" and (X[:, had_gaps] == 0).any() and not np.isnan(X).any():
+        warnings.warn(
+            "This XGBoost model was trained with missing values in columns where this array has zeros and no gaps. "
+            "If it is used on a sparse matrix, pass that: XGBoost takes an absent cell for missing, and not for 0, "
+            "so verdicts on the dense array do not hold for it.",
+            stacklevel=2,
         )
 
 

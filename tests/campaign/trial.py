@@ -26,6 +26,8 @@ def draw_case(seed, n_rows):
         if library == "lightgbm" and kind in ("polars", "arrow") and category == "words" and not with_steps:
             continue  # that can end the process
         columns = draw_columns(rng, kind, category)
+        if library == "lightgbm" and kind in ("polars", "arrow") and any(c.dtype == np.float16 for c in columns):
+            continue  # and so can that
         if (
             kind == "arrow"
             and any(c.has_gaps and c.style in ("category", "ordered") for c in columns)
