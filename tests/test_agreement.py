@@ -1,5 +1,6 @@
 """No import is believed: a model that is misread, in any of the ways that an importer can go wrong, is refused."""
 
+import itertools
 import json
 import pickle
 
@@ -144,6 +145,33 @@ def test_a_large_model_is_probed_most_where_the_threat_can_move(monkeypatch):
     misread(monkeypatch, model, shift_a_few)
     with pytest.raises(ValueError, match=f"{REFUSAL}.*column 0 is rounded"):
         verify(model, X[:50], y[:50], Box({0: (-1, 1)}))
+
+
+def test_probes_reach_a_split_that_is_far_from_every_row(monkeypatch):
+    X = np.array(list(itertools.product([0.0, 1.0], repeat=6)))
+    model = DecisionTreeClassifier(random_state=0).fit(X, X.all(axis=1))
+
+    def shift_the_deepest(trees, names):
+        node = np.flatnonzero(trees.nodes["feature"] >= 0)[-1]
+        trees.nodes["threshold"][node] = np.nextafter(trees.nodes["threshold"][node], 1)
+
+    misread(monkeypatch, model, shift_the_deepest)
+    with pytest.raises(ValueError, match=REFUSAL):
+        verify(model, X[:1], [False], Ball(0.6))
+
+
+def test_a_later_table_with_gaps_gets_probes_for_them(monkeypatch):
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, np.nan], [0, 0]])
+    model = DecisionTreeClassifier(random_state=0).fit(X, [0, 0, 0, 1, 1, 0])
+
+    def flip_every_gap(trees, names):
+        trees.nodes["missing_left"][trees.nodes["feature"] == 1] ^= True
+
+    misread(monkeypatch, model, flip_every_gap)
+    ensemble = paperlib.as_ensemble(model)
+    assert verify(ensemble, X[:1], [0], Ball(0.1)).verdict == ["robust"]
+    with pytest.raises(ValueError, match=f"{REFUSAL}.*missing value"):  # at this row itself, the two still agree
+        verify(ensemble, [[0, np.nan]], [0], Ball(0.6))
 
 
 def test_the_check_is_made_once_for_a_model_and_table(monkeypatch):

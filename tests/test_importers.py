@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import lightgbm as lgb
 import numpy as np
@@ -137,6 +138,15 @@ def test_an_unseen_category_goes_where_the_library_sends_it(family):
     model, X, _ = fitted(family, 0)
     X["colour"] = X.colour.cat.rename_categories({"red": "pink"})
     np.testing.assert_allclose(as_ensemble(model).predict_proba(X), model.predict_proba(X))
+
+
+def test_lightgbm_takes_a_gap_for_0_in_a_column_that_had_none():
+    """Training never puts a threshold on 0 itself, but a model that was converted from another library can."""
+    X = np.repeat([[-1.0], [1.0]], 20, axis=0)
+    text = lgb.LGBMClassifier(n_estimators=1, **LGB).fit(X, X[:, 0] > 0).booster_.model_to_string()
+    booster = lgb.Booster(model_str=re.sub(r"\nthreshold=.*", "\nthreshold=0", re.sub(r"tree_sizes=.*\n", "", text)))
+    rows = np.array([[np.nan], [0.0], [1.0]])
+    np.testing.assert_allclose(as_ensemble(booster).predict_proba(rows)[:, 1], booster.predict(rows))
 
 
 def test_categories_coded_as_numbers():

@@ -46,7 +46,8 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     node, rows = splits[at], rng.integers(len(table), size=len(at))
     probes = Probes(rows, table.values[rows], trees.nodes["feature"][node])
 
-    _lead_to(trees, table, node, probes.values, has_gaps, rng)
+    # Aiming at a leaf below the split, and not only at the split, makes it likelier that its two sides score apart.
+    _lead_to(trees, table, _leaf_below(trees, node, rng), probes.values, has_gaps, rng)
     tests, each = trees.nodes[node], np.arange(len(node))
     own = probes.values[each, probes.column]
     beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, case == 0), own)
@@ -63,6 +64,14 @@ def _beside(tests: np.ndarray, table: Table, on_left: np.ndarray) -> np.ndarray:
         threshold = tests["threshold"][at].clip(-FAR, FAR)
         values[at] = np.where(on_left[at], round_down(threshold, grid), next_above(threshold, grid))
     return values.clip(-FAR, FAR)
+
+
+def _leaf_below(trees: Trees, node: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    leaf, live = node.copy(), np.arange(len(node))
+    while len(live := live[trees.nodes["feature"][leaf[live]] != LEAF]):
+        tests = trees.nodes[leaf[live]]
+        leaf[live] = np.where(rng.random(len(live)) < 0.5, tests["left"], tests["right"])
+    return leaf
 
 
 def _lead_to(

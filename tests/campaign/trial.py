@@ -26,7 +26,8 @@ def draw_case(seed, n_rows):
         if library == "lightgbm" and kind in ("polars", "arrow") and category == "words" and not with_steps:
             continue  # that can end the process
         columns = draw_columns(rng, kind, category)
-        if library == "lightgbm" and kind in ("polars", "arrow") and any(c.dtype == np.float16 for c in columns):
+        may_be_arrow = with_steps or kind in ("polars", "arrow")
+        if library == "lightgbm" and may_be_arrow and any(c.dtype == np.float16 for c in columns):
             continue  # and so can that
         if (
             kind == "arrow"
