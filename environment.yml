@@ -5,6 +5,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
+  - beautifulsoup4
   - distributed
   - imbalanced-learn
   - ipykernel
@@ -42,5 +43,4 @@ dependencies:
   - threadpoolctl
   - tqdm
   - pip:
-      - chardet
       - django-static-mathjax

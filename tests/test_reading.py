@@ -340,6 +340,14 @@ def test_unicode_is_detected_whatever_its_symbols(words, n_rows):
         assert decode(text.encode(encoding)).text == text, encoding
 
 
+@pytest.mark.filterwarnings("ignore:.* was read as cp1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
+@pytest.mark.parametrize("name", ["ID3", "MZ", "BMI", "Größe"])
+def test_names_and_padding_that_look_binary_are_text(name, encoding, tmp_path):
+    found, _ = read_table(write(tmp_path, f"{name},y\r\ncafé\0\0\0,0\r\ntea\0\0\0\0,1\r\n\x1a".encode(encoding)))
+    assert found[name].tolist() == ["café", "tea"]
+
+
 def test_an_accent_in_the_last_row_decides_and_a_wrong_encoding_is_named():
     text = "a,y\n" + "north,1\n" * 100_000 + "café €,0\n"
     assert decode(text.encode()).text == decode(text.encode("cp1252")).text == text

@@ -15,7 +15,7 @@ import pyarrow as pa
 from paperlib.data.delimited import read_delimited
 from paperlib.data.entries import MAX_BYTES, Cells, check_size
 from paperlib.data.parquet import read_parquet
-from paperlib.data.text import decode
+from paperlib.data.text import WESTERN, decode
 from paperlib.data.workbook import read_workbook
 
 
@@ -32,7 +32,7 @@ def read_cells(path: Path, *, sep: str | None, encoding: str | None, header: int
 
 def _as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
     text, used = decode(content, encoding)
-    if not encoding and used.endswith("1252"):
+    if not encoding and used == WESTERN:
         warnings.warn(f"{name} was read as cp1252. If letters look wrong, set the option `encoding`.", stacklevel=2)
     return text.encode()
 

@@ -1,14 +1,11 @@
 """From bytes to text."""
 
+import json
 from typing import NamedTuple
 
-import chardet
+from bs4 import UnicodeDammit
 
-# A few accented words cannot tell code pages apart, so Western Europe's is the only one that is detected.
-ENCODINGS = [
-    *("ascii", "utf_8", "utf_8_sig", "cp1252"),
-    *("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
-]
+WESTERN = "cp1252"  # a few accented words cannot tell code pages apart, so this is the only one that is assumed
 
 
 class Decoded(NamedTuple):
@@ -17,11 +14,20 @@ class Decoded(NamedTuple):
 
 
 def decode(content: bytes, encoding: str | None = None) -> Decoded:
-    """Without an `encoding`, it is detected from all of the content, whose only accent may be in the last row."""
-    used = encoding or chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)["encoding"]
-    if used is None:
+    """Bytes that are valid Unicode are taken for it.
+
+    The statistical detectors are not used: they take UTF-8 with many symbols for a code page, or a table that starts
+    with "ID3" for music. `json.detect_encoding` tells the widths of Unicode apart by the first character.
+    """
+    if encoding:
+        try:
+            return Decoded(content.decode(encoding).removeprefix("\ufeff"), encoding)
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"The file cannot be read as {encoding!r} ({error}). Set the option `encoding`.") from None
+    if not content.lstrip(b"\xef\xbb\xbf\xff\xfe"):  # the library takes an empty result for a failure
+        return Decoded("", "utf-8")
+    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), WESTERN])
+    used = found.original_encoding or "utf-8"
+    if found.contains_replacement_characters or not used.startswith(("utf", WESTERN)):
         raise ValueError("This is not in a known format. If it is text, set the option `encoding`.")
-    try:
-        return Decoded(content.decode(used).removeprefix("\ufeff"), used)
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"The file cannot be read as {used!r} ({error}). Set the option `encoding`.") from None
+    return Decoded(found.unicode_markup or "", used)
