@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import joblib
@@ -12,6 +13,7 @@ from test_rules import slow_rules
 
 from paperlib import Ball, Box, Rules, as_ensemble, min_distance, verify
 from paperlib.audit.measures import Frozen
+from paperlib.exact import solver
 
 
 def stump(low, high, dtype=float):
@@ -224,3 +226,15 @@ def test_whole_votes_tie_exactly_on_any_number_of_threads():
     tree.value[tree.apply(X[1:2].astype("f4")), 0] = 1, 0
     with joblib.parallel_config("threading"):
         assert verify(model.set_params(n_jobs=2), X[:1], [0], Ball(1)).verdict == ["robust"]
+
+
+def test_a_witness_that_the_threat_does_not_allow_is_not_believed(monkeypatch):
+    real = solver.attack
+
+    def overreaching(ensemble, table, prices, *rest):
+        return real(ensemble, table, prices._replace(high=prices.high + 5), *rest)
+
+    model, X = DecisionTreeClassifier().fit([[0.0], [4.0]], [0, 1]), np.zeros((1, 1))
+    monkeypatch.setattr(sys.modules[verify.__module__], "attack", overreaching)
+    report = verify(model, X, [0], Ball(1))
+    assert report.verdict == ["unknown"] and report.examples == X
