@@ -208,6 +208,7 @@ def test_unfitted_models_are_refused(model):
         ("cart", lambda X: X.rename(columns={"a": "A"}), "lacks the model's column 'a'; did you mean 'A'"),
         ("cart", lambda X: X.to_numpy()[:, :2], "has 2 columns, but the model expects 3"),
         ("cart", lambda X: X[:0], "empty"),
+        ("histogram", lambda X: X.assign(colour=1).to_numpy(float), "'colour' holds numbers, but .* words"),
         (
             "xgboost",
             lambda X: X.assign(colour="Red"),

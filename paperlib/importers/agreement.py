@@ -2,14 +2,16 @@
 
 import hashlib
 import warnings
+from typing import Any
 
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import ONE_SCORE, VOTES, probabilities
+from paperlib.ensemble import ONE_SCORE, VOTES, Trees, probabilities
 from paperlib.importers.cutoffs import binary_probabilities
-from paperlib.importers.imported import Imported
+from paperlib.importers.imported import Imported, build
 from paperlib.importers.probes import reach_probes, split_probes
+from paperlib.importers.state import is_same_state, state_of
 from paperlib.threats.prices import Threat
 
 
@@ -19,6 +21,7 @@ def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
     The ensemble remembers what it has passed, so a second call with the same rows costs nothing, and one with other
     rows needs no new probes unless more columns can move or have gaps.
     """
+    _check_unchanged(ensemble, table)
     passed, predictor = ensemble.derived.setdefault("passed", set()), ensemble.predictor
     movable, rng = threat.movable(table), np.random.default_rng(0)
     to_probe = {("moves", j) for j in np.flatnonzero(movable[: len(ensemble.columns)]).tolist()} | {"splits"}
@@ -42,6 +45,28 @@ def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
             "but a proof covers only those trees.",
             stacklevel=4,
         )
+
+
+def _check_unchanged(ensemble: Imported, table: Table) -> None:
+    """What the ensemble has passed says nothing of a model that has changed since. Not every change matters."""
+    predictor, derived, state = ensemble.predictor, ensemble.derived, state_of(ensemble.predictor.model)
+    # One that came out of a pickle has no import, but has passed nothing yet either.
+    if is_same_state(derived.setdefault("state", derived["import"].state if "import" in derived else state), state):
+        return
+    X = predictor.handed(table)
+    fresh = build(ensemble.importer, ensemble.importer(predictor.model, X), X, predictor.cutoff)
+    if not _is_same_trees(fresh.trees, ensemble.trees):
+        raise ValueError(
+            f"This {type(predictor.model).__name__} has been refitted or changed since as_ensemble read it. "
+            "Convert it again, or pass the model itself."
+        )
+    derived["state"] = state
+
+
+def _is_same_trees(a: Trees, b: Trees) -> bool:
+    pairs: list[tuple[Any, Any]] = [(a.nodes[name], b.nodes[name]) for name in a.nodes.dtype.names or ()]
+    pairs += zip(a[1:], b[1:], strict=True)
+    return all(np.array_equal(x, y, equal_nan=True) for x, y in pairs)
 
 
 def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> None:

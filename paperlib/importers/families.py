@@ -5,6 +5,7 @@ from typing import Any
 
 from paperlib.ensemble import Ensemble
 from paperlib.importers.predictor import Import, Predictor, Reading
+from paperlib.importers.state import state_of
 
 _KNOWN_CODE = ("imblearn", "lightgbm", "paperlib", "sklearn", "xgboost")
 
@@ -12,7 +13,8 @@ _KNOWN_CODE = ("imblearn", "lightgbm", "paperlib", "sklearn", "xgboost")
 def import_model(model: Any, X: Any) -> Import:
     """`X` is a table that the model will be given, or None. A booster may need it to name its categories."""
     found = _import(model, X)
-    return found._replace(predictor=replace(found.predictor, custom=custom_method(model) or found.predictor.custom))
+    predictor = replace(found.predictor, custom=custom_method(model) or found.predictor.custom)
+    return found._replace(predictor=predictor, state=state_of(model))
 
 
 def custom_method(model: Any) -> str:

@@ -1,7 +1,7 @@
 """The user's own model, which is the judge of every verdict."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +50,8 @@ class Predictor:
             return (self.probabilities(X)[:, 1] >= self.cutoff).astype(np.int64)
         output = self._call(self.predict, X)
         if self.gives == "labels":
+            if output.ndim == 2 and output.shape[1] > 1:
+                raise ValueError(f"The model's own predict gives {output.shape[1]} columns, and not one label a row.")
             return positions(self.classes, output)
         if output.ndim == 2:
             return output.argmax(axis=1)
@@ -103,6 +105,9 @@ class Predictor:
         if column.name in self.categoricals and isinstance(cells.dtype, pd.CategoricalDtype):
             return cells
         if column.categories is not None and not is_numeric(pd.Index(column.categories).infer_objects().dtype):
+            is_worded = bool(column.categories) and all(isinstance(word, str) for word in column.categories)
+            if is_worded and is_numeric(cells.dtype) and cells.notna().any():
+                raise ValueError(f"Column {column.name!r} holds numbers, but the model was trained on words there.")
             return cells if cells.dtype == object else cells.astype(object).where(cells.notna(), np.nan)
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f":
             return cells
@@ -138,3 +143,4 @@ class Import(NamedTuple):
     optional: frozenset[Hashable] = frozenset()  # the columns that a table with names may lack
     margin: Callable[[Trees, np.ndarray], np.ndarray] = lambda trees, scores: scores  # its decision_function
     absent_is_missing: bool = False  # in a sparse matrix; `build` leaves that to whoever knows which columns move
+    state: Sequence[Any] = ()  # of the model when it was read; see `state_of`
