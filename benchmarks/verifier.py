@@ -73,7 +73,7 @@ def halfway_radius(model: Ensemble, X: np.ndarray, y: np.ndarray) -> float:
 
 
 def ours(model: Ensemble, X: np.ndarray, y: np.ndarray, radius: float) -> tuple[float, np.ndarray]:
-    """The whole call: reading the rows, the search, and the replay through the library's own predict."""
+    """The whole call: reading the rows, any comparison with the model that is still due, the search, and the replay."""
     start = time.process_time()
     report = paperlib.verify(model, X, y, paperlib.Ball(radius), timeout=LIMIT, n_jobs=1)
     return time.process_time() - start, report.verdict
@@ -101,15 +101,18 @@ def main(chosen: list[int]) -> None:
         model = paperlib.as_ensemble(estimator.fit(X_train, y_train))
         radius = halfway_radius(model, X, y)
         (seconds, mine), (peer_seconds, peer) = ours(model, X, y, radius), theirs(model, X, y, radius)
+        again, first = ours(model, X, y, radius)[0], ours(paperlib.as_ensemble(estimator), X, y, radius)[0]
         disagree = ((mine != peer) & (mine != "unknown") & (peer != "unknown")).sum()
-        ratios.append(peer_seconds / seconds)
+        ratios.append([peer_seconds / seconds, peer_seconds / again, peer_seconds / first])
         print(
             f"| {name} ({X.shape[1]}) | {title} | {radius} | {(mine == 'vulnerable').mean():.0%} | {seconds:.3f} "
-            f"| {peer_seconds:.1f} | {ratios[-1]:.0f} | {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} "
+            f"| {peer_seconds:.1f} | {ratios[-1][0]:.0f} | {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} "
             f"| {disagree} |",
             flush=True,
         )
-    print(f"Geometric mean {gmean(ratios):.0f}, least {min(ratios):.0f}")
+    calls = ("On new rows", "On rows that have been compared", "On a model's first call, with its probes")
+    for call, found in zip(calls, np.transpose(ratios), strict=True):
+        print(f"{call}: geometric mean {gmean(found):.0f}, least {min(found):.0f}")
 
 
 if __name__ == "__main__":
