@@ -54,6 +54,7 @@ FAMILIES = {
         True,
         True,
     ),
+    "tangled": (lambda s: sk.GradientBoostingClassifier(n_estimators=3, max_depth=4, random_state=s), False, False),
 }
 COLOURS = ["blue", "green", "red", "white"]
 
@@ -81,4 +82,16 @@ def table(seed, classes=2, missing=False, categories=False, rows=90):
 def fitted(family, seed, classes=2):
     make, missing, categories = FAMILIES[family]
     X, y = table(seed, classes, missing, categories)
-    return make(seed).fit(X, y), X, y
+    model = make(seed).fit(X, y)
+    return (tangle(model, seed) if family == "tangled" else model), X, y
+
+
+def tangle(model, seed):
+    """Shuffle each tree's splits, so that paths contradict themselves, as LightGBM 4.3's extra trees do."""
+    rng = np.random.default_rng(seed)
+    for tree in (member.tree_ for member in model.estimators_.ravel()):
+        splits = np.flatnonzero(tree.feature >= 0)
+        order = rng.permutation(splits)
+        tree.feature[splits], tree.threshold[splits] = tree.feature[order], tree.threshold[order]
+        tree.value[:] = rng.normal(0, 3, tree.value.shape)
+    return model

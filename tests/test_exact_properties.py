@@ -46,6 +46,15 @@ def test_balls_and_minimal_distances(case):
         assert (rough.lower <= nearest.upper).all() and (nearest.upper <= rough.upper * (1 + 1e-9)).all()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_leaf_that_no_point_can_reach_hides_no_witness(seed):
+    model, X, _ = fitted("tangled", seed)
+    X, y, ranges = X[:30], model.predict(X[:30]), {"a": (-1, 1), "b": (-0.5, 0.5), "n": (-2, 2)}
+    check(verify(model, X, y, Box(ranges)), model, X, y, brute.breaks_in_box(model, X, y, ranges))
+    for norm, true in brute.nearest(model, X, dict.fromkeys("abn", 1)).items():
+        np.testing.assert_allclose(min_distance(model, X, norm).lower, true, rtol=1e-9, atol=1e-100)
+
+
 def test_boxes(case):
     model, X, y, seed = case
     rng = np.random.default_rng(seed)

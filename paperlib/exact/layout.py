@@ -41,6 +41,7 @@ VARIABLE = record(
     most="i4",
     seen_left="i4",
     seen_right="i4",
+    wished="i4",  # the cut of the last wish whose regret was counted
 )
 UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")

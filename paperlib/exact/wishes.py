@@ -17,10 +17,14 @@ FAINT = 1e-30  # the weight of a wish that costs nothing to deny, but must be me
 
 @kernel()
 def count_wishes(trees: Trees, reach: Reach, w: Work) -> None:
-    """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses."""
+    """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses.
+
+    No option may lose twice to one tree. So a tree's regret counts once for each variable and side, and on the second
+    side only if no option denies both wishes. One can, since some trainers grow paths that contradict themselves.
+    """
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
-        variable.seen_left = variable.seen_right = -1  # a tree's regret counts once for each variable and side
+        variable.seen_left = variable.seen_right = -1
         for option in w.options[variable.start : variable.stop]:
             option.left = option.right = option.loss = 0.0
     for top in w.tops[: w.tally[0].tops]:
@@ -37,11 +41,15 @@ def count_wishes(trees: Trees, reach: Reach, w: Work) -> None:
                         if state_goes_left(trees, reach, trees.nodes[fork.node], option.entry) == go_right:
                             option.loss += weight
                 elif go_right or (left == right and variable.choice >= fork.cut):
-                    w.options[fork.cut].right += FAINT + regret * (variable.seen_right != top)
+                    counts = variable.seen_right != top and (variable.seen_left != top or fork.cut <= variable.wished)
+                    w.options[fork.cut].right += FAINT + regret * counts
                     variable.seen_right, go_right = top, True
+                    variable.wished = fork.cut if counts else variable.wished
                 else:
-                    w.options[fork.cut].left += FAINT + regret * (variable.seen_left != top)
+                    counts = variable.seen_left != top and (variable.seen_right != top or variable.wished <= fork.cut)
+                    w.options[fork.cut].left += FAINT + regret * counts
                     variable.seen_left = top
+                    variable.wished = fork.cut if counts else variable.wished
             k = w.slots[2 * k + go_right].below
 
 
