@@ -110,8 +110,8 @@ def test_a_model_from_another_scikit_learn_names_both_versions(suffix, usable, t
     path, expected = tmp_path / f"model{suffix}", model.predict(X)
     with monkeypatch.context() as older:
         older.setattr("sklearn.base.__version__", "1.2.2")
-        if not usable:  # it was added in 1.4
-            older.delattr(model, "monotonic_cst")
+        if not usable:  # as if this part had been added since
+            older.delattr(model, "n_outputs_")
         (skops.io.dump if suffix == ".skops" else joblib.dump)(model, path)
     both = f"saved with scikit-learn 1.2.2, and this is scikit-learn {sklearn.__version__}"
     if usable:
