@@ -1,6 +1,5 @@
 """A table, a model and a threat, read and checked against each other before any long work."""
 
-import hashlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from paperlib.data.reading import TableFile, fold, spelt_as
 from paperlib.data.table import Column, Table, nearest
 from paperlib.ensemble import Ensemble
 from paperlib.files import locate
+from paperlib.folders import digest
 from paperlib.importers.families import import_model
 from paperlib.importers.files import load_model
 from paperlib.importers.imported import under_other_names
@@ -304,5 +304,4 @@ def _is_identifier(column: pd.Series) -> bool:
 
 
 def _fingerprint(path: Path) -> dict[str, str]:
-    with path.open("rb") as file:
-        return {"name": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    return {"name": path.name, "sha256": digest(path)}

@@ -5,6 +5,8 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperlib.data.grids import EXACT
+
 _SPACE = " \u00a0\u202f"
 _GAP = _SPACE + "'’"  # what may stand between thousands, besides the other mark
 # A number under each decimal mark. India writes 1234567 as 12,34,567.
@@ -79,7 +81,7 @@ class Numerals:
         if self.is_stored is not None:
             plain = pc.if_else(self.is_stored, self.cells, plain)
         floats = plain.cast(pa.float64())
-        if exact and (pc.max(pc.abs(floats)).as_py() or 0) >= 2**53:
+        if exact and (pc.max(pc.abs(floats)).as_py() or 0) >= EXACT:
             with suppress(pa.ArrowInvalid):  # some are not whole, or are beyond 64 bits
                 return pc.replace_substring_regex(plain, r"^\+|\.0*$", "").cast(pa.int64())
         return floats

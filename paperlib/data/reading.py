@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from paperlib.data.cells import read_cells
 from paperlib.data.entries import BLANK, Cells, Entries
 from paperlib.data.features import nearest
+from paperlib.data.grids import EXACT
 from paperlib.data.numerals import Numerals
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
@@ -305,6 +306,6 @@ def _whole(values: pd.Series) -> pd.Series:
     """Integers if every value is one, since 12 and 12.0 are one number to a spreadsheet."""
     if values.dtype.kind != "f" or not len(present := values.dropna().to_numpy()):
         return values
-    if values.dtype == np.float32 or not ((present == present.round()) & (abs(present) < 2**53)).all():
+    if values.dtype == np.float32 or not ((present == present.round()) & (abs(present) < EXACT)).all():
         return values
     return values.astype("int64" if len(present) == len(values) else "Int64")

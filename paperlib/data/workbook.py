@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from paperlib.data.entries import MAX_BYTES, MAX_CELLS, Cells, Entries, check_size, trimmed
+from paperlib.data.grids import EXACT
 from paperlib.data.header import SAMPLE_ROWS, header_row
 
 
@@ -80,7 +81,7 @@ def _is_number(cell: Any) -> bool:
 
 
 def _entries(cells: list[Any]) -> Entries:
-    if all(cell is None or (_is_number(cell) and abs(cell) < 2**53) for cell in cells):
+    if all(cell is None or (_is_number(cell) and abs(cell) < EXACT) for cell in cells):
         return Entries(pa.chunked_array([cells], pa.float64()))
     distinct: dict[tuple[str, bool], int] = {}
     codes = [distinct.setdefault((_text(cell), _is_number(cell)), len(distinct)) for cell in cells]
