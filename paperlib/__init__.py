@@ -1,5 +1,10 @@
 """Understand, attack, verify and harden tree models."""
 
+from paperlib import compat
+
+compat.install()
+
+# ruff: noqa: E402
 from paperlib import attacks, defences
 from paperlib.data.datasets import load_dataset
 from paperlib.data.reading import read_table

@@ -7,10 +7,20 @@ KeyboardInterrupt into a SystemError. Return one array, or write into arrays tha
 Compiled code sees no signal, so long work goes in short blocks, or watches the clock of `paperlib.threads`.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 from numba import njit
 
-# A kernel allocates nothing, so it can do without reference counts, which threads would fight over.
-kernel: Any = partial(njit, cache=True, nogil=True, _nrt=False, error_model="numpy")
+
+def compiled(*, allocates: bool = True, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function with Numba, cached on disk, with the GIL released and NumPy's rules for division by zero.
+
+    A function that makes no array says `allocates=False`. It then does without reference counts, which threads
+    would contend for.
+    """
+    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+    if allocates:
+        return njit(inline="always" if inline else "never", **options)
+    options["_nrt"] = False
+    return njit(forceinline=inline, **options)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.data.table import Column, Table
 
 LEAF = -1
@@ -132,7 +131,7 @@ class Ensemble:
         return vars(self) | {"derived": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        upgrade = state.pop("source", None)  # only version 1 has it: see importers/version1.py
+        upgrade = state.pop("source", None)  # only version 1 has it: see compat/pickles.py
         vars(self).update(state, derived={})
         if upgrade:
             upgrade(self)
@@ -191,7 +190,7 @@ def sides(nodes: np.ndarray, sets: np.ndarray, values: np.ndarray) -> np.ndarray
     return np.where(np.isnan(values), nodes["missing_left"], left)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def goes_left(node: Any, sets: np.ndarray, x: float) -> bool:
     if math.isnan(x):
         return node.missing_left
@@ -200,7 +199,7 @@ def goes_left(node: Any, sets: np.ndarray, x: float) -> bool:
     return x <= node.threshold
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def leaf_of(nodes: np.ndarray, sets: np.ndarray, root: int, x: np.ndarray) -> int:
     n = root
     while nodes[n].feature != LEAF:
@@ -209,13 +208,13 @@ def leaf_of(nodes: np.ndarray, sets: np.ndarray, root: int, x: np.ndarray) -> in
     return n
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def add(total: float, value: float, single: bool) -> float:
     """Add as the model's library does, since rounding decides the rows that sit on the boundary."""
     return float(np.float32(total) + np.float32(value)) if single else total + value
 
 
-@kernel()
+@compiled(allocates=False)
 def score_row(trees: Trees, x: np.ndarray, scores: np.ndarray) -> None:
     """Write one row's scores."""
     for k in range(len(scores)):
@@ -227,7 +226,7 @@ def score_row(trees: Trees, x: np.ndarray, scores: np.ndarray) -> None:
             scores[k] = add(scores[k], trees.value[leaf, j], trees.single)
 
 
-@kernel()
+@compiled(allocates=False)
 def link_row(trees: Trees, scores: np.ndarray) -> None:
     """Turn one row's scores into probabilities, in place."""
     top = scores[0]
@@ -252,7 +251,7 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
         scores[0] = 1 - scores[1]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
     """As `score_row`, but faster: a block of rows walks each tree together, and no step has a branch to guess."""
     nodes, scores = trees.nodes, np.empty((len(values), len(trees.base)))
@@ -282,7 +281,7 @@ def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
     return scores
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def probabilities(trees: Trees, scores: np.ndarray) -> np.ndarray:
     out = scores.copy()
     for i in range(len(out)):

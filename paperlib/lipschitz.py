@@ -5,10 +5,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from paperlib.attacks.zoo_steps import snap
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, score_row
@@ -135,7 +134,7 @@ class _Work(NamedTuple):
     spare: np.ndarray
 
 
-@kernel()
+@compiled(allocates=False)
 def _look_around(
     trees: Trees, z: np.ndarray, sides: np.ndarray, scores: np.ndarray, changes: np.ndarray, seen: np.ndarray
 ) -> None:
@@ -168,7 +167,7 @@ def _look_around(
                     changes[j, side, first + k] += trees.value[other, k] - trees.value[own, k]
 
 
-@kernel()
+@compiled(allocates=False)
 def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
     if not label:
         link_row(trees, scores)
@@ -181,7 +180,7 @@ def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
         scores[k] = k == answer
 
 
-@kernel()
+@compiled(allocates=False)
 def _jump(trees: Trees, a: _Ascent, w: _Work, change: np.ndarray) -> float:
     """The top of eq. 9's ratio, where the scores are z's plus `change`. Overwrites `change`."""
     for k in range(len(change)):
@@ -193,7 +192,7 @@ def _jump(trees: Trees, a: _Ascent, w: _Work, change: np.ndarray) -> float:
     return jump
 
 
-@kernel()
+@compiled(allocates=False)
 def _furthest(x: np.ndarray, z: np.ndarray) -> tuple[int, float, float]:
     """The column that has moved most, its move, and the next largest."""
     column, most, second = -1, 0.0, 0.0
@@ -206,7 +205,7 @@ def _furthest(x: np.ndarray, z: np.ndarray) -> tuple[int, float, float]:
     return column, most, second
 
 
-@kernel()
+@compiled(allocates=False)
 def _ascend(trees: Trees, a: _Ascent, w: _Work, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
     """The largest ratio on the way up from `w.z`. Every column steps to whichever side has the larger ratio."""
     best, z = 0.0, w.z
@@ -238,7 +237,7 @@ def _ascend(trees: Trees, a: _Ascent, w: _Work, x: np.ndarray, low: np.ndarray, 
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _ascend_rows(
     trees: Trees,
     a: _Ascent,

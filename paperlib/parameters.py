@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from paperlib.data.features import nearest
+from paperlib.data.features import did_you_mean
 
 # A dataset's file in params/ goes to every notebook, whether or not that one uses all of it.
 DATASET_KEYS = {"dataset": "str", "target": "str | None", "radius": "float"}
@@ -44,7 +44,7 @@ def check_parameters(values: Mapping[str, Any], types: Mapping[str, str]) -> Non
     types = DATASET_KEYS | dict(types)
     for name, value in values.items():
         if name not in types:
-            raise ValueError(f"There is no parameter {name!r}{nearest(name, types) or '.'}")
+            raise ValueError(f"There is no parameter {name!r}{did_you_mean(name, types) or '.'}")
         try:
             TypeAdapter(eval(types[name], {"__builtins__": _TYPES})).validate_python(value, strict=True)
         except ValidationError:

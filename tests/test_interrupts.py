@@ -11,11 +11,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse
-from interrupts import ctrl_c
 from scipy.optimize import Bounds, LinearConstraint
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.ensemble import ExtraTreesClassifier
-from test_rules import rule, slow_rules
 
 import paperlib
 from paperlib import Ball, Rules, attacks, defences, threads
@@ -26,6 +24,8 @@ from paperlib.exact.matching import matching_size
 from paperlib.files import HOME
 from paperlib.threats import perturbations
 from paperlib.threats.perturbations import perturb
+from tests.support.interrupts import ctrl_c
+from tests.support.rules import rule, slow_rules
 
 ENDLESS = 10**9
 BALL, STEPS = Ball(0.01), Rules([rule(0, increment=0.01)], 3)
@@ -113,7 +113,7 @@ def test_no_compiled_function_hands_python_a_tuple_with_an_array():
     for path in (HOME / "paperlib").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
-            if re.search("njit|kernel", decorators) and re.match(r"tuple($|.*ndarray)", ast.unparse(node.returns)):
+            if re.search("compiled", decorators) and re.match(r"tuple($|.*ndarray)", ast.unparse(node.returns)):
                 found.add(node.name)
     assert found == {"_narrow"}  # which only compiled code calls
 
@@ -172,7 +172,7 @@ def test_the_solver_s_errors_and_its_death_are_reported():
 def test_the_solver_ends_with_its_parent():
     """The solver shares its parent's stderr, so that pipe closes only when both are gone."""
     script = (
-        "import os, threading, test_interrupts as t; t.market_split(0);"
+        "import os, threading, tests.test_interrupts as t; t.market_split(0);"
         "threading.Timer(0.3, os._exit, [7]).start(); t.market_split(6, time_limit=120)"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

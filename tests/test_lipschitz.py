@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from models import FAMILIES, fitted
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from paperlib import local_lipschitz
+from tests.support.models import FAMILIES, fitted
 
 STUMP = DecisionTreeClassifier().fit([[0.0], [1.0]], [0, 1])
 

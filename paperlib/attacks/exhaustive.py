@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.threats.perturbations import Perturbations
 
@@ -40,7 +39,7 @@ class Margins:
         self.worst = worst
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add(
     trees: Trees, listed: Perturbations, y: np.ndarray, first: int, stop: int, margins: np.ndarray, worst: np.ndarray
 ) -> None:
@@ -60,7 +59,7 @@ def _add(
         worst[i] = listed.start[i] + at
 
 
-@kernel()
+@compiled(allocates=False)
 def _pour(
     trees: Trees,
     root: int,
@@ -114,7 +113,7 @@ def _pour(
         n = node.left if middle > low else node.right
 
 
-@kernel()
+@compiled(allocates=False)
 def _part(order: np.ndarray, spare: np.ndarray, sides: np.ndarray, picks: np.ndarray) -> int:
     """Move those that go left to the front, without a branch, and count them."""
     lefts = rights = np.uint64(0)

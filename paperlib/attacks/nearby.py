@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.ensemble import LEAF, Trees, add, goes_left, link_row
 
 # A split on the row's own path. Those of one column form a chain through `after`, which ends at -1.
@@ -31,7 +31,7 @@ def new_home(trees: Trees, n_columns: int) -> Home:
     return Home(*for_columns, np.zeros(len(trees.nodes), SPLIT), *np.zeros((4, len(trees.roots)), np.uint32))
 
 
-@kernel()
+@compiled(allocates=False)
 def settle(trees: Trees, home: Home, row: np.ndarray) -> None:
     """Make `row` the home."""
     for j in range(len(row)):
@@ -46,7 +46,7 @@ def settle(trees: Trees, home: Home, row: np.ndarray) -> None:
         home.leaves[t] = n
 
 
-@kernel()
+@compiled(allocates=False)
 def ask(trees: Trees, home: Home, point: np.ndarray, chances: np.ndarray) -> None:
     """Write the probabilities at a point."""
     for j in range(len(point)):
@@ -65,7 +65,7 @@ def ask(trees: Trees, home: Home, point: np.ndarray, chances: np.ndarray) -> Non
     link_row(trees, chances)
 
 
-@kernel()
+@compiled(allocates=False)
 def _walk(trees: Trees, home: Home, point: np.ndarray) -> None:
     """The crossed trees descend a level at a time, by arithmetic: a processor would guess branches wrongly."""
     nodes, at, walking, count = trees.nodes, home.at, home.walking, 0

@@ -7,10 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from paperlib.attacks.nearby import Home, ask, settle
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.data.grids import closest
 from paperlib.ensemble import Trees
 
@@ -52,20 +51,20 @@ ROW = np.dtype(
 )
 
 
-@kernel()
+@compiled(allocates=False)
 def snap(value: float, low: float, high: float, grid: int) -> float:
     """The nearest value in a range that a column's dtype can hold."""
     return closest(min(max(value, low), high), grid)
 
 
-@kernel()
+@compiled(allocates=False)
 def _value(cell: Any, offset: float) -> float:
     if offset == 0:
         return cell.origin
     return snap(cell.origin + cell.unit * offset, cell.low, cell.high, cell.grid)
 
 
-@kernel()
+@compiled(allocates=False)
 def _lead(s: Settings, chances: np.ndarray, label: int) -> float:
     """How far the answer is from the one that the attacker wants: the first term of eq. 1."""
     own, other = chances[label], 0.0
@@ -77,13 +76,13 @@ def _lead(s: Settings, chances: np.ndarray, label: int) -> float:
     return other - own if s.targeted else own - other
 
 
-@kernel()
+@compiled(allocates=False)
 def _hinge(s: Settings, chances: np.ndarray, label: int) -> float:
     """Eq. 1 plus kappa, so that it is 0 once the attack has its margin."""
     return max(_lead(s, chances, label) + s.kappa, 0.0)
 
 
-@kernel()
+@compiled(allocates=False)
 def _fooled(s: Settings, chances: np.ndarray, label: int) -> bool:
     answer = 0
     for k in range(len(chances)):
@@ -92,7 +91,7 @@ def _fooled(s: Settings, chances: np.ndarray, label: int) -> bool:
     return (answer == label) == s.targeted and _hinge(s, chances, label) == 0
 
 
-@kernel()
+@compiled(allocates=False)
 def _random_below(row: Any, n: int) -> int:
     """SplitMix64. Each row has its own stream, so the result does not depend on how rows are shared out."""
     row.random += np.uint64(0x9E3779B97F4A7C15)
@@ -101,14 +100,14 @@ def _random_below(row: Any, n: int) -> int:
     return int((z ^ (z >> np.uint64(31))) >> np.uint64(33)) % n
 
 
-@kernel()
+@compiled(allocates=False)
 def _reset_adam(cells: np.ndarray) -> None:
     for cell in cells:
         cell.mean = cell.variance = 0.0
         cell.decay1 = cell.decay2 = 1.0
 
 
-@kernel()
+@compiled(allocates=False)
 def _start_round(row: Any, cells: np.ndarray) -> None:
     row.iteration, row.found, row.fine_tuning = 0, False, False
     row.hinge, row.checked_loss, row.last_size = row.start_hinge, np.inf, 0.0
@@ -117,7 +116,7 @@ def _start_round(row: Any, cells: np.ndarray) -> None:
         cell.carried = cell.noise = 0.0
 
 
-@kernel()
+@compiled(allocates=False)
 def _end_round(s: Settings, row: Any, cells: np.ndarray) -> None:
     """Search for c: tenfold until a round succeeds, then by bisection."""
     if row.found:
@@ -130,7 +129,7 @@ def _end_round(s: Settings, row: Any, cells: np.ndarray) -> None:
     _start_round(row, cells)
 
 
-@kernel()
+@compiled(allocates=False)
 def begin(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray) -> None:
     """Start from the model's answer for the row itself."""
     row.c, row.c_high, row.best_size, row.queries = s.c, np.inf, np.inf, 1
@@ -140,7 +139,7 @@ def begin(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray) -> None
     _start_round(row, cells)
 
 
-@kernel()
+@compiled(allocates=False)
 def probe(s: Settings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
     """Choose coordinates at random, and write the points at +h and -h along each."""
     for j in range(len(cells)):
@@ -158,7 +157,7 @@ def probe(s: Settings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
         )
 
 
-@kernel()
+@compiled(allocates=False)
 def _adam(cell: Any, slope: float) -> float:
     cell.mean = BETA1 * cell.mean + (1 - BETA1) * slope
     cell.variance = BETA2 * cell.variance + (1 - BETA2) * slope * slope
@@ -168,7 +167,7 @@ def _adam(cell: Any, slope: float) -> float:
     return correction * cell.mean / (math.sqrt(cell.variance) + ADAM_EPSILON)
 
 
-@kernel()
+@compiled(allocates=False)
 def step(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: np.ndarray) -> None:
     """Move by the answers at the probes, and write the new point."""
     for b in range(row.chosen):
@@ -190,7 +189,7 @@ def step(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: n
             cells[j].carried += cells[j].noise
 
 
-@kernel()
+@compiled(allocates=False)
 def judge(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: np.ndarray) -> None:
     """Keep the new point if it is the nearest that fools the model, and see whether the round is over."""
     size = 0.0
@@ -218,7 +217,7 @@ def judge(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: 
         _end_round(s, row, cells)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def attack_trees(s: Settings, trees: Trees, home: Home, rows: np.ndarray, cells: np.ndarray, clock: np.ndarray) -> None:
     """The whole attack on a tree model, one row after another."""
     points = np.empty((2 * s.coordinates, cells.shape[1]))
@@ -239,13 +238,13 @@ def attack_trees(s: Settings, trees: Trees, home: Home, rows: np.ndarray, cells:
             judge(s, row, cells[i], chances[0], points[0])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def begin_all(s: Settings, rows: np.ndarray, cells: np.ndarray, chances: np.ndarray) -> None:
     for i in range(len(rows)):
         begin(s, rows[i], cells[i], chances[i])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def probe_all(s: Settings, rows: np.ndarray, cells: np.ndarray, live: np.ndarray, points: np.ndarray) -> None:
     """Here and below, row `live[a]` has its probes in a run of their own, in the order of `live`."""
     first = 0
@@ -254,7 +253,7 @@ def probe_all(s: Settings, rows: np.ndarray, cells: np.ndarray, live: np.ndarray
         first += 2 * rows[i].chosen
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def step_all(
     s: Settings,
     rows: np.ndarray,
@@ -269,7 +268,7 @@ def step_all(
         first += 2 * rows[i].chosen
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def judge_all(
     s: Settings,
     rows: np.ndarray,

@@ -13,7 +13,7 @@ import pandas as pd
 from paperlib.audit.training import baseline, check_hardening, hold_out
 from paperlib.data.datasets import NAMES, load_dataset
 from paperlib.data.reading import TableFile, fold, spelt_as
-from paperlib.data.table import Column, Table, nearest
+from paperlib.data.table import Column, Table, did_you_mean
 from paperlib.ensemble import Ensemble
 from paperlib.files import locate
 from paperlib.folders import digest
@@ -22,7 +22,7 @@ from paperlib.importers.files import load_model
 from paperlib.importers.imported import under_other_names
 from paperlib.importers.predictor import Import, Predictor
 from paperlib.threats import Ball, Box, load_threat
-from paperlib.threats.prices import Threat
+from paperlib.threats.allowed import Threat
 
 FILE_OPTIONS = ("sep", "decimal", "encoding", "header", "sheet", "missing")
 COLUMN_OPTIONS = ("categorical", "continuous", "ignore")
@@ -85,7 +85,7 @@ def load_case(
         if bundled:
             X, y = load_dataset(dataset)
             if by is not None and by not in X:
-                raise ValueError(f"The table has no column {by!r}{nearest(by, X)}")
+                raise ValueError(f"The table has no column {by!r}{did_you_mean(by, X)}")
             groups = None if by is None else X[by]
         else:
             X, y, groups, own_names = _read(dataset, target, model, threat, by, classes, dict(reading or {}))
@@ -110,7 +110,7 @@ def load_case(
     if cutoff is not None and len(names) != 2:
         raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
     first = (ensemble.read(X, also=threat.names) if ensemble else Table.of(X)).take(slice(200))
-    threat.prices(first)
+    threat.allowed_moves(first)
     if isinstance(threat, Box):  # once, since parts of the table are verified apart
         threat = threat.with_reference_levels(first)
     if harden:
@@ -135,7 +135,7 @@ def load_case(
 def open_table(path: str, reading: Mapping[str, Any]) -> TableFile:
     for key in reading:
         if key not in FILE_OPTIONS + COLUMN_OPTIONS:
-            raise ValueError(f"There is no reading option {key!r}{nearest(key, FILE_OPTIONS + COLUMN_OPTIONS)}")
+            raise ValueError(f"There is no reading option {key!r}{did_you_mean(key, FILE_OPTIONS + COLUMN_OPTIONS)}")
     return TableFile(path, **{key: reading[key] for key in FILE_OPTIONS if key in reading})
 
 
@@ -286,7 +286,7 @@ def _check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str
         if not allowed:
             raise ValueError(
                 f"Column {table.frame.columns[j]!r} has the category {new[0]!r}, which the model has not seen"
-                f"{nearest(new[0], column.categories or ()) or '.'} To audit such rows too, pass --allow-unseen."
+                f"{did_you_mean(new[0], column.categories or ()) or '.'} To audit such rows too, pass --allow-unseen."
             )
         count = (table.values[:, j] >= len(column.categories or ())).sum()
         notes.append(

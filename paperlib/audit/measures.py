@@ -13,7 +13,7 @@ from paperlib.audit.training import MAX_TRAINING_ROWS, hardened, hold_out
 from paperlib.data.table import Table
 from paperlib.exact.verify import verify
 from paperlib.importers import as_ensemble
-from paperlib.threats.prices import Choices, Prices, Threat, same
+from paperlib.threats.allowed import AllowedMoves, Choices, Threat, same
 
 SHARES = (0.75, 0.5, 0.25, 0.125, 0.03125)  # of the budget
 MULTIPLES = (1.5, 2.0)
@@ -126,8 +126,8 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.threat, name)
 
-    def prices(self, table: Table, timeout: float = np.inf) -> Prices:
-        prices, own = self.threat.prices(table, timeout), table.values[:, self.column]
+    def allowed_moves(self, table: Table, timeout: float = np.inf) -> AllowedMoves:
+        prices, own = self.threat.allowed_moves(table, timeout), table.values[:, self.column]
         low, high, choices = prices.low.copy(), prices.high.copy(), []
         low[:, self.column] = high[:, self.column] = own
         for choice in prices.choices:

@@ -28,7 +28,7 @@ from paperlib.audit.rows import BLOCK, Limits, Outcome
 from paperlib.data.grids import WHOLE
 from paperlib.exact.verify import VERDICTS
 from paperlib.plots import audit as plots
-from paperlib.threats.prices import attackers
+from paperlib.threats.allowed import attackers
 
 FORMAT_VERSION = 1
 LIBRARIES = ("paperlib", "numpy", "pandas", "scikit-learn", "xgboost", "lightgbm", "numba")
@@ -126,8 +126,8 @@ def _records(rows: pd.DataFrame | None) -> list[dict] | None:
 
 def _notes(case: Case) -> list[str]:
     table = case.model.read(case.X[:BLOCK], also=case.threat.names).take(slice(200))
-    prices = case.threat.prices(table)
-    floats = case.threat.prices(case.model.read(table.frame.astype(_as_floats(table)), also=case.threat.names))
+    prices = case.threat.allowed_moves(table)
+    floats = case.threat.allowed_moves(case.model.read(table.frame.astype(_as_floats(table)), also=case.threat.names))
     whole = (floats.low < floats.high).any(axis=0) & (table.grid == WHOLE)
     notes = list(case.notes)
     if whole.any():

@@ -14,7 +14,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.verify import verify
 from paperlib.threads import over_rows
-from paperlib.threats.prices import Threat, same
+from paperlib.threats.allowed import Threat, same
 
 BLOCK = 20_000
 
@@ -110,7 +110,7 @@ def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.
 
 def _pruned(model: Ensemble, threat: Threat, table: Table, found: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The witnesses without the changes that they can do without. The search takes every change that helps."""
-    prices, values = threat.prices(table), found.copy()
+    prices, values = threat.allowed_moves(table), found.copy()
     together = [list(choice.columns) for choice in prices.choices if len(choice.columns) > 1]
     for columns in [*together, *([j] for j in range(values.shape[1]))]:
         changed = ~same(values, table.values)

@@ -11,8 +11,8 @@ from paperlib.audit.measures import encoded
 from paperlib.data.grids import FLOAT64
 from paperlib.data.table import Table
 from paperlib.threats import Ball, Box
+from paperlib.threats.allowed import AllowedMoves, same
 from paperlib.threats.language import ALWAYS, Condition, Test
-from paperlib.threats.prices import Prices, same
 
 _OPERATORS = {
     "equal_to": "is",
@@ -65,7 +65,7 @@ def cheapest(case: Case, examples: pd.DataFrame, count: int = 6) -> pd.DataFrame
 
 def _spent(threat: Any, table: Table, values: np.ndarray) -> np.ndarray:
     """The share of the budget that each change takes. In a box, categories are free."""
-    prices: Prices = threat.prices(table)
+    prices: AllowedMoves = threat.allowed_moves(table)
     move = np.nan_to_num(values - table.values) * table.is_quantity
     if isinstance(threat, Ball):
         return np.linalg.norm(move / prices.unit, float(threat.norm), axis=1) / threat.radius
@@ -81,7 +81,7 @@ def _spent(threat: Any, table: Table, values: np.ndarray) -> np.ndarray:
 
 def _rounded(case: Case, table: Table, values: np.ndarray, own: np.ndarray) -> np.ndarray:
     """A witness sits one bit past a threshold. These go on to a short number, where the attack still works."""
-    prices, best = case.threat.prices(table), values.copy()
+    prices, best = case.threat.allowed_moves(table), values.copy()
     moved = np.argwhere(~same(values, table.values) & table.is_quantity & (table.grid == FLOAT64))
     for digits in (12, 6, 4, 3, 2):
         trial = values.copy()

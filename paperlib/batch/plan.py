@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from paperlib.batch.execute import OUT
 from paperlib.data.datasets import DRUG_FILE, NAMES, DatasetUnavailable, drug_file
-from paperlib.data.features import nearest
+from paperlib.data.features import did_you_mean
 from paperlib.files import HOME
 from paperlib.parameters import check_parameters, declared, defaults, parameters_cell
 from paperlib.threats.documents import read_document
@@ -134,7 +134,7 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
                 break
     table = parameters.get("dataset")
     if table is not None and table not in NAMES and table not in inputs:
-        raise ValueError(f"the dataset {table!r} is neither a known one nor a file{nearest(table, NAMES) or '.'}")
+        raise ValueError(f"the dataset {table!r} is neither a known one nor a file{did_you_mean(table, NAMES) or '.'}")
 
     stem = f"{source.stem}-{Path(table).name.partition('.')[0]}" if table else source.stem
     name = next(n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(earlier)))) if n not in earlier)
@@ -145,7 +145,7 @@ def _find(name: str, folder: Path, suffix: str, beside: Path) -> Path:
     for path in (folder / f"{name}{suffix}", beside / name, folder / name):
         if path.is_file():
             return path
-    hint = nearest(name, [path.stem for path in folder.glob(f"*{suffix}")])
+    hint = did_you_mean(name, [path.stem for path in folder.glob(f"*{suffix}")])
     raise ValueError(f"there is no {name!r} in {folder.name}/{hint or '.'}")
 
 

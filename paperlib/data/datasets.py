@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import platformdirs
 
-from paperlib.data.features import nearest
+from paperlib.data.features import did_you_mean
 from paperlib.files import write_whole
 
 TABLES = Path(__file__).parent / "tables"
@@ -34,7 +34,9 @@ class DatasetUnavailable(OSError):
 def load_dataset(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """Features in their original units, and labels 0 and 1. Text columns are pandas categoricals."""
     if name not in NAMES:
-        raise ValueError(f"There is no dataset {name!r}{nearest(name, NAMES) or '.'} There are {', '.join(NAMES)}.")
+        raise ValueError(
+            f"There is no dataset {name!r}{did_you_mean(name, NAMES) or '.'} There are {', '.join(NAMES)}."
+        )
     table = _parse_drug(drug_file(), DRUG_FILE) if name == "drug" else pd.read_csv(TABLES / f"{name}.csv.gz")
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "category"))
     return table.iloc[:, :-1], table.iloc[:, -1]

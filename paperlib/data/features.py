@@ -23,7 +23,7 @@ class Column:
     absent_is_missing: bool = False  # in a sparse matrix, so that an absent cell is not the same as a stored 0
 
 
-def nearest(word: Any, known: Iterable[Any]) -> str:
+def did_you_mean(word: Any, known: Iterable[Any]) -> str:
     """A hint to end a message with, if one of the known words is close."""
     spelt = {str(other).lower(): other for other in known}
     return "".join(
@@ -62,7 +62,7 @@ def encode(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
 
 
 def unseen_error(name: Hashable, category: Any, known: Iterable[Any]) -> ValueError:
-    hint = nearest(category, known) or "."
+    hint = did_you_mean(category, known) or "."
     return ValueError(f"Column {name!r} has the category {category!r}, which the model has not seen{hint}")
 
 

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from paperlib.compiled import compiled
 
 FLOAT64, FLOAT32, WHOLE, FLOAT16 = range(4)
 FLOATS: dict[int, Any] = {FLOAT64: np.float64, FLOAT32: np.float32, FLOAT16: np.float16}
@@ -44,13 +45,13 @@ def next_above(values: np.ndarray, grid: int) -> np.ndarray:
         return 0.0 - round_down(-np.nextafter(values, np.inf), grid)  # negating would give -0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def _float16_step(x: float) -> float:
     """Numba has no float16. It has 11 significant bits, and no step smaller than 2 ** -24."""
     return math.ldexp(1.0, max(math.frexp(x)[1] - 11, -24))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def at_most(x: float, grid: int) -> float:
     """`round_down` for one value, in compiled code."""
     if grid == FLOAT32:
@@ -62,13 +63,13 @@ def at_most(x: float, grid: int) -> float:
     return np.floor(x) if grid == WHOLE else x
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def above(x: float, grid: int) -> float:
     """`next_above` for one value, in compiled code."""
     return 0.0 - at_most(-np.nextafter(x, np.inf), grid)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def closest(x: float, grid: int) -> float:
     """The value of the grid that is nearest to x, in compiled code."""
     if grid == FLOAT16:

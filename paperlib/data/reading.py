@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from paperlib.data.cells import read_cells
 from paperlib.data.entries import BLANK, Cells, Entries
-from paperlib.data.features import nearest
+from paperlib.data.features import did_you_mean
 from paperlib.data.grids import EXACT
 from paperlib.data.numerals import Numerals
 
@@ -95,7 +95,7 @@ class TableFile:
                 return found[0]
         listed = ", ".join(repr(other[:40]) for other in self.names[:12]) + ", ..." * (len(self.names) > 12)
         hint = f". Its columns are {listed}. If those are not the names, set the option `header` or `sep`."
-        raise ValueError(f"{self.path}: The table has no {what} {name!r}{nearest(name, self.names) or hint}")
+        raise ValueError(f"{self.path}: The table has no {what} {name!r}{did_you_mean(name, self.names) or hint}")
 
     def find_all(self, names: Sequence[str]) -> list[str]:
         return [self.find(name) for name in _listed(names)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.features import Column, decode, describe, encode, is_numeric, nearest
+from paperlib.data.features import Column, decode, describe, did_you_mean, encode, is_numeric
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.grids import EXACT, FLOAT64, FLOATS, WHOLE, grid_of, limits, round_down
 
@@ -88,7 +88,7 @@ class Table:
         for known in (names, [column.name for column in self.columns]):
             if name in known:
                 return known.index(name)
-        raise ValueError(f"there is no column {name!r}{nearest(name, names)}")
+        raise ValueError(f"there is no column {name!r}{did_you_mean(name, names)}")
 
     def code(self, j: int, category: Any) -> float:
         """How `values` writes a category or a flag of column `j`."""
@@ -100,7 +100,7 @@ class Table:
                 return float(category)
             categories = tuple(known)
         if category not in categories:
-            raise ValueError(f"column {name!r} has no category {category!r}{nearest(category, categories)}")
+            raise ValueError(f"column {name!r} has no category {category!r}{did_you_mean(category, categories)}")
         return categories.index(category)
 
     def inward(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -205,7 +205,7 @@ def locate(source: Source, columns: Sequence[Column], named: bool) -> list[int]:
         known = {spelling: k % len(source.names) for k, spelling in enumerate(spellings)}
         for column in columns:
             if str(column.name) not in known:
-                hint = nearest(column.name, source.names)
+                hint = did_you_mean(column.name, source.names)
                 raise ValueError(f"The table lacks the model's column {column.name!r}{hint}")
         return [known[str(column.name)] for column in columns]
     if len(source.names) != len(columns):

@@ -3,6 +3,7 @@
 from paperlib.defences.aada import AADA
 from paperlib.defences.adversarial_boosting import AdversarialBoostingClassifier
 from paperlib.defences.adversarial_training import AdversarialTrainingClassifier
+from paperlib.defences.authors_code import AuthorsBoostingClassifier, AuthorsTrainingClassifier
 from paperlib.defences.bbm_rs import RiskScoreClassifier
 from paperlib.defences.chen import ChenBoostingClassifier
 from paperlib.defences.groot import GrootClassifier, GrootForestClassifier
@@ -13,6 +14,8 @@ __all__ = [
     "AADA",
     "AdversarialBoostingClassifier",
     "AdversarialTrainingClassifier",
+    "AuthorsBoostingClassifier",
+    "AuthorsTrainingClassifier",
     "ChenBoostingClassifier",
     "GrootClassifier",
     "GrootForestClassifier",

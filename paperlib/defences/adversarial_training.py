@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from paperlib.attacks.exhaustive import Margins
+from paperlib.compiled import compiled
 from paperlib.defences.attacked_booster import AttackedBooster, logistic_batch, logistic_loss
 from paperlib.defences.lightgbm_rounds import Batch
-from paperlib.threats.prices import Threat
+from paperlib.threats.allowed import Threat
 
 
 class AdversarialTrainingClassifier(AttackedBooster):
@@ -89,12 +89,12 @@ def soft_batch(state: Margins, temperature: float, rng: np.random.RandomState | 
     return Batch(None, *_derivatives(state.margins, state.listed.start, state.y, _weights(*rows)))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def _softplus(x: float) -> float:
     return x if x > 40 else math.log1p(math.exp(x))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _weights(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, heat: float) -> np.ndarray:
     """exp(loss / heat), as a share of the row's largest."""
     weights = np.empty(len(margins))
@@ -108,7 +108,7 @@ def _weights(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.nd
     return weights
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _derivatives(margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The gradients in one row, and the hessians in another."""
     both = np.empty((2, len(margins)), np.float32)
@@ -123,7 +123,7 @@ def _derivatives(margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights:
     return both
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _draw(
     margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, heat: float, seed: int
 ) -> np.ndarray:

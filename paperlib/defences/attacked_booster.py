@@ -19,8 +19,8 @@ from paperlib.defences.base import RobustClassifier
 from paperlib.defences.lightgbm_rounds import Batch, Grower, bins, stitch
 from paperlib.ensemble import Ensemble
 from paperlib.importers import as_ensemble
+from paperlib.threats.allowed import Threat, attackers
 from paperlib.threats.perturbations import perturb
-from paperlib.threats.prices import Threat, attackers
 
 if TYPE_CHECKING:
     import lightgbm
@@ -163,7 +163,7 @@ class AttackedBooster(RobustClassifier):
         return [(table.take(part), y[part]) for part in parts]
 
     def _check_parameters(self) -> None:
-        if not hasattr(self.threat, "prices"):
+        if not hasattr(self.threat, "allowed_moves"):
             raise TypeError(f"The threat should be a Ball, a Box or Rules, not {self.threat!r}.")
         self._check_counts(n_estimators=1, num_leaves=2, min_child_samples=0)
         self._check_number("num_leaves", 2, MAX_LEAVES)
@@ -199,7 +199,7 @@ class AttackedBooster(RobustClassifier):
 
 def _moves(threat: Threat, table: Table) -> np.ndarray:
     """Which columns some row can change."""
-    prices = threat.prices(table)
+    prices = threat.allowed_moves(table)
     moves = np.asarray((prices.low < prices.high).any(axis=0))
     for choice in prices.choices:
         moves[list(choice.columns)] = len(choice.rows) > len(table)

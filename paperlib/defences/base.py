@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from paperlib.data.table import Table
 from paperlib.defences.reach import Reach, check_threat
 from paperlib.ensemble import Ensemble, Trees
-from paperlib.threats.prices import attackers
+from paperlib.threats.allowed import attackers
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):

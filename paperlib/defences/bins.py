@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from paperlib.compiled import compiled
 from paperlib.defences.reach import Reach, between
 
 SAMPLE = 20_000  # rows that place the edges
@@ -49,7 +49,7 @@ def _edges(points: np.ndarray, weight: np.ndarray, max_bins: int) -> np.ndarray:
     return np.unique(np.where(abs(edges) > ZERO, edges, np.where(edges < 0, np.nextafter(-ZERO, -1), ZERO)))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _locate(edges: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
     """Binary search among 255 edges, without the branches that make `searchsorted` five times slower."""
     for i in range(len(points)):

@@ -7,14 +7,16 @@ A box is a list of sides `(axis, bin, above)`, each meaning `x > edge` if `above
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from paperlib.compiled import compiled
 
 HURT, HELPED = 0, 1
 PRIOR = 6.0  # weight added to both parts of a split, which shrinks the steps that few rows support
 TIE = 1e-9  # gains this close are equal, whatever order their sums were taken in
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def weigh(
     odds: np.ndarray,
     y: np.ndarray,
@@ -58,7 +60,7 @@ def thin(weight: np.ndarray, floor: float, start: float) -> tuple[np.ndarray, np
     return cases[: _thin(weight, floor, start, cases, stands_for)], stands_for
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _thin(weight: np.ndarray, floor: float, start: float, cases: np.ndarray, stands_for: np.ndarray) -> int:
     n, owed = 0, np.full(2, start * floor)
     for case in range(len(weight)):
@@ -71,12 +73,12 @@ def _thin(weight: np.ndarray, floor: float, start: float, cases: np.ndarray, sta
     return n
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def _passes(ends: np.ndarray, case: int, part: int, side: np.ndarray) -> bool:
     return (ends[case, part ^ side[2], side[0]] > side[1]) == side[2]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _narrow(ends: np.ndarray, role: np.ndarray, cases: np.ndarray, side: np.ndarray) -> tuple:
     """The cases that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
     parted, first, last = np.empty_like(cases), 0, len(cases) - 1
@@ -87,7 +89,7 @@ def _narrow(ends: np.ndarray, role: np.ndarray, cases: np.ndarray, side: np.ndar
     return parted[:first], parted[first:]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, cases: np.ndarray, sign: float, bins: np.ndarray
 ) -> None:
@@ -100,7 +102,7 @@ def _count(
             own[axis, lower[axis], 1] += w
 
 
-@njit(cache=True, nogil=True, inline="always", error_model="numpy")
+@compiled(inline=True)
 def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> float:
     """The weighted squares explained by telling inside from outside; 0 if the box would do harm."""
     total, inside = all_hurt + all_helped, hurt + helped
@@ -108,7 +110,7 @@ def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> flo
     return 4 * excess * excess / (total * (inside + PRIOR) * (total - inside + PRIOR))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, bar: float, side: np.ndarray) -> float:
     """Write the side with the greatest gain and give that gain, if it is over `bar`; else give 0."""
     all_hurt, all_helped = totals[HURT], totals[HELPED]
@@ -132,7 +134,7 @@ def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, bar: flo
     return best if best > bar else 0.0
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def find_box(
     ends: np.ndarray,
     sizes: np.ndarray,
@@ -175,7 +177,7 @@ def find_box(
     return n if gain else 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def measure(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, totals: np.ndarray, box: np.ndarray, inside: np.ndarray
 ) -> tuple[float, float, float]:
@@ -196,7 +198,7 @@ def measure(
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def advance(odds: np.ndarray, k: int, inside: np.ndarray, factors: np.ndarray) -> None:
     """Multiply class `k`'s odds by `factors[inside]`, short of overflow."""
     for case in range(len(odds)):

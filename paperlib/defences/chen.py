@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import expit
 
+from paperlib.compiled import compiled
 from paperlib.defences.base import RobustClassifier
 from paperlib.defences.bins import Bins, bin_reach
 from paperlib.defences.reach import Reach
@@ -53,7 +53,7 @@ class ChenBoostingClassifier(RobustClassifier):
         return tuple(zip(*nodes, strict=True))  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _split(ends: np.ndarray, sizes: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
     """The axis and edge with the greatest worst-case gain, or axis -1 if none gains."""
     # The gradient (real part) and hessian (imaginary part) of the rows that can be, are and must be left.
@@ -79,6 +79,6 @@ def _split(ends: np.ndarray, sizes: np.ndarray, slopes: np.ndarray, rows: np.nda
     return found
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _score(slope: complex) -> float:
     return slope.real**2 / (slope.imag + L2)

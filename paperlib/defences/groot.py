@@ -4,9 +4,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numba import njit
 from sklearn.utils import check_random_state
 
+from paperlib.compiled import compiled
 from paperlib.defences.base import RobustClassifier
 from paperlib.defences.reach import Reach
 from paperlib.ensemble import MEAN, Tree, Trees, join
@@ -113,7 +113,7 @@ def _between(points: np.ndarray, below: int, above: int) -> float:
     return middle if (middle := low / 2 + high / 2) < high else low
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _rank(ends: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Give the distinct ends, and write where each end is among them."""
     points, n = np.empty(len(ends)), 0
@@ -123,7 +123,7 @@ def _rank(ends: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return points[:n]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _events(
     ranks: np.ndarray, axes: np.ndarray, rows: np.ndarray, y: np.ndarray, k: int, events: np.ndarray, label: np.ndarray
 ) -> int:
@@ -139,7 +139,7 @@ def _events(
     return label.sum()
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _part(
     ranks: np.ndarray, rows: np.ndarray, label: np.ndarray, ones_left: bool, below: int, parted: np.ndarray
 ) -> int:
@@ -152,7 +152,7 @@ def _part(
     return first
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scan(events: np.ndarray, ones: int, min_leaf: int) -> tuple[float, int, int, int, bool]:
     """The best gain, its axis, the ranks on either side of its threshold, and whether class 1 leans left.
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from paperlib.data.table import Column, Table
-from paperlib.importers import version1
 from paperlib.threats.classes import Partition, training_classes
 from paperlib.threats.perturbations import Perturbations
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     import lightgbm
 
 MAX_BINS = 255
-own_predict = version1.attach_nothing
 
 
 class Batch(NamedTuple):

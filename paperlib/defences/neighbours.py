@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
-from numba import njit
 from threadpoolctl import ThreadpoolController
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 
 LEAF = 2048  # the most rows in a leaf
 BLOCK = 128  # centres in one product, whose result then fits in the processor's cache
@@ -119,7 +118,7 @@ def _scan(
         _confirm(_factors(centres, some, middle, width, gappy, False) @ leaf, width, points, rows, centres, some, best)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _extent(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Each column's least value, greatest value and number of gaps. A column of nothing but gaps spans 0 to 0."""
     extent = np.zeros((3, points.shape[1]))
@@ -137,7 +136,7 @@ def _extent(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return extent
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _to_box(centres: np.ndarray, asking: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Squared distances to a box. They are added up as those to its rows are, so they cannot round to more."""
     squares, nearest = np.empty(len(asking)), np.empty((1, len(low)))
@@ -148,7 +147,7 @@ def _to_box(centres: np.ndarray, asking: np.ndarray, low: np.ndarray, high: np.n
     return squares
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled()
 def _factors(
     points: np.ndarray, rows: np.ndarray, middle: np.ndarray, width: float, gappy: np.ndarray, is_leaf: bool
 ) -> np.ndarray:
@@ -180,7 +179,7 @@ def _factors(
     return factors
 
 
-@kernel()
+@compiled(allocates=False)
 def _confirm(
     bounds: np.ndarray,
     width: float,
@@ -202,13 +201,13 @@ def _confirm(
                 bar = _bar(best[i], width)
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _bar(square: float, width: float) -> np.float32:
     """A squared distance in a leaf's units, raised by more than float32 can lose to rounding or underflow."""
     return np.float32(square / width / width * (1 + 1e-6) + 1e-30)
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _squared(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
     """Between `a[i]` and `b[k]`. Four running sums are quicker than one, and round as SciPy's KDTree does."""
     d = a.shape[1]
@@ -223,7 +222,7 @@ def _squared(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
     return total
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _term(x: float, y: float) -> float:
     square = (x - y) * (x - y)
     return square if square > 0 else 0.0  # a gap gives NaN, which is not above 0

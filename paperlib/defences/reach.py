@@ -56,7 +56,7 @@ class Reach:
         attacks: np.ndarray,
     ) -> None:
         self.table, self.y, self.n_classes, self.weight, self.attacks = table, y, n_classes, weight, attacks
-        self.prices = threat.prices(table)
+        self.prices = threat.allowed_moves(table)
         self.columns = tuple(replace(column, allows_unseen=True) for column in table.columns)
         self.axes = [axis for j in range(len(table.columns)) for axis in self._axes(j)]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numba import njit
 
+from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.exact.matching import matching_size
 from paperlib.threads import interruptible
 from paperlib.threats import Ball, Box
-from paperlib.threats.prices import attackers, same
+from paperlib.threats.allowed import attackers, same
 
 MAX_PAIRS = 2_500_000_000  # of rows from different classes: 100,000 rows in two equal classes
 MAX_CONFLICTS = 100_000_000
@@ -43,7 +43,7 @@ def accuracy_ceiling(X: Any, y: Any, threat: Any) -> float:
 
 def _regions(table: Table, threat: Any, attacks: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row's intervals, and for each group of columns with choices: its state and whether that is on offer."""
-    prices = threat.prices(table)
+    prices = threat.allowed_moves(table)
     low, high = (np.where(attacks[:, None], ends, table.values) for ends in (prices.low, prices.high))
     gaps = np.isnan(table.values)
     state, offered = np.zeros((2, len(table), len(prices.choices)), np.int64)
@@ -66,7 +66,7 @@ def _conflicts(*arrays: Any) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((np.ones(len(others), bool), others, starts), shape)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _meetings(
     low: np.ndarray,
     high: np.ndarray,

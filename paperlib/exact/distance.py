@@ -14,7 +14,7 @@ from paperlib.exact.solver import new_tasks, solve
 from paperlib.importers import prepare
 from paperlib.threads import over_rows
 from paperlib.threats import Ball
-from paperlib.threats.prices import ROUNDING, Prices, same
+from paperlib.threats.allowed import ROUNDING, AllowedMoves, same
 
 # The square of an L2 distance outside these bounds is no float, so it is measured again in other units.
 SHORTEST, LONGEST, RESCALE = 1e-140, HUGE**0.49, 2.0**600
@@ -123,7 +123,7 @@ class Ruler:
         size = abs(np.nan_to_num(table.values[:, moving], posinf=0, neginf=0))
         reach[:, moving] = farthest * self.units[moving] * (1 + 1e-9) + 4 * np.spacing(size)
         low, high = table.reach(-reach, reach)
-        prices = Prices(low, high, np.where(moving, self.units, 1), self.power)
+        prices = AllowedMoves(low, high, np.where(moving, self.units, 1), self.power)
         return solve(ensemble, table, prices, tasks, clock, summed=self.norm != np.inf)
 
 

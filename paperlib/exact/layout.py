@@ -16,7 +16,7 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Ensemble, Trees
-from paperlib.threats.prices import Prices
+from paperlib.threats.allowed import AllowedMoves
 
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
 RANGE, NUMBERS, STATES = range(3)
@@ -64,7 +64,7 @@ class Index(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """`Prices` for a block of rows. Variable v of row i has the entries from `first[v, i]` to `first[v, i + 1]`."""
+    """`AllowedMoves` for a block of rows. Variable v of row i has entries `first[v, i]` to `first[v, i + 1]`."""
 
     x: np.ndarray
     low: np.ndarray
@@ -125,7 +125,7 @@ def index_of(ensemble: Ensemble) -> Index:
     return ensemble.derived["index"]
 
 
-def reach_of(table: Table, prices: Prices, summed: bool) -> Reach:
+def reach_of(table: Table, prices: AllowedMoves, summed: bool) -> Reach:
     n, d = table.values.shape
     columns = np.zeros(d, COLUMN)
     columns["unit"], columns["grid"], columns["variable"] = prices.unit, table.grid, np.arange(d)

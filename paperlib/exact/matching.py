@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse
-from numba import njit
 
+from paperlib.compiled import compiled
 from paperlib.threads import interruptible
 
 FREE = UNSEEN = -1
@@ -19,7 +19,7 @@ def matching_size(graph: scipy.sparse.csr_array) -> int:
     return interruptible(partial(_match, graph.indptr, graph.indices, graph.shape[1]))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.ndarray) -> int:
     """Each phase reads every entry at most twice, and grows the matching along as many paths as it can."""
     owner, matched = np.full(n_columns, FREE), np.zeros(len(starts) - 1, np.bool_)
@@ -34,7 +34,7 @@ def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.nd
     return size
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _levels(starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, free: np.ndarray) -> np.ndarray:
     """How many steps each row is from a free one, where a step goes to the owner of one of a row's columns."""
     level, queue = np.full(len(starts) - 1, UNSEEN), np.empty(len(starts) - 1, np.int64)
@@ -50,7 +50,7 @@ def _levels(starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, free: np
     return level
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _augment(
     starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, level: np.ndarray, at: np.ndarray, path: np.ndarray
 ) -> bool:

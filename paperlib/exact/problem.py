@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.data.grids import above, at_most
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.exact.layout import RANGE, STATES, Index, Reach, Work
@@ -15,19 +15,19 @@ HUGE = 1e300  # a squared distance stops here, since one that overflowed would l
 U = np.uint64  # Numba checks a signed index for being negative, at every use
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def share(trees: Trees, tree: int, leaf: int, label: int) -> float:
     """What a leaf adds to one class's score."""
     j = label - trees.output[tree]
     return trees.value[leaf, j] if 0 <= j < trees.value.shape[1] else 0.0
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def state_goes_left(trees: Trees, reach: Reach, node: Any, entry: int) -> bool:
     return goes_left(node, trees.sets, reach.entries[entry, reach.columns[node.feature].place])
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _open_sides(trees: Trees, reach: Reach, row: int, node: Any) -> tuple[bool, bool]:
     """For a category, a missing value or one of STATES."""
     column = reach.columns[node.feature]
@@ -41,7 +41,7 @@ def _open_sides(trees: Trees, reach: Reach, row: int, node: Any) -> tuple[bool, 
     return left, right
 
 
-@kernel()
+@compiled(allocates=False)
 def gather_forks(trees: Trees, reach: Reach, row: int, own: int, target: int, w: Work) -> None:
     """Cut each tree down to its forks. Fork t stands above tree t, with its right side closed.
 
@@ -82,13 +82,13 @@ def gather_forks(trees: Trees, reach: Reach, row: int, own: int, target: int, w:
     w.tally[0].forks = count
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _pick(flag: Any, if_set: Any, otherwise: Any) -> Any:
     """A choice by arithmetic, which compiles to no branch."""
     return np.uint32(otherwise) ^ ((np.uint32(if_set) ^ np.uint32(otherwise)) * flag)
 
 
-@kernel()
+@compiled(allocates=False)
 def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
     """Give each slot the best gain below it. Trees without a fork add up to `tally.fixed`."""
     slots, tally = w.slots, w.tally[0]
@@ -115,14 +115,14 @@ def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
     tally.fixed, tally.tops = fixed, tops
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _weigh_leaf(trees: Trees, tree: int, own: int, target: int, slot: Any) -> None:
     leaf = max(~slot.below, 0)
     gain = share(trees, tree, leaf, target) - share(trees, tree, leaf, own)
     slot.best = gain if slot.below < 0 else slot.best
 
 
-@kernel()
+@compiled(allocates=False)
 def list_options(trees: Trees, index: Index, reach: Reach, row: int, budget: float, w: Work) -> None:
     """Give each variable that has forks its options, between two dummies.
 
@@ -162,7 +162,7 @@ def list_options(trees: Trees, index: Index, reach: Reach, row: int, budget: flo
     w.tally[0].moving = moving
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w: Work, count: int) -> int:
     """One option for each stretch between the forks' thresholds in which the row can afford a value."""
     variable, column, x, after = w.variables[v], reach.columns[v], reach.x[row, v], -math.inf
@@ -194,7 +194,7 @@ def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w
     return count
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _add_option(w: Work, count: int, value: float, cost: float, entry: int) -> int:
     option = w.options[count]
     option.value, option.cost, option.entry = value, cost, entry
@@ -203,7 +203,7 @@ def _add_option(w: Work, count: int, value: float, cost: float, entry: int) -> i
     return count + 1
 
 
-@kernel()
+@compiled(allocates=False)
 def narrow(trees: Trees, reach: Reach, w: Work, v: int, start: int, stop: int) -> None:
     """Keep only the options from `start` to `stop`, and close the sides of forks that no longer have one."""
     variable, tally = w.variables[v], w.tally[0]
@@ -225,14 +225,14 @@ def narrow(trees: Trees, reach: Reach, w: Work, v: int, start: int, stop: int) -
         k = w.forks[k].next
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _close_chain(w: Work, k: int, side: int) -> None:
     while k:
         _close(w, 2 * k + side)
         k = w.forks[k].next
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _close(w: Work, slot: int) -> None:
     """Close a slot, and lower the best gain of those above it."""
     best, tally = CLOSED, w.tally[0]
@@ -244,7 +244,7 @@ def _close(w: Work, slot: int) -> None:
         best, slot = max(best, w.slots[slot ^ 1].best), w.slots[slot].above
 
 
-@kernel()
+@compiled(allocates=False)
 def rewind(w: Work, undos: int, runs: int) -> None:
     """Take back every `narrow` since the tally stood at these counts."""
     tally = w.tally[0]

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from paperlib.exact.verify import verify
-from paperlib.threats.prices import Threat
+from paperlib.threats.allowed import Threat
 
 
 def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Any:
@@ -12,7 +12,7 @@ def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Any:
 
     A row that is undecided after `max_nodes` search nodes counts as lost, so scores repeat on any machine.
     """
-    if not hasattr(threat, "prices"):
+    if not hasattr(threat, "allowed_moves"):
         raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
     return partial(_score, threat=threat, max_nodes=max_nodes)
 

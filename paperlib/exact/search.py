@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.ensemble import VOTES, Trees, add, goes_left, score_row
+from paperlib.exact.branching import choose_cut, choose_options, count_wishes
 from paperlib.exact.layout import STATES, Index, Reach, Work
 from paperlib.exact.problem import gather_forks, list_options, narrow, rewind, share, state_goes_left, weigh_forks
-from paperlib.exact.wishes import choose_cut, choose_options, count_wishes
 
 ROBUST, VULNERABLE, UNKNOWN, WRONG_ALREADY = range(4)
 
 
-@kernel()
+@compiled(allocates=False)
 def search_rows(
     trees: Trees, index: Index, reach: Reach, tasks: np.ndarray, clock: np.ndarray, w: Work, witness: np.ndarray
 ) -> None:
@@ -39,7 +39,7 @@ def search_rows(
         task.seconds = w.tally[0].deadline - clock[0]
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _runner_up(scores: np.ndarray, own: int) -> int:
     """The likeliest class not yet tried, which it strikes out."""
     target = -1
@@ -50,7 +50,7 @@ def _runner_up(scores: np.ndarray, own: int) -> int:
     return target
 
 
-@kernel()
+@compiled(allocates=False)
 def _try_target(trees: Trees, index: Index, reach: Reach, row: int, task: Any, clock: np.ndarray, w: Work) -> int:
     # A gain under `need` surely loses, and one of `need + doubt` surely wins. Between them, rounding decides.
     tally = w.tally[0]
@@ -71,7 +71,7 @@ def _try_target(trees: Trees, index: Index, reach: Reach, row: int, task: Any, c
     return _branch_and_bound(trees, reach, task, clock, w)
 
 
-@kernel()
+@compiled(allocates=False)
 def _branch_and_bound(trees: Trees, reach: Reach, task: Any, clock: np.ndarray, w: Work) -> int:
     tally, waiting = w.tally[0], 0
     while True:
@@ -103,7 +103,7 @@ def _branch_and_bound(trees: Trees, reach: Reach, task: Any, clock: np.ndarray, 
             return ROBUST
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _slack(w: Work) -> float:
     """How much gain the best open leaves have to spare."""
     total = w.tally[0].fixed
@@ -112,7 +112,7 @@ def _slack(w: Work) -> float:
     return total - w.tally[0].need
 
 
-@kernel()
+@compiled(allocates=False)
 def _choices_win(trees: Trees, reach: Reach, task: Any, w: Work) -> bool:
     tally = w.tally[0]
     gain = tally.fixed
@@ -132,7 +132,7 @@ def _choices_win(trees: Trees, reach: Reach, task: Any, w: Work) -> bool:
     return _wins_at(trees, task, w, w.point)
 
 
-@kernel()
+@compiled(allocates=False)
 def _wins_at(trees: Trees, task: Any, w: Work, x: np.ndarray) -> bool:
     """Whether the target wins at a point within reach, with the leaves added as the library adds them."""
     ours, theirs, may_round = trees.base[task.target], trees.base[task.own], False
@@ -147,7 +147,7 @@ def _wins_at(trees: Trees, task: Any, w: Work, x: np.ndarray) -> bool:
     return _beats(trees, task, ours, theirs, may_round)
 
 
-@kernel()
+@compiled(allocates=False)
 def _might_win(trees: Trees, task: Any, w: Work) -> bool:
     """The bound again, in the library's own arithmetic. Rounding never turns a larger term into a smaller sum."""
     ours, theirs, may_round = trees.base[task.target], trees.base[task.own], False
@@ -170,7 +170,7 @@ def _might_win(trees: Trees, task: Any, w: Work) -> bool:
     return _beats(trees, task, ours, theirs, may_round)
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _may_round(trees: Trees, leaf: int) -> bool:
     """Whether the model's `doubt` applies with this leaf. Whole votes, halves and the like add up exactly."""
     if trees.link not in VOTES:
@@ -181,7 +181,7 @@ def _may_round(trees: Trees, leaf: int) -> bool:
     return False
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _beats(trees: Trees, task: Any, target_score: float, own_score: float, may_round: bool) -> bool:
     ours, theirs = target_score / trees.divisor, (own_score + task.lead) / trees.divisor
     if ours > theirs or task.lead != 0:
@@ -192,7 +192,7 @@ def _beats(trees: Trees, task: Any, target_score: float, own_score: float, may_r
     return theirs - ours < trees.doubt[1] * may_round
 
 
-@kernel()
+@compiled(allocates=False)
 def _write_choices(reach: Reach, w: Work, x: np.ndarray) -> None:
     """Write the chosen value of each column that has forks."""
     for j in range(len(x)):

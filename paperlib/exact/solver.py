@@ -8,7 +8,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import TASK, index_of, reach_of, work_for
 from paperlib.exact.search import search_rows
-from paperlib.threats.prices import ROUNDING, Prices
+from paperlib.threats.allowed import ROUNDING, AllowedMoves
 
 
 def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> np.ndarray:
@@ -24,7 +24,7 @@ def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> 
 
 
 def solve(
-    ensemble: Ensemble, table: Table, prices: Prices, tasks: np.ndarray, clock: np.ndarray, summed: bool
+    ensemble: Ensemble, table: Table, prices: AllowedMoves, tasks: np.ndarray, clock: np.ndarray, summed: bool
 ) -> np.ndarray:
     """Write each task's answer, and give the witnesses. A row without one comes back as it was."""
     index, reach, witness = index_of(ensemble), reach_of(table, prices, summed), table.values.copy()
@@ -32,7 +32,7 @@ def solve(
     return witness
 
 
-def attack(ensemble: Ensemble, table: Table, prices: Prices, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
+def attack(ensemble: Ensemble, table: Table, prices: AllowedMoves, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
     """`solve`, on the budget that the prices state."""
     budget = prices.budget
     if prices.whole and prices.power:  # floats may overstate a move between very large integers

@@ -10,7 +10,7 @@ from paperlib.exact.layout import index_of
 from paperlib.exact.solver import attack, new_tasks
 from paperlib.importers import prepare
 from paperlib.threads import over_rows
-from paperlib.threats.prices import Threat, attackers, same
+from paperlib.threats.allowed import Threat, attackers, same
 
 VERDICTS = np.array(["robust", "vulnerable", "unknown", "misclassified"], dtype=object)
 
@@ -53,7 +53,7 @@ def verify(
     A limit on nodes alone gives the same answers on every machine. `cutoff` is as in `as_ensemble`. By default only
     a terminal gets a progress bar.
     """
-    if not hasattr(threat, "prices"):
+    if not hasattr(threat, "allowed_moves"):
         raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
     ensemble, table = prepare(model, X, threat, cutoff=cutoff)
     own = ensemble.positions(y)
@@ -70,7 +70,7 @@ def verify(
         rows = block.start + np.flatnonzero(attacking[block])
         if len(rows):
             part, mine = table.take(rows), tasks[rows]
-            prices = threat.prices(part, seconds)
+            prices = threat.allowed_moves(part, seconds)
             late = np.broadcast_to(np.isinf(prices.seconds), len(rows))
             mine["seconds"] -= np.where(late, 0, prices.seconds)
             mine["nodes"][late] = 0
@@ -84,7 +84,7 @@ def verify(
                 whole[j][rows] = exact.get(j, values[rows, j])
 
     if not attacking.any():
-        threat.prices(table.take(slice(1)), seconds)  # a threat that does not fit the table is an error all the same
+        threat.allowed_moves(table.take(slice(1)), seconds)  # a threat that does not fit is still an error
     over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
 
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.

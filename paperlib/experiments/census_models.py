@@ -1,21 +1,14 @@
 """The models of the Census experiment: the authors' three, fair baselines, and the equations themselves."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
 import pandas as pd
-from numba import njit
-from scipy.special import expit
 
-from paperlib.attacks.exhaustive import Margins
-from paperlib.data.table import Table
 from paperlib.defences.adversarial_boosting import AdversarialBoostingClassifier
 from paperlib.defences.adversarial_training import AdversarialTrainingClassifier
-from paperlib.defences.attacked_booster import AttackedBooster
-from paperlib.defences.lightgbm_rounds import Batch
-from paperlib.threats.perturbations import perturb
+from paperlib.defences.authors_code import AuthorsBoostingClassifier, AuthorsTrainingClassifier
 from paperlib.threats.rules import Rules
 
 GBDT, BOOSTING, AUTHORS = AS_PUBLISHED = ("GBDT at 1/n", "Adv. boosting at 1/n", "Authors' formula")
@@ -40,49 +33,6 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
-class ScaledBoosting(AdversarialBoostingClassifier):
-    """Adversarial boosting as in the authors' code.
-
-    Derivatives are divided by the number of rows, and a row's worst perturbation is never the row itself.
-    """
-
-    def _rows_to_bin(self, table: Table, attacks: np.ndarray, rng: np.random.RandomState) -> Table:
-        """LightGBM, given an augmented training set, takes thresholds from the perturbed rows too."""
-        listed = perturb(self.threat, table, attacks)
-        drawn = listed.values((listed.start[:-1] + rng.randint(listed.sizes))[attacks])
-        return replace(table, values=np.vstack([table.values, drawn]))
-
-    def _batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
-        others = _worst_other(state.margins, state.listed.start, state.worst, state.y)
-        which, gradient, hessian = super()._batch(replace(state, worst=others), rng)
-        return Batch(which, gradient / len(gradient), hessian / len(gradient))
-
-
-@njit(cache=True, nogil=True)
-def _worst_other(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray) -> np.ndarray:
-    others = worst.copy()
-    for i in range(len(y)):
-        if worst[i] == start[i]:
-            for p in range(start[i] + 1, start[i + 1]):
-                if others[i] == start[i] or (1 - 2 * y[i]) * (margins[p] - margins[others[i]]) > 0:
-                    others[i] = p
-    return others
-
-
-class AuthorsTraining(AttackedBooster):
-    """What the authors' code runs in place of equation 3. It is fitted to the unperturbed rows alone.
-
-    Half of its gradient is the plain one, and half is -y exp(-y h(x)) / max_z (1 + exp(-y h(z))).
-    """
-
-    def _batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
-        sign = 2 * state.y - 1
-        own, worst = sign * state.margins[state.own], sign * state.margins[state.worst]
-        sizes = np.array([expit(-own), np.exp(-own - np.logaddexp(0, -worst))])
-        scale = 100 / len(sign)
-        return Batch(state.own, -scale * sign * sizes.mean(axis=0), scale * (sizes * (1 - sizes)).mean(axis=0))
-
-
 def fit(method: str, split: Split, threat: Rules, n_trees: int = 500) -> Any:
     """The authors' three grow all `n_trees`, like their saved models. The others stop on the validation rows.
 
@@ -94,7 +44,7 @@ def fit(method: str, split: Split, threat: Rules, n_trees: int = 500) -> Any:
     if method in (GBDT, STOCK, MONOTONE, DROPPED):
         return _undefended(method, split, threat, n_trees, haste)
     if method in (BOOSTING, AUTHORS):
-        kind, rate = (ScaledBoosting, 0.1) if method == BOOSTING else (AuthorsTraining, 0.05)
+        kind, rate = (AuthorsBoostingClassifier, 0.1) if method == BOOSTING else (AuthorsTrainingClassifier, 0.05)
         model: Any = kind(threat, n_estimators=n_trees, learning_rate=rate * haste, reg_lambda=0, n_iter_no_change=None)
         return model.fit(X, y)
     models = {

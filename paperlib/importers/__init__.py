@@ -1,6 +1,5 @@
 """From a library's model to an `Ensemble` that has been checked against it. Each library's quirks stop here."""
 
-import sys
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,16 +7,11 @@ from typing import Any
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.importers import cutoffs, version1
 from paperlib.importers.agreement import check_agreement
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
 from paperlib.importers.imported import Imported, build
-from paperlib.threats.prices import Threat
-
-# Pickles of version 1 look for these two here.
-sys.modules[f"{__name__}.feed"] = version1
-vars(cutoffs)["_predict_at"] = version1.attach_cutoff
+from paperlib.threats.allowed import Threat
 
 
 def as_ensemble(model: Any, X: Any = None, *, cutoff: float | None = None) -> Ensemble:

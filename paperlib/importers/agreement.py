@@ -12,7 +12,7 @@ from paperlib.importers.cutoffs import binary_probabilities
 from paperlib.importers.imported import Imported, build
 from paperlib.importers.probes import reach_probes, split_probes
 from paperlib.importers.state import is_same_state, state_of
-from paperlib.threats.prices import Threat
+from paperlib.threats.allowed import Threat
 
 
 def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:

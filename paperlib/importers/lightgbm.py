@@ -12,7 +12,6 @@ import pandas as pd
 from paperlib.data.features import Column, is_numeric
 from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
 from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Tree, Trees, join
-from paperlib.importers import version1
 from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
 from paperlib.importers.cutoffs import cut_at_half
 from paperlib.importers.fields import check_fields, check_lightgbm_fields
@@ -31,7 +30,6 @@ _DOUBTS = {"multiclass": SOFTMAX_DOUBT[np.float64], "multiclassova": 1e-7}
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _READS_ARROW = tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7)  # before, an estimator made it an array
 _ARROW_TYPES = r"U?Int(8|16|32|64)|Float(32|64)|Boolean"
-_own_predict = version1.attach_model
 
 
 def from_lightgbm(model: Any, X: Any) -> Import:

@@ -7,7 +7,7 @@ import numpy as np
 from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, sides
-from paperlib.threats.prices import Threat
+from paperlib.threats.allowed import Threat
 
 WORK = 100_000  # probes times trees
 FEWEST, MOST = 512, 16_384
@@ -105,7 +105,7 @@ def reach_probes(table: Table, threat: Threat, rng: np.random.Generator) -> Prob
     chosen = np.sort(
         rng.permutation(len(table))[: max(1, min(MOST // DRAWS, MAX_CELLS // DRAWS // len(table.columns)))]
     )
-    prices = threat.prices(table.take(chosen))
+    prices = threat.allowed_moves(table.take(chosen))
     each = np.repeat(np.arange(len(chosen)), DRAWS)
     own = table.values[chosen][each]
     low, high = (np.where(abs(ends[each]) < FAR, ends[each], own) for ends in (prices.low, prices.high))

@@ -17,13 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from paperlib.data.features import Column, mixed_gaps_error
 from paperlib.data.frames import Source
 from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
-from paperlib.importers import version1
 from paperlib.importers.fields import SKLEARN_HISTOGRAM_NODE, SKLEARN_NODE, check_fields
 from paperlib.importers.predictor import Import, Predictor, Reading
 from paperlib.importers.splits import bits, recoded, through_float32
 
-_BY_BITS, _BY_HASH = 1, 2  # the kinds of split on categories, which trees have from scikit-learn 1.10
-own_predict = version1.attach_model
+_BY_BITS, _BY_HASH = 1, 2
 
 
 def from_sklearn(model: Any) -> Import:

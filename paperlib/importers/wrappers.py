@@ -12,12 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from paperlib.data.frames import Source
 from paperlib.ensemble import Trees
-from paperlib.importers import version1
 from paperlib.importers.cutoffs import binary_probabilities, cut, one_score
 from paperlib.importers.predictor import Import, Reading
 
 WRAPPERS = (BaseSearchCV, FrozenEstimator, FixedThresholdClassifier, TunedThresholdClassifierCV)
-_predict = version1.attach_model
 
 
 def from_wrapper(model: Any, X: Any, import_model: Callable[[Any, Any], Import]) -> Import:

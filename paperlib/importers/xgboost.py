@@ -17,7 +17,6 @@ from paperlib.data.features import Column
 from paperlib.data.frames import ArraySource, ArrowSource, PandasSource, Source, source_of
 from paperlib.data.table import locate
 from paperlib.ensemble import LEAF, LOGISTIC, SOFTMAX, Tree, Trees, join
-from paperlib.importers import version1
 from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
 from paperlib.importers.cutoffs import Link, cut_at_half
 from paperlib.importers.fields import check_xgboost_fields, dart_weights
@@ -28,7 +27,6 @@ _LOGISTIC = ("binary:logistic", "reg:logistic")
 _MARGIN = ("binary:logitraw", "binary:hinge")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
 _CATEGORY_DTYPES = dict(enumerate(["f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 7))
-_own_predict = version1.attach_model
 
 
 def from_xgboost(model: Any, X: Any) -> Import:

@@ -8,7 +8,7 @@ import numpy as np
 from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, sides
-from paperlib.threats.prices import Choices, Prices, same
+from paperlib.threats.allowed import AllowedMoves, Choices, same
 
 
 class Partition(NamedTuple):
@@ -72,7 +72,7 @@ def edges(table: Table, j: int, partition: Partition) -> tuple[np.ndarray, np.nd
     return below, next_above(below, table.grid[j])
 
 
-def crossings(table: Table, prices: Prices, j: int, partition: Partition) -> Choices:
+def crossings(table: Table, prices: AllowedMoves, j: int, partition: Partition) -> Choices:
     """A range as choices: the row's own value, and the nearest value in each other class within reach."""
     below, above = edges(table, j, partition)
     own = table.values[:, j]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paperlib.data.features import nearest
+from paperlib.data.features import did_you_mean
 
 OPERATORS = ("equal_to", "not_equal_to", "greater_than", "less_than", "is_in")
 PREFIX = "perturb_"
@@ -69,7 +69,7 @@ def check_keys(entry: Any, what: str, required: Sequence[str], optional: Sequenc
         raise ValueError(f"{what} should be a mapping with the keys {', '.join(known)}, not {show(entry)}.")
     for key in entry:
         if key not in known:
-            hint = nearest(key, known) or f"; the keys are {', '.join(known)}."
+            hint = did_you_mean(key, known) or f"; the keys are {', '.join(known)}."
             raise ValueError(f"{what} has the unknown key {show(key)}{hint}")
     for key in required:
         if key not in entry:
@@ -112,7 +112,7 @@ def _condition(entry: Any, depth: int) -> Condition:
     if not is_plain(name):
         raise ValueError(f"a condition's name is a column's name or position, not {show(name)}.")
     if not isinstance(operator, str) or operator not in OPERATORS:
-        hint = nearest(operator, OPERATORS) or f"; the operators are {', '.join(OPERATORS)}."
+        hint = did_you_mean(operator, OPERATORS) or f"; the operators are {', '.join(OPERATORS)}."
         raise ValueError(f"there is no operator {show(operator)}{hint}")
     if operator == "is_in":
         if not isinstance(value, list | tuple) or not value or not all(map(is_plain, value)):

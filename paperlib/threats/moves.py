@@ -5,9 +5,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from paperlib.compiled import kernel
+from paperlib.compiled import compiled
 from paperlib.data.grids import closest
 from paperlib.threads import interruptible
 
@@ -89,7 +88,7 @@ def reach(
     return status, counts, found[: counts.sum()], seconds
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _search_all(
     program: Program,
     starts: np.ndarray,
@@ -119,7 +118,7 @@ def _search_all(
     return DONE
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _search(program: Program, states: States, found: np.ndarray, deadline: float, clock: np.ndarray) -> tuple[int, int]:
     """List what state 0 can reach, beginning with itself. Gives a status and the count."""
     width, n_states, n_found, comparisons, status = len(program.axes), 1, 0, 0, DONE
@@ -154,7 +153,7 @@ def _search(program: Program, states: States, found: np.ndarray, deadline: float
     return status, n_found
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _is_open(program: Program, states: States, s: int, m: int) -> bool:
     """Whether state `s` can pay for move `m`. Twins are used up in order, since other orders reach nothing new."""
     move = program.moves[m]
@@ -163,7 +162,7 @@ def _is_open(program: Program, states: States, s: int, m: int) -> bool:
     return move.twin < 0 or states.used[s, move.twin] >= program.moves[move.twin].steps
 
 
-@kernel()
+@compiled(allocates=False)
 def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
     """Write state `new`, which is `s` after move `m`, if its condition holds and the column can take it."""
     move, place = program.moves[m], states.place
@@ -192,7 +191,7 @@ def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
     return True
 
 
-@kernel()
+@compiled(allocates=False)
 def _holds(program: Program, at: int, place: np.ndarray) -> bool:
     while at >= 0:
         test = program.tests[at]
@@ -215,7 +214,7 @@ def _holds(program: Program, at: int, place: np.ndarray) -> bool:
     return at == YES
 
 
-@kernel()
+@compiled(allocates=False)
 def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
     """Keep a state unless another has got there as cheaply, and can go wherever it can. Counts its work."""
     bucket, work = _hash(states.place[new, _VALUE]), 1
@@ -230,7 +229,7 @@ def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
     return True, work
 
 
-@kernel(forceinline=True)
+@compiled(allocates=False, inline=True)
 def _has_as_much_left(program: Program, states: States, s: int, new: int) -> bool:
     """Whether `s` can make each move as often as `new` can. Steps that `new` could not pay for do not count."""
     # The margin is for rounding, as the search adds costs one by one. Too wide a margin only keeps more states.
@@ -243,7 +242,7 @@ def _has_as_much_left(program: Program, states: States, s: int, new: int) -> boo
     return True
 
 
-@kernel()
+@compiled(allocates=False)
 def _is_listed(states: States, s: int) -> bool:
     other = states.last[states.bucket[s]]
     while other >= 0 and not (states.listed[other] and _same(states.place, s, other, _VALUE)):
@@ -251,7 +250,7 @@ def _is_listed(states: States, s: int) -> bool:
     return other >= 0
 
 
-@kernel()
+@compiled(allocates=False)
 def _same(place: np.ndarray, s: int, t: int, part: int) -> bool:
     for j in range(place.shape[2]):
         a, b = place[s, part, j], place[t, part, j]
@@ -260,7 +259,7 @@ def _same(place: np.ndarray, s: int, t: int, part: int) -> bool:
     return True
 
 
-@kernel()
+@compiled(allocates=False)
 def _hash(row: np.ndarray) -> np.int64:
     mixed = np.uint64(0)
     for x in row:

@@ -6,12 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.threads import interruptible
+from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, Threat
 from paperlib.threats.classes import Partition, crossings, edges, representatives
-from paperlib.threats.prices import ROUNDING, Choices, Prices, Threat
 
 MAX_PERTURBATIONS = 50_000_000
 MAX_PER_ROW = 1_000_000
@@ -89,7 +89,7 @@ def _choices(
     if not len(movers):
         return [], math.inf
     part = table.take(movers)
-    prices = threat.prices(part)
+    prices = threat.allowed_moves(part)
     budget = prices.budget * (1 + ROUNDING)
     choices = []
     for choice in (*prices.choices, *_ranges(part, prices, partitions)):
@@ -101,7 +101,7 @@ def _choices(
     return [choice for choice in choices if len(choice.rows) > len(table)], budget
 
 
-def _ranges(table: Table, prices: Prices, partitions: Sequence[Partition] | None) -> list[Choices]:
+def _ranges(table: Table, prices: AllowedMoves, partitions: Sequence[Partition] | None) -> list[Choices]:
     ranged = np.flatnonzero((prices.low < prices.high).any(axis=0)).tolist()
     if not ranged:
         return []
@@ -169,7 +169,7 @@ def _spell(count: float) -> str:
     return f"{count:,.0f}" if count < 1e15 else f"{count:.3g}" if count < math.inf else "over 1e+308"
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _combine(
     first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarray, picks: np.ndarray, clock: np.ndarray
 ) -> None:
@@ -193,7 +193,7 @@ def _combine(
             left[g + 1 :] = left[g] - cost[state]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _write(listed: Perturbations, which: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for k in range(len(which)):
         for j, g in enumerate(listed.group):

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import STORED_ZERO, Table
+from paperlib.threats.allowed import AllowedMoves, Choices, as_labels, as_list, is_single, times
 from paperlib.threats.language import is_budget, is_finite, is_number, show
-from paperlib.threats.prices import Choices, Prices, as_labels, as_list, is_single, times
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Ball:
     def movable(self, table: Table) -> np.ndarray:
         return self.units(table) > 0
 
-    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
+    def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         units = self.units(table)
         reach = np.zeros(len(units))
         reach[units > 0] = (math.inf if self.radius >= 1 else 0) if self.norm == 0 else self.radius * units[units > 0]
@@ -109,7 +109,7 @@ class Box:
         stretch = times(self.stretch, factor)
         return replace(self, stretch=stretch) if factor else Box({}, self.labels)
 
-    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
+    def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         (down, up), choices = np.zeros((2, len(table.columns))), []
         for name, entry in self.ranges.items():
             j = _position(table, name, "box")
@@ -136,8 +136,8 @@ class Box:
         return replace(self, one_hot=groups) if groups else self
 
 
-def _within(table: Table, down: np.ndarray, up: np.ndarray) -> Prices:
-    return Prices(*table.reach(down, up), np.ones(len(table.columns)), whole=table.whole_reach(down, up))
+def _within(table: Table, down: np.ndarray, up: np.ndarray) -> AllowedMoves:
+    return AllowedMoves(*table.reach(down, up), np.ones(len(table.columns)), whole=table.whole_reach(down, up))
 
 
 def _as_scale(scale: Any) -> Any:

@@ -14,8 +14,8 @@ import numpy as np
 from paperlib.data.grids import FLOAT64, FLOATS, WHOLE, limits
 from paperlib.data.table import Table
 from paperlib.threats import moves
+from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, as_labels, same, times
 from paperlib.threats.language import Condition, Junction, Rule, Test, is_budget, is_finite, parse_rule, show
-from paperlib.threats.prices import ROUNDING, Choices, Prices, as_labels, same, times
 
 MAX_RULES = 1000
 _OPERATORS = {"not_equal_to": moves.UNEQUAL, "greater_than": moves.GREATER, "less_than": moves.LESS}
@@ -65,7 +65,7 @@ class Rules:
         targets = [_position(table, rule.column) for group in _groups(table, self._parsed) for rule in group]
         return np.isin(np.arange(len(table.columns)), targets)
 
-    def prices(self, table: Table, timeout: float = math.inf) -> Prices:
+    def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         choices, seconds = [], np.zeros(len(table))
         for rules in _groups(table, self._parsed):
             left = np.subtract(timeout, seconds, out=np.full(len(table), -math.inf), where=seconds < math.inf)
@@ -73,7 +73,9 @@ class Rules:
             choices.append(choice)
             seconds += taken
         units = np.ones(len(table.columns))
-        return Prices(table.values, table.values, units, choices=choices, budget=float(self.budget), seconds=seconds)
+        return AllowedMoves(
+            table.values, table.values, units, choices=choices, budget=float(self.budget), seconds=seconds
+        )
 
     def cost(self, X: Any, examples: Any) -> np.ndarray:
         """The least that each row of `X` pays to become that row of `examples`, or infinity if it cannot."""
@@ -83,7 +85,7 @@ class Rules:
         if len(after) != len(table):
             raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
         # A rule's target may be a category that only the examples hold.
-        prices = self.prices(replace(table, columns=after.columns))
+        prices = self.allowed_moves(replace(table, columns=after.columns))
         spent = np.zeros(len(table))
         for choice in prices.choices:
             hits = same(after.values[:, choice.columns][choice.rows], choice.values).all(axis=1)

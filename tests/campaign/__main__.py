@@ -1,4 +1,4 @@
-"""The long campaign. From tests/: python -m campaign FIRST_SEED COUNT [ROWS [THREATS]]"""
+"""The long campaign. From the project's top folder: python -m tests.campaign FIRST_SEED COUNT [ROWS [THREATS]]"""
 
 import sys
 import traceback
@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_limits
 
-from campaign.trial import run_trial
+from tests.campaign.trial import run_trial
 
 VERDICTS = ("robust", "vulnerable", "misclassified", "unknown")
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, Tune
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from campaign.tables import pick
+from tests.campaign.tables import pick
 
 
 class Model(NamedTuple):

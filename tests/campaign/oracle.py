@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from campaign.tables import pick
 from paperlib import Ball, Box, Rules
+from tests.campaign.tables import pick
 
 
 class Attacker(NamedTuple):

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 import paperlib
-from campaign import oracle
-from campaign.estimators import draw_model
-from campaign.tables import CATEGORIES, KINDS, SPARSE, cells_of, draw_columns, dtypes_of, hold, pick, reordered
+from tests.campaign import oracle
+from tests.campaign.estimators import draw_model
+from tests.campaign.tables import CATEGORIES, KINDS, SPARSE, cells_of, draw_columns, dtypes_of, hold, pick, reordered
 
 TRAINING_ROWS = 120
 

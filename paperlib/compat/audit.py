@@ -1,0 +1,1 @@
+"""What the audit notebook of version 0.1.0 imports."""

@@ -1,0 +1,58 @@
+"""Opens the pickles of version 1. Nothing else uses it.
+
+An ensemble then held a `source`: a partial of one of several adapters, which the importers still offer by their old
+names. `Ensemble.__setstate__` calls that partial with the ensemble, which makes it one of today's.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperlib.ensemble import Ensemble
+from paperlib.importers.families import import_model
+from paperlib.importers.imported import Imported
+
+
+def attach_model(model: Any, *settings: Any) -> None:
+    ensemble = settings[-1]
+    # Its columns say which of a booster's were categories, so they can stand in for the user's table.
+    worded = {c.name: [c.categories[0]] for c in ensemble.columns if c.categories and not _are_codes(c.categories)}
+    like = pd.DataFrame({column.name: [0.0] for column in ensemble.columns} | worded)
+    predictor = import_model(model, like.astype(dict.fromkeys(worded, "category")) if worded else None).predictor
+    kept = {column.name for column in ensemble.columns}
+    columns = tuple(column for column in predictor.columns if column.name in kept)
+    object.__setattr__(ensemble, "__class__", Imported)
+    vars(ensemble).update(
+        predictor=replace(predictor, classes=ensemble.classes_, columns=columns), importer=import_model
+    )
+
+
+def _are_codes(categories: tuple[Any, ...]) -> bool:
+    return categories == tuple(range(len(categories)))
+
+
+def attach_cutoff(source: Callable[[Ensemble], None], classes: np.ndarray, cutoff: float, ensemble: Ensemble) -> None:
+    source(ensemble)
+    if isinstance(ensemble, Imported):
+        vars(ensemble).update(predictor=replace(ensemble.predictor, cutoff=cutoff))
+
+
+class Feed:
+    """The adapter of a Pipeline."""
+
+    model: Any
+
+    def __call__(self, ensemble: Ensemble) -> None:
+        attach_model(self.model, ensemble)
+
+
+class Input:
+    """One of a `Feed`'s columns."""
+
+
+# The names under which the pickles look for these.
+own_predict = _own_predict = _predict = attach_model
+_predict_at = attach_cutoff

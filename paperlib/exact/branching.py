@@ -1,0 +1,132 @@
+"""What the trees' best leaves ask of the variables, and what the search makes of that.
+
+Each fork on the way to a tree's best leaf *wishes* its variable to one side of its cut. Denying the wish lowers the
+bound by at least its *regret*: the least that the tree gives up by turning off there or earlier. An option's *loss*
+is the sum of the regrets that it causes.
+"""
+
+import math
+
+from paperlib.compiled import compiled
+from paperlib.ensemble import Trees
+from paperlib.exact.layout import STATES, Reach, Work
+from paperlib.exact.problem import CLOSED, narrow, state_goes_left
+
+FAINT = 1e-30  # the weight of a wish that costs nothing to deny, but must be met for the leaves to agree
+
+
+@compiled(allocates=False)
+def count_wishes(trees: Trees, reach: Reach, w: Work) -> None:
+    """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses.
+
+    No option may lose twice to one tree. So a tree's regret counts once for each variable and side, and on the second
+    side only if no option denies both wishes. One can, since some trainers grow paths that contradict themselves.
+    """
+    for v in w.moving[: w.tally[0].moving]:
+        variable = w.variables[v]
+        variable.seen_left = variable.seen_right = -1
+        for option in w.options[variable.start : variable.stop]:
+            option.left = option.right = option.loss = 0.0
+    for top in w.tops[: w.tally[0].tops]:
+        k, regret = w.slots[top].below, math.inf
+        while k >= 0:
+            left, right = w.slots[2 * k].best, w.slots[2 * k + 1].best
+            go_right = right > left
+            if min(left, right) > CLOSED:
+                fork = w.forks[k]
+                variable, regret = w.variables[fork.variable], min(regret, abs(left - right))
+                if fork.cut < 0:
+                    weight, variable.seen_left = FAINT + regret * (variable.seen_left != top), top
+                    for option in w.options[variable.start : variable.stop]:
+                        if state_goes_left(trees, reach, trees.nodes[fork.node], option.entry) == go_right:
+                            option.loss += weight
+                elif go_right or (left == right and variable.choice >= fork.cut):
+                    counts = variable.seen_right != top and (variable.seen_left != top or fork.cut <= variable.wished)
+                    w.options[fork.cut].right += FAINT + regret * counts
+                    variable.seen_right, go_right = top, True
+                    variable.wished = fork.cut if counts else variable.wished
+                else:
+                    counts = variable.seen_left != top and (variable.seen_right != top or variable.wished <= fork.cut)
+                    w.options[fork.cut].left += FAINT + regret * counts
+                    variable.seen_left = top
+                    variable.wished = fork.cut if counts else variable.wished
+            k = w.slots[2 * k + go_right].below
+
+
+@compiled(allocates=False)
+def choose_options(trees: Trees, reach: Reach, budget: float, slack: float, w: Work) -> bool:
+    """Choose each variable's option of least loss, and trim those that lose or cost too much. False if all do."""
+    options, tally = w.options, w.tally[0]
+    spare = budget - _least_cost(w) if reach.summed else math.inf
+    tally.spent = 0.0
+    for v in w.moving[: tally.moving]:
+        variable = w.variables[v]
+        _sum_losses(w, variable.start, variable.stop)
+        allowance = options[variable.cheapest].cost + spare if reach.summed else budget
+        first = last = choice = -1
+        for o in range(variable.start, variable.stop):
+            option = options[o]
+            if option.loss <= slack + 1e10 * FAINT and option.cost <= allowance:
+                first, last = o if first < 0 else first, o
+                if choice < 0 or (option.loss, option.cost) < (options[choice].loss, options[choice].cost):
+                    choice = o
+        if choice < 0:
+            return False
+        variable.choice = choice
+        tally.spent += options[choice].cost if reach.summed else 0.0
+        if first > variable.start or last + 1 < variable.stop:
+            narrow(trees, reach, w, v, first, last + 1)
+    return True
+
+
+@compiled(allocates=False, inline=True)
+def _least_cost(w: Work) -> float:
+    """The cheapest way into the options that are left."""
+    total = 0.0
+    for v in w.moving[: w.tally[0].moving]:
+        variable = w.variables[v]
+        variable.cheapest = variable.start
+        for o in range(variable.start, variable.stop):
+            if w.options[o].cost < w.options[variable.cheapest].cost:
+                variable.cheapest = o
+        total += w.options[variable.cheapest].cost
+    return total
+
+
+@compiled(allocates=False, inline=True)
+def _sum_losses(w: Work, start: int, stop: int) -> None:
+    """Afterwards `left` is the regret of going right of an option's cut, and `right` that of going left of it."""
+    left = right = 0.0
+    for o in range(stop - 1, start - 1, -1):
+        option = w.options[o]
+        option.loss += right
+        right = option.right = right + option.right
+    for option in w.options[start:stop]:
+        left = option.left = left + option.left
+        option.loss += left
+
+
+@compiled(allocates=False)
+def choose_cut(reach: Reach, budget: float, w: Work) -> tuple[int, int]:
+    """The variable and cut that cost most on both sides, or variable -1 if each has only one option left."""
+    options, too_dear = w.options, w.tally[0].spent > budget
+    best = (-1.0, -1, 0)
+    for v in w.moving[: w.tally[0].moving]:
+        variable = w.variables[v]
+        start, stop, choice, cheapest = variable.start, variable.stop, variable.choice, variable.cheapest
+        if stop - start == 1:
+            continue
+        if best[1] < 0:  # even if the wishes agree, rounding may favour other leaves
+            best = (0.0, v, (start + stop) // 2)
+        if too_dear:  # one side pays and the other loses
+            stake = (options[choice].cost - options[cheapest].cost) * (options[cheapest].loss - options[choice].loss)
+            if stake > best[0] and start <= cheapest < stop:
+                best = (stake, v, (choice + cheapest + 1) // 2)
+        elif reach.columns[v].kind == STATES:
+            if options[choice].loss ** 2 > best[0]:
+                best = (options[choice].loss ** 2, v, max(choice, start + 1))
+        else:
+            for cut in range(start + 1, stop):
+                if options[cut].left * options[cut].right > best[0]:
+                    best = (options[cut].left * options[cut].right, v, cut)
+    return best[1], best[2]

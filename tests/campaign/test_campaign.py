@@ -1,0 +1,12 @@
+"""A few seeds of the campaign, which draws the table's kind, dtypes and gaps, the model and the threats at random."""
+
+import pytest
+
+from tests.campaign.trial import run_trial
+
+
+@pytest.mark.parametrize("first", range(0, 120, 10))
+def test_verdicts_are_those_of_the_models_own_predict(first):
+    counts = [run_trial(seed, n_rows=30, n_threats=2) for seed in range(first, first + 10)]
+    total = sum(counts[1:], counts[0])
+    assert total["robust"] > 100 and total["vulnerable"] > 30 and total["unknown"] < 0.05 * total["robust"]

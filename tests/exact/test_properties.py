@@ -1,0 +1,89 @@
+"""The search against brute force. PAPERLIB_SEEDS=40 makes a long campaign of it."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from paperlib import Ball, Box, Rules, local_lipschitz, min_distance, verify
+from tests.support import brute
+from tests.support.models import COLOURS, FAMILIES, fitted
+
+SEEDS = range(int(os.environ.get("PAPERLIB_SEEDS", 1)))
+ROWS = 6
+
+
+@pytest.fixture(scope="module", params=[(f, k, s) for s in SEEDS for f in FAMILIES for k in (2, 3)], ids=str)
+def case(request):
+    family, classes, seed = request.param
+    seed = 100 * seed + list(FAMILIES).index(family)
+    model, X, _ = fitted(family, seed, classes)
+    X = brute.on_thresholds(model, X[:ROWS], seed)
+    return model, X, model.predict(X), seed
+
+
+def check(report, model, X, y, breaks):
+    np.testing.assert_array_equal(report.verdict, np.where(breaks, "vulnerable", "robust"))
+    np.testing.assert_array_equal(model.predict(report.examples) != y, breaks)
+    pd.testing.assert_frame_equal(report.examples[~breaks], X[~breaks])
+
+
+def test_balls_and_minimal_distances(case):
+    model, X, y, seed = case
+    rng = np.random.default_rng(seed)
+    scale = {"a": 1.0, "b": rng.choice([0.5, 1, 2]), "n": rng.choice([1, 4])}
+    for norm, true in brute.nearest(model, X, scale).items():
+        nearest = min_distance(model, X, norm, scale=scale)
+        np.testing.assert_allclose(nearest.upper, true, rtol=1e-9, atol=1e-100)
+        np.testing.assert_array_equal(nearest.lower, nearest.upper)
+        np.testing.assert_array_equal(model.predict(nearest.examples) != y, true < np.inf)
+        for radius in (1, 2) if norm == 0 else rng.uniform(0, 1.2, 2):
+            check(verify(model, X, y, Ball(radius, norm, scale)), model, X, y, true <= radius)
+        if (i := true.argmin()) < ROWS and true[i] < np.inf:  # the ball is closed
+            assert verify(model, X, y, Ball(nearest.upper[i], norm, scale)).verdict[i] == "vulnerable"
+        rough = min_distance(model, X, norm, scale=scale, max_nodes=4)
+        assert (rough.lower <= nearest.upper).all() and (nearest.upper <= rough.upper * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_leaf_that_no_point_can_reach_hides_no_witness(seed):
+    model, X, _ = fitted("tangled", seed)
+    X, y, ranges = X[:30], model.predict(X[:30]), {"a": (-1, 1), "b": (-0.5, 0.5), "n": (-2, 2)}
+    check(verify(model, X, y, Box(ranges)), model, X, y, brute.breaks_in_box(model, X, y, ranges))
+    for norm, true in brute.nearest(model, X, dict.fromkeys("abn", 1)).items():
+        np.testing.assert_allclose(min_distance(model, X, norm).lower, true, rtol=1e-9, atol=1e-100)
+
+
+def test_boxes(case):
+    model, X, y, seed = case
+    rng = np.random.default_rng(seed)
+    for _ in range(2):
+        ranges = {name: (-rng.choice([0, 0.25, 0.7, 2]), rng.choice([0, 0.25, 0.6, 1])) for name in "abn"}
+        if "colour" in X:
+            ranges["colour"] = list(rng.choice(COLOURS, rng.integers(1, 4), replace=False))
+        check(verify(model, X, y, Box(ranges)), model, X, y, brute.breaks_in_box(model, X, y, ranges))
+
+
+def test_rules(case):
+    model, X, y, seed = case
+    rng = np.random.default_rng(seed)
+    for _ in range(2):
+        rules, budget = brute.random_rules(rng, "colour" in X), int(rng.integers(1, 7))
+        report = verify(model, X, y, Rules([brute.as_written(rule) for rule in rules], budget))
+        check(report, model, X, y, brute.breaks_by_rules(model, X, y, rules, budget))
+
+
+def test_cutoffs_and_lipschitzness(case):
+    model, X, _, seed = case
+    if len(model.classes_) > 2:
+        with pytest.raises(ValueError, match="binary"):
+            local_lipschitz(model, X, [0.1])
+        return
+    cutoff, scale = np.random.default_rng(seed).choice([0.25, 0.4, 0.5, 0.75]), dict.fromkeys("abn", 1)
+    true = brute.nearest(model, X, scale, lambda Z: model.predict_proba(Z)[:, 1].astype(float) >= cutoff)
+    np.testing.assert_allclose(min_distance(model, X, cutoff=cutoff).upper, true["inf"], rtol=1e-9, atol=1e-100)
+    radii = [0.11, 0.31, 1.01]
+    found = local_lipschitz(model, X, radii)
+    np.testing.assert_allclose(found.lower, brute.lipschitz(model, X, radii), rtol=2e-3)
+    np.testing.assert_array_equal(found.lower, found.upper)

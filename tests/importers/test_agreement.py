@@ -1,0 +1,370 @@
+"""No import is believed: a model that is misread, in any of the ways that an importer can go wrong, is refused."""
+
+import itertools
+import json
+import pickle
+
+import lightgbm as lgb
+import numpy as np
+import pytest
+import xgboost as xgb
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import paperlib
+from paperlib import Ball, Box, verify
+from paperlib.data.grids import FLOAT32, FLOAT64, next_above
+from paperlib.importers import families, fields
+from paperlib.importers.predictor import Reading
+from tests.support.models import COLOURS, FAMILIES, LGB, XGB, fitted, table
+
+REFUSAL = r"does not match it, so nothing can be proved\. On row \d+.*The likely cause is "
+
+
+def pipeline():
+    X, y = table(0, missing=True, categories=True)
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    front = make_column_transformer((numbers, ["a", "b", "n"]), (OneHotEncoder(), ["colour"]))
+    return make_pipeline(front, DecisionTreeClassifier(max_depth=6, random_state=0)).fit(X, y), X, y
+
+
+def case(family):
+    return pipeline() if family == "pipeline" else fitted(family, 0)
+
+
+def misread(monkeypatch, model, spoil):
+    """From now on the model's importer gives trees that `spoil` has changed."""
+    real = families._import
+
+    def spoilt(given, X):
+        found = real(given, X)
+
+        def build(source):
+            trees, columns = found.build(source)
+            trees = trees._replace(**{part: getattr(trees, part).copy() for part in ("nodes", "sets", "base")})
+            spoil(trees, [column.name for column in columns])
+            return Reading(trees, columns)
+
+        return found._replace(build=build) if given is model else found
+
+    monkeypatch.setattr(families, "_import", spoilt)
+
+
+def splits_on(trees, names, name):
+    return np.flatnonzero((trees.nodes["feature"] == names.index(name)) & (abs(trees.nodes["threshold"]) < 1e30))
+
+
+def shift_one_threshold(trees, names):
+    """By one step of the column's dtype, which no row of the table can see."""
+    name, grid = ("a", FLOAT64) if len(splits_on(trees, names, "a")) else ("b", FLOAT32)
+    node = splits_on(trees, names, name)[:1]
+    trees.nodes["threshold"][node] = next_above(trees.nodes["threshold"][node], grid)
+
+
+def flip_one_missing_side(trees, names):
+    trees.nodes["missing_left"][splits_on(trees, names, "a")[0]] ^= True
+
+
+def swap_two_categories(trees, names):
+    differing = next(row for row in trees.sets if row[:4].any() and not row[:4].all())
+    pair = [differing[:4].argmax(), differing[:4].argmin()]
+    trees.sets[:, pair] = trees.sets[:, pair[::-1]]
+
+
+def change_the_offset(trees, names):
+    trees.base[-1] += 1e-3
+
+
+WITH_GAPS = ["cart", "forest", "bagging", "histogram", "xgboost", "xgboost_dart", "lightgbm", "pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("family", "spoil", "cause"),
+    [
+        *((family, shift_one_threshold, "column 'a' is rounded or compared") for family in WITH_GAPS),
+        *((family, shift_one_threshold, "rounded or compared") for family in ("adaboost", "boosting")),
+        *((family, flip_one_missing_side, "missing value of column 'a'") for family in WITH_GAPS),
+        *((f, swap_two_categories, "categories of column 'colour'") for f in ("histogram", "xgboost", "lightgbm")),
+        ("pipeline", swap_two_categories, "categories of column 'colour'"),
+        *((family, change_the_offset, "an offset") for family in [*FAMILIES, "pipeline"]),
+    ],
+)
+def test_a_misread_model_is_refused_with_the_row_and_the_likely_cause(family, spoil, cause, monkeypatch):
+    model, X, y = case(family)
+    assert "unknown" not in verify(model, X, y, Ball(0.3)).verdict
+    misread(monkeypatch, model, spoil)
+    with pytest.raises(ValueError, match=f"{REFUSAL}.*{cause}"):
+        verify(model, X, y, Ball(0.3))
+
+
+def test_dropped_dart_weights_are_refused(monkeypatch):
+    model, X, y = fitted("xgboost_dart", 0)
+    monkeypatch.setattr("paperlib.importers.xgboost.dart_weights", lambda learner: [])
+    with pytest.raises(ValueError, match=f"{REFUSAL}.*a weighting of the trees"):
+        verify(model, X, y, Ball(0.1))
+
+
+def test_a_misplaced_cut_is_refused_though_every_score_is_right(monkeypatch):
+    model, X, y = fitted("lightgbm", 0)
+    misread(monkeypatch, model, lambda trees, names: trees.base.put(0, 0.3))
+    with pytest.raises(ValueError, match=f"{REFUSAL}a cut-off"):
+        verify(model, X, y, Ball(0.1))
+
+
+@pytest.mark.parametrize(
+    "prove",
+    [
+        lambda model, X, y: paperlib.min_distance(model, X),
+        lambda model, X, y: paperlib.clique_bound(model, X),
+        lambda model, X, y: paperlib.local_lipschitz(model, X, [0.1]),
+        lambda model, X, y: paperlib.attacks.Kantchelian().run(model, X),
+        lambda model, X, y: paperlib.robust_scorer(Ball(0.1))(model, X, y),
+        lambda model, X, y: verify(paperlib.as_ensemble(model), X, y, Box({"colour": COLOURS}), cutoff=0.4),
+    ],
+)
+def test_nothing_is_proved_about_a_misread_model(prove, monkeypatch):
+    model, X, y = fitted("xgboost", 0)
+    misread(monkeypatch, model, shift_one_threshold)
+    with pytest.raises(ValueError, match=REFUSAL):
+        prove(model, X[:3], y[:3])
+
+
+def test_a_large_model_is_probed_most_where_the_threat_can_move(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 60))
+    y = X[:, 1:].sum(axis=1) + 0.3 * X[:, 0] + rng.normal(size=3000) > 0
+    model = lgb.LGBMClassifier(n_estimators=200, verbose=-1, n_jobs=1).fit(X, y)
+
+    def shift_a_few(trees, names):
+        nodes = np.flatnonzero(trees.nodes["feature"] == 0)[:3]
+        trees.nodes["threshold"][nodes] = np.nextafter(trees.nodes["threshold"][nodes], np.inf)
+
+    misread(monkeypatch, model, shift_a_few)
+    with pytest.raises(ValueError, match=f"{REFUSAL}.*column 0 is rounded"):
+        verify(model, X[:50], y[:50], Box({0: (-1, 1)}))
+
+
+def test_probes_reach_a_split_that_is_far_from_every_row(monkeypatch):
+    X = np.array(list(itertools.product([0.0, 1.0], repeat=6)))
+    model = DecisionTreeClassifier(random_state=0).fit(X, X.all(axis=1))
+
+    def shift_the_deepest(trees, names):
+        node = np.flatnonzero(trees.nodes["feature"] >= 0)[-1]
+        trees.nodes["threshold"][node] = np.nextafter(trees.nodes["threshold"][node], 1)
+
+    misread(monkeypatch, model, shift_the_deepest)
+    with pytest.raises(ValueError, match=REFUSAL):
+        verify(model, X[:1], [False], Ball(0.6))
+
+
+def test_a_later_table_with_gaps_gets_probes_for_them(monkeypatch):
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, np.nan], [0, 0]])
+    model = DecisionTreeClassifier(random_state=0).fit(X, [0, 0, 0, 1, 1, 0])
+
+    def flip_every_gap(trees, names):
+        trees.nodes["missing_left"][trees.nodes["feature"] == 1] ^= True
+
+    misread(monkeypatch, model, flip_every_gap)
+    ensemble = paperlib.as_ensemble(model)
+    assert verify(ensemble, X[:1], [0], Ball(0.1)).verdict == ["robust"]
+    with pytest.raises(ValueError, match=f"{REFUSAL}.*missing value"):  # at this row itself, the two still agree
+        verify(ensemble, [[0, np.nan]], [0], Ball(0.6))
+
+
+def test_the_check_is_made_once_for_a_model_and_table(monkeypatch):
+    model, X, y = fitted("lightgbm", 0)
+    asked, real = [], lgb.Booster.predict
+    monkeypatch.setattr(lgb.Booster, "predict", lambda self, X, **k: asked.append(len(X)) or real(self, X, **k))
+    ensemble = paperlib.as_ensemble(model)
+    verify(ensemble, X, y, Ball(0.1))
+    assert max(asked) > len(X)
+    for rows, calls in ((X, [90]), (X[:40], [40, 40]), (X[:40], [40])):  # the last call of each is the replay
+        asked.clear()
+        verify(ensemble, rows, y[: len(rows)], Ball(0.2))
+        assert asked == calls
+
+
+def test_other_rows_are_compared_too(monkeypatch):
+    model, X, y = fitted("lightgbm", 0)
+    ensemble, real = paperlib.as_ensemble(model), lgb.Booster.predict
+    verify(ensemble, X, y, Ball(0.1))
+    monkeypatch.setattr(lgb.Booster, "predict", lambda self, X, **k: real(self, X, **k) * np.where(X.n == 9, 0.99, 1))
+    with pytest.raises(ValueError, match="On row 5, the model gives 1 the probability"):
+        verify(ensemble, X.assign(n=np.where(X.index == 5, 9, X.n)), y, Ball(0.1))
+
+
+def thresholded():
+    X, y = table(0)
+    return FixedThresholdClassifier(lgb.LGBMClassifier(**LGB), threshold=0.5).fit(X, y), X, y
+
+
+def still_training():
+    X, y = table(0)
+    return lgb.train(LGB | {"objective": "binary"}, lgb.Dataset(X, y), 3, keep_training_booster=True), X, y
+
+
+CHANGES = {
+    "refit": (lambda: case("lightgbm"), lambda model, X, y: model.fit(X[:60], y[:60])),
+    "missing": (lambda: case("xgboost"), lambda model, X, y: model.set_params(missing=0.25)),
+    "warm start": (lambda: case("forest"), lambda m, X, y: m.set_params(warm_start=True, n_estimators=5).fit(X, y)),
+    "one step": (pipeline, lambda model, X, y: model[0].fit(X[:60])),
+    "threshold": (thresholded, lambda model, X, y: model.set_params(threshold=0.5001)),
+    "one more round": (still_training, lambda model, X, y: model.update()),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.parametrize("used", [False, True])
+def test_an_ensemble_is_refused_once_its_model_has_changed(name, used):
+    make, change = CHANGES[name]
+    model, X, y = make()
+    ensemble = paperlib.as_ensemble(model, X)
+    if used:
+        verify(ensemble, X, y, Ball(0.3))
+    change(model, X, y)
+    with pytest.raises(ValueError, match="refitted or changed since as_ensemble read it"):
+        verify(ensemble, X, y, Ball(0.3))
+    assert "robust" in verify(model, X, y, Ball(0.3)).verdict
+
+
+@pytest.mark.parametrize("family", ["forest", "xgboost", "lightgbm", "histogram", "pipeline"])
+def test_a_change_that_leaves_the_trees_as_they_were_is_no_refusal(family):
+    model, X, y = case(family)
+    ensemble = paperlib.as_ensemble(model)
+    expected = verify(ensemble, X, y, Ball(0.3)).verdict
+    model.owner = "the risk team"
+    assert (verify(ensemble, X, y, Ball(0.3)).verdict == expected).all()
+
+
+class Cautious(lgb.LGBMClassifier):
+    def predict(self, X):
+        return (self.predict_proba(X)[:, 1] > 0.2).astype(int)
+
+
+class WithARule(DecisionTreeClassifier):
+    """The rule holds at no row and at no split, but within the attacker's reach."""
+
+    def predict(self, X):
+        return np.where(X["a"] > 1.2, 0, super().predict(X))
+
+
+class Logged(xgb.XGBClassifier):
+    def predict(self, X):
+        self.seen_ = X
+        return super().predict(X)
+
+
+@pytest.mark.parametrize("model", [Cautious(**LGB), WithARule(max_depth=3)], ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "in a pipeline"])
+def test_a_predict_of_the_users_own_that_differs_is_refused(model, wrap):
+    X, y = table(0)
+    with pytest.raises(ValueError, match=f"{REFUSAL}that {type(model).__name__}.predict overrides"):
+        verify(wrap(model.fit(X, y)), X, y, Ball(0.3))
+
+
+def test_a_predict_of_the_users_own_that_agrees_is_called_on_their_table_and_warned_of():
+    X, y = table(0, missing=True, categories=True)
+    model, plain = Logged(n_estimators=4, **XGB).fit(X, y), xgb.XGBClassifier(n_estimators=4, **XGB).fit(X, y)
+    with pytest.warns(UserWarning, match="Logged.predict is not its library's own"):
+        report = verify(model, X, y, Ball(0.3))
+    assert (report.verdict == verify(plain, X, y, Ball(0.3)).verdict).all()
+    assert model.seen_.equals(report.examples) and model.seen_.dtypes.equals(X.dtypes)
+
+
+def test_a_subclass_of_our_own_classifier_is_judged_by_its_own_predict():
+    class Contrary(paperlib.defences.GrootClassifier):
+        def predict(self, X):
+            return 1 - super().predict(X)
+
+    X, y = table(0)
+    with pytest.raises(ValueError, match=r"Contrary\.predict overrides"):
+        verify(Contrary(Ball(0.1)).fit(X, y), X, y, Ball(0.1))
+
+
+def test_stopping_early_at_prediction_is_refused_by_name():
+    X, y = table(0)
+    with pytest.raises(TypeError, match="pred_early_stop"):
+        verify(lgb.LGBMClassifier(pred_early_stop=True, **LGB).fit(X, y), X, y, Ball(0.1))
+
+
+def test_a_pickled_ensemble_is_checked_again_and_still_adapts():
+    model, X, y = pipeline()
+    ensemble = paperlib.as_ensemble(model, X)
+    expected = verify(ensemble, X, y, Ball(0.3)).verdict
+    copy = pickle.loads(pickle.dumps(ensemble))
+    assert not copy.derived and (verify(copy, X, y, Ball(0.3)).verdict == expected).all()
+    narrow = X.astype({"a": "f4"})
+    assert (copy.predict(narrow) == model.predict(narrow)).all()
+
+
+@pytest.mark.parametrize("place", [[], ["gradient_booster"], ["gradient_booster", "model"], ["learner_model_param"]])
+def test_an_unknown_field_of_an_xgboost_file_is_refused(place, tmp_path):
+    saved = json.loads(fitted("xgboost", 0)[0].get_booster().save_raw("json"))
+    part = saved["learner"]
+    for key in place:
+        part = part[key]
+    saved["learner"]["attributes"]["owner"] = "the risk team"  # a note, which changes nothing
+    (tmp_path / "model.json").write_text(json.dumps(saved))
+    assert paperlib.load_model(tmp_path / "model.json").attr("owner") == "the risk team"
+    part["tree_scale"] = "0.5"
+    (tmp_path / "model.json").write_text(json.dumps(saved))
+    with pytest.raises(TypeError, match="the field 'tree_scale', which paperlib does not know"):
+        paperlib.load_model(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "field"),
+    [
+        ("\nnum_class=", "\nleaf_scale=2\nnum_class=", "leaf_scale"),
+        ("\nshrinkage=", "\noffset=2\nshrinkage=", "offset"),
+        ("sigmoid:1", "sigmoid:1 shift:2", "shift"),
+        ("version=v4", "version=v5", "version=v5"),
+    ],
+)
+def test_an_unknown_field_of_a_lightgbm_file_is_refused(old, new, field, tmp_path):
+    (tmp_path / "model.txt").write_text(fitted("lightgbm", 0)[0].booster_.model_to_string().replace(old, new, 1))
+    with pytest.raises(TypeError, match=f"the field '{field}', which paperlib does not know"):
+        paperlib.load_model(tmp_path / "model.txt")
+
+
+@pytest.mark.parametrize(
+    ("family", "known", "field"),
+    [
+        ("cart", "sklearn.SKLEARN_NODE", "missing_go_to_left"),
+        ("histogram", "sklearn.SKLEARN_HISTOGRAM_NODE", "bitset_idx"),
+        ("lightgbm", "fields.LIGHTGBM_TREE", "shrinkage"),
+    ],
+)
+def test_an_unknown_field_of_a_model_in_memory_is_refused(family, known, field, monkeypatch):
+    monkeypatch.setattr(f"paperlib.importers.{known}", getattr(fields, known.split(".")[1]).replace(field, ""))
+    with pytest.raises(TypeError, match=f"the field '{field}'"):
+        paperlib.as_ensemble(fitted(family, 0)[0])
+
+
+def test_an_unknown_field_of_an_xgboost_model_in_memory_is_refused(monkeypatch):
+    model, real = fitted("xgboost", 0)[0], xgb.Booster.save_raw
+    monkeypatch.setattr(xgb.Booster, "save_raw", lambda *a: real(*a).replace(b'"id":', b'"scale":2,"id":'))
+    with pytest.raises(TypeError, match="the field 'scale'"):
+        paperlib.as_ensemble(model)
+
+
+def test_weights_that_the_installed_xgboost_would_drop_are_refused(tmp_path):
+    """Newer versions keep them with the trees, where older ones do not look."""
+    model, X, _ = fitted("xgboost_dart", 0)
+    saved = json.loads(model.get_booster().save_raw("json"))
+    part, weights = saved["learner"]["gradient_booster"], fields.dart_weights(saved["learner"])
+    saved["learner"]["gradient_booster"] = {
+        "name": "gbtree",
+        "model": part.get("gbtree", part)["model"] | {"weight_drop": weights},
+    }
+    (tmp_path / "model.json").write_text(json.dumps(saved))
+    if "weight_drop" in part:
+        with pytest.raises(ValueError, match=f"XGBoost {xgb.__version__} does not read the weights of the trees"):
+            paperlib.load_model(tmp_path / "model.json")
+    else:
+        loaded = paperlib.as_ensemble(paperlib.load_model(tmp_path / "model.json"))
+        np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-6)
