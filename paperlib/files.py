@@ -16,6 +16,11 @@ def locate(path: str) -> Path:
     return next((top / path for top in tops if (top / path).exists()), HOME / path)
 
 
+def dataset_name(path: str | Path) -> str:
+    """The short name under which a dataset's results are saved: "loans" for "tables/loans.csv.gz"."""
+    return Path(path).name.partition(".")[0]
+
+
 def write_whole(path: str | Path, content: str | bytes) -> None:
     """Write a file so that a crash or a full disk leaves the old content or the new, never a part."""
     path = Path(path)
