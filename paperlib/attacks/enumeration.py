@@ -1,0 +1,119 @@
+"""Every perturbation that a threat allows, and the attack that tries them all (Calzavara et al., 2019)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperlib.attacks.exhaustive import Margins
+from paperlib.data.frames import source_of
+from paperlib.data.table import Table
+from paperlib.ensemble import LOGISTIC
+from paperlib.importers import prepare, read
+from paperlib.threats.allowed import Threat, attackers
+from paperlib.threats.classes import model_classes, training_classes
+from paperlib.threats.perturbations import Perturbations, perturb
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PerturbationList:
+    """What `perturbations` returns. It is held compactly until `to_frame` writes it out.
+
+    Attributes
+    ----------
+    sizes : ndarray of int
+        The number of perturbations of each row, the row itself included.
+    """
+
+    _table: Table
+    _listed: Perturbations
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of perturbations of each row, the row itself included."""
+        return self._listed.sizes
+
+    def to_frame(self) -> pd.DataFrame:
+        """Write the perturbations out.
+
+        Returns
+        -------
+        DataFrame
+            In the columns of `X`, and indexed by the position of the row perturbed. That row itself comes first.
+        """
+        rows = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        written = source_of(self._table.take(rows).moved(self._listed.values()).native())
+        return written.frame(np.arange(len(written.names))).set_axis(pd.Index(rows, name="row"))
+
+    def __repr__(self) -> str:
+        return f"PerturbationList({self.sizes.sum():,} perturbations of {len(self.sizes):,} rows)"
+
+
+def perturbations(X: Any, threat: Threat, classes: Any = None) -> PerturbationList:
+    """List everything that a threat lets each row become.
+
+    Parameters
+    ----------
+    X, threat
+        As in `verify`. Every row is perturbed, whatever the threat's `labels`.
+    classes : table or fitted tree model, optional
+        Keep only the cheapest perturbation of each equivalence class, which is a set of points that no threshold
+        separates. A table's values are the thresholds, as in the paper. A model's thresholds are its own splits.
+        A ball or a range has endless perturbations without this.
+
+    Returns
+    -------
+    PerturbationList
+        With `sizes` and `to_frame()`.
+
+    Examples
+    --------
+    >>> from paperlib import Box, attacks
+    >>> attacks.perturbations([[1]], Box({0: (0, 5)}), classes=[[2], [4], [9]]).to_frame()[0].tolist()
+    [1, 3, 5]
+    """
+    if classes is None:
+        table, partitions = Table.of(X), None
+    elif callable(getattr(classes, "predict", None)):
+        ensemble, table = read(classes, X, also=threat.names)
+        partitions = model_classes(ensemble, table)
+    else:
+        known = Table.of(classes)
+        table = Table.of(X, [replace(column, allows_unseen=True) for column in known.columns], named=not known.is_array)
+        partitions = training_classes(known)
+    return PerturbationList(table, perturb(threat, table, partitions=partitions))
+
+
+def worst_margins(model: Any, X: Any, y: Any, threat: Threat) -> np.ndarray:
+    """Attack a binary booster exhaustively, by trying one perturbation from each of its equivalence classes.
+
+    Parameters
+    ----------
+    model, X, y, threat
+        As in `verify`. The model is a booster with the logistic loss. Only rows of the threat's `labels` move.
+
+    Returns
+    -------
+    ndarray of float
+        The log-odds of the second class at each row's worst perturbation: the greatest that a row of the first
+        class can reach, and the least for a row of the second.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import GradientBoostingClassifier
+    >>> from paperlib import Ball, attacks
+    >>> model = GradientBoostingClassifier(n_estimators=5).fit([[0.0], [1.0]], [0, 1])
+    >>> attacks.worst_margins(model, [[0.0], [0.4]], [0, 0], Ball(0.2)) > 0
+    array([False,  True])
+    """
+    ensemble, table = prepare(model, X, threat)
+    trees, labels = ensemble.trees, ensemble.positions(y)
+    if len(labels) != len(table):
+        raise ValueError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
+    if trees.link != LOGISTIC:
+        raise ValueError("worst_margins needs a binary booster with the logistic loss. For other models, use verify.")
+    listed = perturb(threat, table, attackers(threat, y, ensemble.classes_), model_classes(ensemble, table))
+    state = Margins.at(listed, labels)
+    state.add(trees)
+    return trees.slope * ensemble.scores(listed.values(state.worst))[:, 1] / trees.divisor
