@@ -35,7 +35,7 @@ ONE_SCORE = (LOGISTIC, SHARE, SHORTFALL)
 VOTES = (MEAN, SHARE, SHORTFALL)
 
 
-class Tree(NamedTuple):
+class SingleTree(NamedTuple):
     """One tree on its way into an `Ensemble`. Node 0 is the root, and a leaf has `left` < 0."""
 
     feature: np.ndarray
@@ -46,6 +46,9 @@ class Tree(NamedTuple):
     value: np.ndarray  # (nodes,) or (nodes, width)
     output: int = 0  # the first score that its leaves add to
     subsets: Mapping[Any, np.ndarray] = {}  # node -> goes left, for each category and then for an unseen one
+
+
+Tree = SingleTree
 
 
 class Trees(NamedTuple):
@@ -67,7 +70,7 @@ class Trees(NamedTuple):
 
 
 def join(
-    trees: Sequence[Tree],
+    trees: Sequence[SingleTree],
     base: Any,
     link: int,
     *,
@@ -124,8 +127,13 @@ class Ensemble:
     # What other modules derive from the trees, and want to derive only once.
     derived: dict[str, Any] = field(default_factory=dict, init=False)
 
+    @property
+    def n_trees(self) -> int:
+        """The number of trees. A booster for more than two classes has one for each class in each round."""
+        return len(self.trees.roots)
+
     def __repr__(self) -> str:
-        return f"Ensemble({len(self.trees.roots)} trees, {len(self.columns)} columns, {len(self.classes_)} classes)"
+        return f"Ensemble({self.n_trees} trees, {len(self.columns)} columns, {len(self.classes_)} classes)"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"derived": {}}
@@ -145,7 +153,7 @@ class Ensemble:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One raw score per class, for rows that `read` has encoded."""
-        values, size = np.ascontiguousarray(values, np.float64), WALKS // len(self.trees.roots) + 1
+        values, size = np.ascontiguousarray(values, np.float64), WALKS // self.n_trees + 1
         return np.vstack([_scores(self.trees, values[at : at + size]) for at in range(0, len(values) or 1, size)])
 
     def decide(self, values: np.ndarray) -> np.ndarray:

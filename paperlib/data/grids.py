@@ -1,16 +1,12 @@
 """The values that a column's dtype can hold, which we call its grid. Every value here is carried as a float64."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from paperlib.compiled import compiled
-
 FLOAT64, FLOAT32, WHOLE, FLOAT16 = range(4)
 FLOATS: dict[int, Any] = {FLOAT64: np.float64, FLOAT32: np.float32, FLOAT16: np.float16}
 EXACT = 2.0**53  # past this, float64 skips whole numbers
-_LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 def grid_of(dtype: Any) -> int:
@@ -39,41 +35,26 @@ def round_down(values: np.ndarray, grid: int) -> np.ndarray:
         return np.where(near > values, np.nextafter(near, near.dtype.type(-np.inf)), near).astype(np.float64)
 
 
+def round_up(values: np.ndarray, grid: int) -> np.ndarray:
+    """The smallest value of the grid that is not below each value."""
+    return 0.0 - round_down(-values, grid)  # negating would give -0
+
+
+def round_nearest(values: np.ndarray, grid: int) -> np.ndarray:
+    """The value of the grid that is nearest to each value. One that is too large for the grid becomes infinite."""
+    with np.errstate(over="ignore"):
+        return np.rint(values) if grid == WHOLE else values.astype(FLOATS[grid]).astype(np.float64)
+
+
 def next_above(values: np.ndarray, grid: int) -> np.ndarray:
     """The smallest value of the grid that is above each value."""
     with np.errstate(over="ignore"):
-        return 0.0 - round_down(-np.nextafter(values, np.inf), grid)  # negating would give -0
+        return round_up(np.nextafter(values, np.inf), grid)
 
 
-@compiled(inline=True)
-def _float16_step(x: float) -> float:
-    """Numba has no float16. It has 11 significant bits, and no step smaller than 2 ** -24."""
-    return math.ldexp(1.0, max(math.frexp(x)[1] - 11, -24))
+def __getattr__(name: str) -> Any:
+    if name != "closest":
+        raise AttributeError(name)
+    from paperlib.data.compiled_grids import closest
 
-
-@compiled(inline=True)
-def at_most(x: float, grid: int) -> float:
-    """`round_down` for one value, in compiled code."""
-    if grid == FLOAT32:
-        near = np.float32(x)
-        return float(near if near <= x else np.nextafter(near, np.float32(-np.inf)))
-    if grid == FLOAT16:
-        down = np.floor(x / _float16_step(x)) * _float16_step(x)
-        return min(down, _LARGEST_FLOAT16) if down >= -_LARGEST_FLOAT16 else -math.inf
-    return np.floor(x) if grid == WHOLE else x
-
-
-@compiled(inline=True)
-def above(x: float, grid: int) -> float:
-    """`next_above` for one value, in compiled code."""
-    return 0.0 - at_most(-np.nextafter(x, np.inf), grid)
-
-
-@compiled(inline=True)
-def closest(x: float, grid: int) -> float:
-    """The value of the grid that is nearest to x, in compiled code."""
-    if grid == FLOAT16:
-        return np.rint(x / _float16_step(x)) * _float16_step(x)
-    if grid == FLOAT32:
-        return float(np.float32(x))
-    return np.rint(x) if grid == WHOLE else x
+    return closest

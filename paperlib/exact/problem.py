@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.compiled import compiled
-from paperlib.data.grids import above, at_most
+from paperlib.data.compiled_grids import above, at_most
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.exact.layout import RANGE, STATES, Index, Reach, Work
 

@@ -8,7 +8,7 @@ import numpy as np
 from paperlib.exact import search
 from paperlib.exact.layout import index_of
 from paperlib.exact.solver import attack, new_tasks
-from paperlib.importers import prepare
+from paperlib.importers import labels_of, prepare
 from paperlib.threads import over_rows
 from paperlib.threats.allowed import Threat, attackers, same
 
@@ -53,12 +53,8 @@ def verify(
     A limit on nodes alone gives the same answers on every machine. `cutoff` is as in `as_ensemble`. By default only
     a terminal gets a progress bar.
     """
-    if not hasattr(threat, "allowed_moves"):
-        raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
     ensemble, table = prepare(model, X, threat, cutoff=cutoff)
-    own = ensemble.positions(y)
-    if len(own) != len(table):
-        raise ValueError(f"X has {len(table)} rows, but y has {len(own)} labels.")
+    own = labels_of(ensemble, table, np.asarray(y))
     tasks = new_tasks(own, timeout, max_nodes)
     attacking = attackers(threat, y, ensemble.classes_)
     index_of(ensemble)

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
@@ -11,7 +13,8 @@ from paperlib.importers.agreement import check_agreement
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
 from paperlib.importers.imported import Imported, build
-from paperlib.threats.allowed import Threat
+from paperlib.threats import Ball, Metric, Threat, check_threat
+from paperlib.types import Labels, Model, TableLike
 
 
 def as_ensemble(model: Any, X: Any = None, *, cutoff: float | None = None) -> Ensemble:
@@ -41,9 +44,37 @@ def read(model: Any, X: Any, *, cutoff: float | None = None, also: Iterable[Hash
     return ensemble, ensemble.read(source, also)
 
 
-def prepare(model: Any, X: Any, threat: Threat, *, cutoff: float | None = None) -> tuple[Ensemble, Table]:
-    """The ensemble and the rows, for a proof. Refuses unless the ensemble agrees with the user's own model."""
-    ensemble, table = read(model, X, cutoff=cutoff, also=threat.names)
-    if isinstance(ensemble, Imported):
+def prepare(
+    model: Model,
+    X: TableLike,
+    y: Any,
+    threat: Threat | Metric | None = None,
+    *,
+    cutoff: float | None = None,
+    proof: bool = True,
+) -> Any:
+    """The first step of every entry point: the ensemble, the rows as it reads them, and `labels_of` the rows.
+
+    For a proof, the table also has the columns that only `threat` names, and the ensemble has to agree with the
+    user's own model. An attack passes `proof=False` and skips both, since whatever it finds is replayed.
+    """
+    if is_former := threat is None:
+        y, threat = None, y
+    if isinstance(threat, Metric):  # it says which columns may move, but gives no reach within which to probe
+        threat = Ball(0, threat.norm, threat.scale)
+    check_threat(threat)
+    assert threat is not None
+    ensemble, table = read(model, X, cutoff=cutoff, also=threat.names if proof else ())
+    if proof and isinstance(ensemble, Imported):
         check_agreement(ensemble, table, threat)
-    return ensemble, table
+    return (ensemble, table) if is_former else (ensemble, table, labels_of(ensemble, table, y))
+
+
+def labels_of(model: Any, table: Table, y: Labels | None) -> np.ndarray:
+    """The positions in `classes_` of the labels `y`, or without them of the model's own answers."""
+    if y is None:
+        return model.replay(table)
+    labels = model.positions(y)
+    if len(labels) != len(table):
+        raise ValueError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
+    return labels

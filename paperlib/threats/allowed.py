@@ -1,13 +1,14 @@
-"""A threat is a price list: where each row can move each column, and at what cost."""
+"""The one form that every threat takes on a table: where each row can move each column, and at what cost."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table
 from paperlib.threats.language import is_budget, show
+from paperlib.threats.metric import column_costs, moves_between
 
 # Costs that are added up may pass the budget by this share, so that three steps of 0.1 fit in 0.3.
 ROUNDING = 1e-12
@@ -22,6 +23,14 @@ class Choices(NamedTuple):
     cost: np.ndarray  # (m,)
     beyond: np.ndarray | None = None  # like `values`: what each integer has beyond the float that stands for it
 
+    def matches(self, after: np.ndarray) -> np.ndarray:
+        """Which of the states are the ones that their rows are in, in `after`."""
+        return np.asarray(same(after[:, self.columns][self.rows], self.values).all(axis=1))
+
+    def take(self, which: Any) -> "Choices":
+        beyond = None if self.beyond is None else self.beyond[which]
+        return Choices(self.columns, self.rows[which], self.values[which], self.cost[which], beyond)
+
 
 class AllowedMoves(NamedTuple):
     """A column takes one of its `choices`, or else any value from `low` to `high` at `(move / unit) ** power`."""
@@ -32,7 +41,7 @@ class AllowedMoves(NamedTuple):
     power: float = 1.0
     choices: Sequence[Choices] = ()
     budget: float = np.inf  # on the sum of the columns' costs
-    # How long each row took to price. It is infinite where the time ran out, and that row's choices are incomplete.
+    # How long each row's choices took to list. It is infinite where time ran out and left them incomplete.
     seconds: np.ndarray | float = 0.0
     # The exact ends of the ranges in columns whose integers are too large for floats.
     whole: Mapping[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -45,64 +54,52 @@ class AllowedMoves(NamedTuple):
         for choice in self.choices:
             if choice.beyond is None:
                 continue
-            hits = same(after[choice.rows][:, choice.columns], choice.values).all(axis=1)
+            hits = choice.matches(after)
             for k, j in enumerate(choice.columns):
                 if j in found:
                     found[j][choice.rows[hits]] += choice.beyond[hits, k].astype(int).astype(object)
         return found
 
-    def allows(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
-        """Whether each row of `before` can afford to become that row of `after`. `moves` can give exact distances."""
-        moved = ~same(before, after)
-        spent = np.zeros(len(before))
-        affordable = np.ones(len(before), bool)
+    def cost(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
+        """The least that each row of `before` pays to become that row of `after`, or infinity if it may not.
+
+        `moves` can give the exact distances between integers that are too large for floats.
+        """
+        moved, spent = ~same(before, after), np.zeros(len(before))
         for choice in self.choices:
-            hits = same(after[choice.rows][:, choice.columns], choice.values).all(axis=1)
-            cheapest = np.full(len(before), np.inf)
+            hits, cheapest = choice.matches(after), np.full(len(before), np.inf)
             np.minimum.at(cheapest, choice.rows[hits], choice.cost[hits])
             spent += cheapest
-            affordable &= cheapest < np.inf
             moved[:, choice.columns] = False
-        affordable &= (~moved | ((self.low <= after) & (after <= self.high))).all(axis=1)
         if self.budget < np.inf:
-            moves = abs(np.subtract(after, before, np.zeros_like(after), where=moved)) if moves is None else moves
-            spent += np.where(moved, (moves / self.unit) ** self.power, 0).sum(axis=1)
-        return affordable & (spent <= self.budget * (1 + 2 * ROUNDING))
+            moves = moves_between(before, after) if moves is None else moves
+            spent += column_costs(np.where(moved, moves, 0), self.unit, self.power).sum(axis=1)
+        is_in_range = (~moved | ((self.low <= after) & (after <= self.high))).all(axis=1)
+        return np.where(is_in_range & (spent <= self.budget * (1 + 2 * ROUNDING)), spent, np.inf)
 
+    def allows(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
+        """Whether each row of `before` may become that row of `after`."""
+        return self.cost(before, after, moves) < np.inf
 
-class Threat(Protocol):
-    """What `Ball`, `Box` and `Rules` have in common."""
-
-    @property
-    def labels(self) -> Sequence[Any] | None:
-        """The classes whose rows attack, or None for all."""
-
-    @property
-    def names(self) -> Sequence[Hashable]:
-        """The columns that it mentions."""
-
-    def movable(self, table: Table) -> np.ndarray:
-        """Which of the table's columns it may change."""
-
-    def allowed_moves(self, table: Table, timeout: float = np.inf) -> AllowedMoves:
-        """What each row can do, found in at most `timeout` seconds for each."""
-
-    def scaled(self, factor: float) -> "Threat":
-        """The same attacker with `factor` times the reach."""
+    def without(self, values: np.ndarray, columns: Sequence[int]) -> "AllowedMoves":
+        """Only the moves that leave these columns as they are in `values`."""
+        low, high, choices = self.low.copy(), self.high.copy(), []
+        low[:, columns] = high[:, columns] = values[:, columns]
+        for choice in self.choices:
+            stays = same(choice.values, values[:, choice.columns][choice.rows])
+            choices.append(choice.take(stays[:, np.isin(choice.columns, columns)].all(axis=1)))
+        return self._replace(low=low, high=high, choices=choices)
 
 
 def same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a == b) | (np.isnan(a) & np.isnan(b))
 
 
-def attackers(threat: Threat, y: Any, classes: np.ndarray) -> np.ndarray:
-    """Which rows the threat lets attack."""
-    if threat.labels is None:
-        return np.ones(len(y), bool)
-    for label in threat.labels:
-        if label not in classes.tolist():
-            raise ValueError(f"The threat names the label {label!r}, but the classes are {classes.tolist()}.")
-    return pd.Series(np.asarray(y), dtype=object).isin(list(threat.labels)).to_numpy()
+def attackers(threat: Any, y: Any, classes: np.ndarray) -> np.ndarray:
+    return threat.attackers(y, classes)
+
+
+Threat = Any
 
 
 def as_labels(labels: Any) -> tuple[Any, ...] | None:

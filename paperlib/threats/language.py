@@ -10,7 +10,14 @@ import numpy as np
 
 from paperlib.data.features import did_you_mean
 
-OPERATORS = ("equal_to", "not_equal_to", "greater_than", "less_than", "is_in")
+# Each operator, and how a description words it.
+OPERATORS = {
+    "equal_to": "is",
+    "not_equal_to": "is not",
+    "greater_than": "is over",
+    "less_than": "is under",
+    "is_in": "is",
+}
 PREFIX = "perturb_"
 MAX_NESTING = 20
 
@@ -25,10 +32,16 @@ class Test(NamedTuple):
     values: tuple[Any, ...]  # one, unless the operator is is_in
     optional: bool  # the table need not have these categories
 
+    def describe(self) -> str:
+        return f"{self.column} {OPERATORS[self.operator]} {' or '.join(map(str, self.values))}"
+
 
 class Junction(NamedTuple):
     needs_all: bool
     parts: tuple["Test | Junction", ...]
+
+    def describe(self) -> str:
+        return "(" + (" and " if self.needs_all else " or ").join(part.describe() for part in self.parts) + ")"
 
 
 Condition = Test | Junction
@@ -47,6 +60,14 @@ class Rule(NamedTuple):
     @property
     def reads(self) -> list[Hashable]:
         return [test.column for test in _tests(self.condition)]
+
+    def describe(self, budget: float) -> str:
+        what = (
+            f"change {self.column} by {self.increment:+g}" if self.increment else f"set {self.column} to {self.value}"
+        )
+        when = "" if self.condition == ALWAYS else f" if {self.condition.describe()}"
+        cap = f" and {self.max_budget:g} at most" if self.max_budget < budget else ""
+        return f"{what}{when}, for {self.cost:g} each time{cap}"
 
 
 def parse_rule(rule: Any, number: int, budget: float) -> Rule:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.compiled import compiled
-from paperlib.data.grids import closest
+from paperlib.data.compiled_grids import closest
 from paperlib.threads import interruptible
 
 # Limits for one group of linked columns.

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from paperlib.data.table import STORED_ZERO, Table
 from paperlib.threats.allowed import AllowedMoves, Choices, as_labels, as_list, is_single, times
-from paperlib.threats.language import is_budget, is_finite, is_number, show
+from paperlib.threats.base import Threat
+from paperlib.threats.language import is_budget, is_number, show
+from paperlib.threats.metric import Metric, moves_between
 
 
 @dataclass(frozen=True)
-class Ball:
+class Ball(Threat):
     """Every point within `radius` of a row, the edge included. Missing values, flags and categories stay.
 
     `norm` is "inf", 2, 1 or 0. `scale` gives each column's unit: one number, one for each column, or a mapping
@@ -29,34 +31,37 @@ class Ball:
     def __post_init__(self) -> None:
         if not is_budget(self.radius):
             raise ValueError(f"A ball's radius is a number of at least 0, not {show(self.radius)}.")
-        if not (is_number(self.norm) or isinstance(self.norm, str)) or self.norm not in ("inf", math.inf, 2, 1, 0):
-            raise ValueError(f"A ball's norm is 'inf', 2, 1 or 0, not {show(self.norm)}.")
-        object.__setattr__(self, "scale", _as_scale(self.scale))
-        object.__setattr__(self, "norm", "inf" if self.norm == math.inf else self.norm)
+        vars(self).update(vars(self.metric))
         object.__setattr__(self, "labels", as_labels(self.labels))
 
     @property
-    def names(self) -> Sequence[Hashable]:
-        return list(self.scale) if isinstance(self.scale, Mapping) else []
+    def metric(self) -> Metric:
+        return Metric(self.norm, self.scale)
 
-    def scaled(self, factor: float) -> "Ball":
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return self.metric.names
+
+    def scaled(self, factor: float) -> Self:
         return replace(self, radius=times(self.radius, factor))
 
     def units(self, table: Table) -> np.ndarray:
-        """Each column's unit, and 0 for those that stay."""
-        units = np.ones(len(table.columns))
-        if isinstance(self.scale, Mapping):
-            for name, unit in self.scale.items():
-                if name in table.frame.columns or name not in table.source.names:  # or the model does not read it
-                    units[_position(table, name, "ball's scale")] = unit
-        elif isinstance(self.scale, tuple):
-            width = len(table.source.names)
-            if len(self.scale) != width and not table.origin.max() < len(self.scale) == len(units):
-                raise ValueError(f"The ball's scale has {len(self.scale)} entries for {width} columns.")
-            units[:] = np.array(self.scale)[table.origin]
-        elif self.scale is not None:
-            units[:] = self.scale
-        return units * table.is_quantity
+        return self.metric.units(table)
+
+    def describe(self, table: Table) -> list[str]:
+        units = {name: unit for name, unit in zip(table.frame, self.metric.units(table), strict=True) if unit}
+        if self.norm == 0:
+            return [f"may give any value to {self.radius:g} of:", *map(str, units)]
+        how = "all at once" if self.norm == "inf" else f"within one L{self.norm} budget"
+        lines = [f"{name} by up to {self.radius * unit:.4g} either way" for name, unit in units.items()]
+        return [f"may change, {how}:", *lines]
+
+    def budget_share(self, table: Table, values: np.ndarray) -> np.ndarray:
+        return self.metric.length(moves_between(table.values, values), self.metric.units(table)) / self.radius
+
+    def enclosing_box(self) -> Self | None:
+        """The L-infinity ball contains the L1 and L2 balls of its radius. An L0 ball has no bounds at all."""
+        return None if self.norm == 0 else replace(self, norm="inf")
 
     def movable(self, table: Table) -> np.ndarray:
         return self.units(table) > 0
@@ -75,7 +80,7 @@ class Ball:
 
 
 @dataclass(frozen=True)
-class Box:
+class Box(Threat):
     """Each named column moves on its own: a number by an offset in `(down, up)`, a category to any one listed.
 
     Other columns and missing numbers stay. Each group in `one_hot` is a list of 0/1 columns whose single 1 may
@@ -88,6 +93,7 @@ class Box:
     labels: Any = None
     one_hot: Sequence[Sequence[Hashable]] = ()
     stretch: float = 1.0
+    scaling_note = "A category is free to change at any budget above 0."
 
     def __post_init__(self) -> None:
         if not isinstance(self.ranges, Mapping):
@@ -104,10 +110,10 @@ class Box:
     def names(self) -> Sequence[Hashable]:
         return [*self.ranges, *(name for group in self.one_hot for name in group if name is not None)]
 
-    def scaled(self, factor: float) -> "Box":
+    def scaled(self, factor: float) -> Self:
         """Offsets grow with `factor`. Categories have no size, so they are open at any factor above 0."""
         stretch = times(self.stretch, factor)
-        return replace(self, stretch=stretch) if factor else Box({}, self.labels)
+        return replace(self, stretch=stretch) if factor else type(self)({}, self.labels)
 
     def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         (down, up), choices = np.zeros((2, len(table.columns))), []
@@ -116,17 +122,42 @@ class Box:
             if not table.is_quantity[j]:
                 codes = np.array([_code(table, j, category) for category in entry])
                 choices.append(_free_choice(table, (j,), codes.reshape(-1, 1)))
-            elif entry and all(isinstance(value, bool | np.bool_) for value in entry):
+            elif entry and _lists_flags(entry):
                 choices.append(_flag_choice(table, j, name, entry))
             else:
                 down[j], up[j] = (times(offset, self.stretch) for offset in _offsets(name, entry))
-        choices += [_one_hot_choice(table, group) for group in self.with_reference_levels(table).one_hot]
+        choices += [_one_hot_choice(table, group) for group in self.fixed_for(table).one_hot]
         return _within(table, down, up)._replace(choices=choices)
 
     def movable(self, table: Table) -> np.ndarray:
         return np.isin(np.arange(len(table.columns)), [_position(table, name, "box") for name in self.names])
 
-    def with_reference_levels(self, table: Table) -> "Box":
+    def describe(self, table: Table) -> list[str]:
+        lines = ["may change, all at once:"]
+        for name, entry in self.ranges.items():
+            if table.is_quantity[table.position(name)] and not _lists_flags(entry):
+                lines.append(f"{name} {_describe_offsets(*entry)}")
+            else:
+                lines.append(f"{name} to any of: {', '.join(map(str, entry))}")
+        for group in self.one_hot:
+            names = ", ".join(str(name) for name in group if name is not None)
+            lines.append(f"which one of {names} is 1" + (", if any" if None in group else ""))
+        return lines
+
+    def budget_share(self, table: Table, values: np.ndarray) -> np.ndarray:
+        """The largest share of its range that any number uses. Categories are free."""
+        allowed = self.allowed_moves(table)
+        moves = moves_between(table.values, values) * table.is_quantity
+        room = moves_between(table.values, np.where(values > table.values, allowed.high, allowed.low))
+        return np.divide(moves, room, np.zeros_like(moves), where=(moves > 0) & (room > 0)).max(axis=1)
+
+    def enclosing_box(self) -> Self:
+        return self
+
+    def with_reference_levels(self, table: Table) -> Self:
+        return self.fixed_for(table)
+
+    def fixed_for(self, table: Table) -> Self:
         """With None in each one-hot group that some row of the user's whole table has all zeros in."""
         groups = []
         for group in self.one_hot:
@@ -140,20 +171,15 @@ def _within(table: Table, down: np.ndarray, up: np.ndarray) -> AllowedMoves:
     return AllowedMoves(*table.reach(down, up), np.ones(len(table.columns)), whole=table.whole_reach(down, up))
 
 
-def _as_scale(scale: Any) -> Any:
-    """A checked copy: None, a number, a tuple or a dict."""
-    if scale is None:
-        return None
-    if isinstance(scale, np.ndarray):
-        scale = scale.tolist()
-    if isinstance(scale, Mapping | pd.Series):
-        scale = scale.to_dict() if isinstance(scale, pd.Series) else dict(scale)
-    elif isinstance(scale, list):
-        scale = tuple(scale)
-    for unit in scale.values() if isinstance(scale, dict) else scale if isinstance(scale, tuple) else [scale]:
-        if not is_finite(unit) or unit < 0:
-            raise ValueError(f"A ball's scale has finite numbers of at least 0, not {show(unit)}.")
-    return scale
+def _lists_flags(entry: Any) -> bool:
+    return all(isinstance(value, bool | np.bool_) for value in entry)
+
+
+def _describe_offsets(down: float, up: float) -> str:
+    if up == -down != 0:
+        return f"by up to {up:g} either way"
+    ways = [f"{way} by at most {abs(end):g}" for way, end in (("down", down), ("up", up)) if end]
+    return " or ".join(ways) or "not at all"
 
 
 def _as_entry(name: Hashable, entry: Any) -> tuple[Any, ...] | frozenset[Any]:

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from paperlib.data.grids import FLOAT64, FLOATS, WHOLE, limits
 from paperlib.data.table import Table
 from paperlib.threats import moves
-from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, as_labels, same, times
+from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, as_labels, times
+from paperlib.threats.base import Threat
 from paperlib.threats.language import Condition, Junction, Rule, Test, is_budget, is_finite, parse_rule, show
 
 MAX_RULES = 1000
@@ -23,7 +24,7 @@ _EXACT = Context(prec=400)  # enough digits for any float, whatever the caller h
 
 
 @dataclass(frozen=True)
-class Rules:
+class Rules(Threat):
     """Any sequence of rule applications that costs at most `budget`. Only rows of `labels` attack.
 
     A rule is a mapping, as in Table 1 of Calzavara et al. (2019):
@@ -38,6 +39,8 @@ class Rules:
     budget: float
     labels: Any = None
     _parsed: tuple[Rule, ...] = field(init=False, repr=False, compare=False)
+    is_discrete = True
+    scaling_note = "Each rule keeps its own cap, so the curve levels off once all caps can be paid."
 
     def __post_init__(self) -> None:
         rules = [self.rules] if isinstance(self.rules, Mapping) else self.rules
@@ -56,10 +59,10 @@ class Rules:
     def names(self) -> Sequence[Hashable]:
         return list(dict.fromkeys(name for rule in self._parsed for name in (rule.column, *rule.reads)))
 
-    def scaled(self, factor: float) -> "Rules":
+    def scaled(self, factor: float) -> Self:
         """The total budget grows with `factor`, and each rule keeps its max-budget. At 0, nothing moves."""
         budget = times(self.budget, factor)
-        return replace(self, budget=budget) if factor else Rules((), 0, self.labels)
+        return replace(self, budget=budget) if factor else type(self)((), 0, self.labels)
 
     def movable(self, table: Table) -> np.ndarray:
         targets = [_position(table, rule.column) for group in _groups(table, self._parsed) for rule in group]
@@ -77,6 +80,9 @@ class Rules:
             table.values, table.values, units, choices=choices, budget=float(self.budget), seconds=seconds
         )
 
+    def describe(self, table: Table) -> list[str]:
+        return [f"may spend {self.budget:g} to:", *(rule.describe(self.budget) for rule in self._parsed)]
+
     def cost(self, X: Any, examples: Any) -> np.ndarray:
         """The least that each row of `X` pays to become that row of `examples`, or infinity if it cannot."""
         table = Table.of(X)
@@ -85,12 +91,7 @@ class Rules:
         if len(after) != len(table):
             raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
         # A rule's target may be a category that only the examples hold.
-        prices = self.allowed_moves(replace(table, columns=after.columns))
-        spent = np.zeros(len(table))
-        for choice in prices.choices:
-            hits = same(after.values[:, choice.columns][choice.rows], choice.values).all(axis=1)
-            spent[choice.rows[hits]] += choice.cost[hits]
-        return np.where(prices.allows(table.values, after.values), spent, np.inf)
+        return self.allowed_moves(replace(table, columns=after.columns)).cost(table.values, after.values)
 
 
 @contextmanager

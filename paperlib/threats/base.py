@@ -1,0 +1,113 @@
+"""What every kind of threat answers for, so that no code outside this package asks which kind it has."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from paperlib.data.table import Table
+from paperlib.threats.allowed import AllowedMoves
+from paperlib.types import Labels
+
+
+class Threat(ABC):
+    """What an attacker may do to a row. A kind of threat is a frozen dataclass with the field `labels`.
+
+    Users call only `names` and `scaled`. The other members serve the rest of the library, and may change.
+    """
+
+    labels: Any  # the classes whose rows attack, or None for all
+    is_discrete = False  # whether every row has a finite list of moves, whatever the model
+    scaling_note = ""  # a sentence for reports, on whatever `scaled` leaves as it is
+
+    @property
+    @abstractmethod
+    def names(self) -> Sequence[Hashable]:
+        """The columns that the threat mentions."""
+
+    @abstractmethod
+    def scaled(self, factor: float) -> Self:
+        """The same attacker with `factor` times the reach."""
+
+    @abstractmethod
+    def movable(self, table: Table) -> np.ndarray:
+        """Which of the table's columns the attacker may change."""
+
+    @abstractmethod
+    def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
+        """What each row can do, found in at most `timeout` seconds for each."""
+
+    @abstractmethod
+    def describe(self, table: Table) -> list[str]:
+        """The threat in words: the end of a sentence that starts "Each row", and a line for each allowed change."""
+
+    def budget_share(self, table: Table, values: np.ndarray) -> np.ndarray:
+        """The cost of moving each row to `values`, as a share of the budget."""
+        allowed = self.allowed_moves(table)
+        return allowed.cost(table.values, values) / (allowed.budget or 1)
+
+    def enclosing_box(self) -> "Threat | None":
+        """A threat that `is_box` and allows all that this one does, or None if such a box would be of no use."""
+        return None
+
+    @property
+    def is_box(self) -> bool:
+        """Whether each column, or one-hot group, moves within a range of its own, with no shared budget."""
+        return self.enclosing_box() == self
+
+    def fixed_for(self, table: Table) -> Self:
+        """The threat with all that it infers from a whole table written in, so that it means the same on any part."""
+        return self
+
+    def frozen(self, columns: Iterable[Hashable]) -> "Threat":
+        """The same attacker, who has to leave these columns as they are."""
+        return Frozen(self, tuple(columns), self.labels)
+
+    def with_labels(self, labels: Iterable[Hashable] | None) -> Self:
+        """The same threat for the rows of other classes."""
+        return replace(self, labels=labels)  # type: ignore[type-var]
+
+    def attackers(self, y: Labels, classes: np.ndarray) -> np.ndarray:
+        """Which of the rows with the labels `y` may attack."""
+        if self.labels is None:
+            return np.ones(len(y), bool)
+        for label in self.labels:
+            if label not in classes.tolist():
+                raise ValueError(f"The threat names the label {label!r}, but the classes are {classes.tolist()}.")
+        return pd.Series(np.asarray(y), dtype=object).isin(list(self.labels)).to_numpy()
+
+
+@dataclass(frozen=True)
+class Frozen(Threat):
+    """Another threat, without the moves that change any of `columns`."""
+
+    threat: Threat
+    columns: tuple[Hashable, ...]
+    labels: Any
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return [*self.threat.names, *self.columns]
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, threat=self.threat.scaled(factor))
+
+    def movable(self, table: Table) -> np.ndarray:
+        return self.threat.movable(table)
+
+    def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
+        allowed = self.threat.allowed_moves(table, timeout)
+        return allowed.without(table.values, [table.position(name) for name in self.columns])
+
+    def describe(self, table: Table) -> list[str]:
+        return [*self.threat.describe(table), f"but never {', '.join(map(str, self.columns))}"]
+
+
+def check_threat(threat: object) -> None:
+    """Refuse an argument that is no threat, such as a bare radius."""
+    if not hasattr(threat, "allowed_moves"):
+        raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
