@@ -1,7 +1,10 @@
 """Checking a notebook's parameters, since papermill only warns of a wrong name and never looks at a type."""
 
 import ast
+import difflib
+import inspect
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -29,11 +32,7 @@ def defaults(source: str) -> dict[str, Any]:
 
 
 def _assignments(source: str) -> Iterator[tuple[str, str, ast.expr | None]]:
-    try:
-        lines = ast.parse(source).body
-    except SyntaxError:  # in JupyterLab, the last cell run may be any cell
-        return
-    for line in lines:
+    for line in ast.parse(source).body:
         if isinstance(line, ast.AnnAssign):
             yield ast.unparse(line.target), ast.unparse(line.annotation), line.value
         elif isinstance(line, ast.Assign):
@@ -41,12 +40,36 @@ def _assignments(source: str) -> Iterator[tuple[str, str, ast.expr | None]]:
 
 
 def check_parameters(values: Mapping[str, Any], types: Mapping[str, str]) -> None:
+    """Refuse a name that is not among `types`, and a value of another type."""
     types = DATASET_KEYS | dict(types)
     for name, value in values.items():
         if name not in types:
             raise ValueError(f"There is no parameter {name!r}{did_you_mean(name, types) or '.'}")
-        try:
-            TypeAdapter(eval(types[name], {"__builtins__": _TYPES})).validate_python(value, strict=True)
-        except ValidationError:
+        if not _has_type(value, types[name]):
             hint = " YAML reads 1e-3 as text: write 0.001." if "float" in types[name] and "e-" in str(value) else ""
-            raise ValueError(f"The parameter {name!r} should be {types[name]}, not {value!r}.{hint}") from None
+            raise ValueError(f"The parameter {name!r} should be {types[name]}, not {value!r}.{hint}")
+
+
+def check_namespace(namespace: Mapping[str, Any]) -> None:
+    """Check the parameters among a running notebook's variables, which also hold whatever the reader has tried.
+
+    A parameter is annotated with plain types and has a plain value. Another variable counts as a misspelling only
+    if both its name and its value would nearly do for a parameter.
+    """
+    plain = {name: value for name, value in namespace.items() if type(value) in (*_TYPES.values(), type(None))}
+    annotations = {name: inspect.formatannotation(kind) for name, kind in namespace.get("__annotations__", {}).items()}
+    types = {name: kind for name, kind in annotations.items() if set(re.findall(r"\w+", kind)) <= {*_TYPES, "None"}}
+    for name, value in plain.items():
+        # A name such as seed2 or my_seed is made from a parameter's on purpose.
+        others = [known for known in types if not re.search(rf"_{known}|{known}[_\d]", name)]
+        nearly = difflib.get_close_matches(name, others, cutoff=0.75)
+        if name in types or any(_has_type(value, types[known]) for known in nearly):
+            check_parameters({name: value}, types)
+
+
+def _has_type(value: Any, annotation: str) -> bool:
+    try:
+        TypeAdapter(eval(annotation, {"__builtins__": _TYPES})).validate_python(value, strict=True)
+    except ValidationError:
+        return False
+    return True

@@ -69,7 +69,7 @@ class _Paper:
 
     def _output(self, name: str, output: NotebookNode) -> str:
         data, metadata = output.get("data", {}), output.get("metadata", {})
-        if metadata.get("is_caption") or "application/vnd.jupyter.widget-view+json" in data:
+        if metadata.get("is_caption") or metadata.get("is_control") or not (data or output.get("text")):
             return ""
         if "image/png" in data:
             self.figures += 1

@@ -1,0 +1,35 @@
+"""What every notebook does: check its parameters, show progress, figures and tables, and save its rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from paperlib.notebook.page import Page, literal
+from paperlib.notebook.progress import watch_cells
+from paperlib.parameters import check_namespace
+from paperlib.plots.style import use_style
+
+__all__ = ["Page", "literal", "start"]
+
+
+def start(namespace: Mapping[str, Any]) -> Page:
+    """Check a notebook's parameters, set the style of its figures, and show progress in its slow cells.
+
+    Parameters
+    ----------
+    namespace : mapping
+        The notebook's ``globals()``. Its annotated variables are the parameters. One of the wrong type is an
+        error, and so is a variable that looks like a parameter misspelt.
+
+    Returns
+    -------
+    Page
+
+    Examples
+    --------
+    >>> start({"dataset": "diabetes", "radius": None}).radius
+    0.05
+    """
+    check_namespace(namespace)
+    use_style()
+    watch_cells()
+    return Page(namespace)
