@@ -1,7 +1,9 @@
-"""Where the compendium's own files are, and how any file is written."""
+"""Where the compendium (notebooks/, params/ and results/) is, what is installed, and how any file is written."""
 
 import os
 import uuid
+from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -10,10 +12,21 @@ _PACKAGE = Path(__file__).parent
 HOME = _PACKAGE / "compendium" if (_PACKAGE / "compendium").is_dir() else _PACKAGE.parent
 
 
+def find_compendium(path: str, folders: Iterable[Path]) -> Path:
+    """The first of `folders` that is a copy of the compendium and holds `path`, or else the installed compendium."""
+    return next((top for top in folders if (top / "notebooks").is_dir() and (top / path).exists()), HOME)
+
+
 def locate(path: str) -> Path:
     """One of the compendium's files. A copy from `paperlib init` comes first, seen from its top or from notebooks/."""
-    tops = [folder for folder in (Path.cwd(), Path.cwd().parent) if (folder / "notebooks").is_dir()]
-    return next((top / path for top in tops if (top / path).exists()), HOME / path)
+    return find_compendium(path, [Path.cwd(), Path.cwd().parent]) / path
+
+
+def installed_version(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # such as xgboost, when it was installed as xgboost-cpu
+        return None
 
 
 def dataset_name(path: str | Path) -> str:
@@ -39,6 +52,6 @@ def write_whole(path: str | Path, content: str | bytes) -> None:
 
 
 def remove_partials(folder: Path) -> None:
-    """Delete what `write_whole` left in a folder when it was killed, and nothing that only ends like it."""
+    """Delete what `write_whole` left in a folder when it was killed. A user's own `*.partial` files stay."""
     for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
         partial.unlink(missing_ok=True)

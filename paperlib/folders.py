@@ -14,6 +14,7 @@ _RECORD = TypeAdapter(dict[str, list[str]])
 
 
 def digest(content: bytes | Path) -> str:
+    """The SHA-256 of some bytes, or of a file."""
     if isinstance(content, bytes):
         return hashlib.sha256(content).hexdigest()
     with content.open("rb") as file:
@@ -21,9 +22,10 @@ def digest(content: bytes | Path) -> str:
 
 
 class OutputFolder:
-    """`.paperlib-COMMAND.json` has the SHA-256 of each file that the command wrote, so an edited file is the user's.
+    """A folder with a record, `.paperlib-COMMAND.json`, of the SHA-256 of each file that the command wrote there.
 
-    paperlib 0.1.0 kept no such record. Where there is none, `recognise` names the files that it wrote.
+    A file that is not in the record, or has been edited since, belongs to the user. paperlib 0.1.0 kept no record,
+    so in a folder without one, `recognise` lists the command's files by their content.
     """
 
     def __init__(self, path: str | Path, command: str, recognise: Callable[[Path], Iterable[str]]) -> None:
@@ -39,7 +41,7 @@ class OutputFolder:
             raise ValueError(f"{self._record} is not paperlib's list of its files. Move it away.") from None
 
     def check(self, names: Iterable[str]) -> None:
-        """Refuse unless all of these files can be written without harm."""
+        """Raise a ValueError if one of these files cannot be written, or would replace a file of the user's."""
         for name in names:
             path = self.path / name
             parent = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
@@ -54,7 +56,7 @@ class OutputFolder:
         new = {name: digest(content) for name, content in files.items()}
         changed = [name for name in files if self._digest(name) != new[name]]
         self.check(changed)
-        # The record goes first and allows the old content and the new, so that a kill leaves no file unclaimed.
+        # The record is saved first, with the old digests and the new, so that after a kill every file is still ours.
         self._save({name: sorted({*self._digests.get(name, ()), new[name]}) for name in files})
         for name in changed:
             if isinstance(content := files[name], Path):
@@ -64,7 +66,7 @@ class OutputFolder:
         self._save({name: [new[name]] for name in files})
 
     def tidy(self, keep: Collection[str], inputs: Collection[str] = ()) -> None:
-        """Delete the command's other files, and what a kill left half written.
+        """Delete the command's files that are not in `keep`, and any that a kill left half written.
 
         `inputs` are the digests of the files that the command has just read. They stay, even if it once wrote them.
         """

@@ -82,7 +82,7 @@ def test_an_audit_without_a_record_is_recognised_file_by_file(audited, tmp_path)
     for name in ("hardened.txt", "report.html"):
         (out / name).write_text("my own")
         with pytest.raises(ValueError, match=f"{name} is not paperlib's"):
-            check_folder(out, harden=True)
+            check_folder(out, [], harden=True)
 
 
 def test_a_stale_hardened_model_goes_unless_it_is_the_one_audited(audited, tmp_path):

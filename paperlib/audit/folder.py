@@ -1,20 +1,20 @@
-"""The folder that an audit writes to, and which of the files in it are an audit's."""
+"""The folder that an audit writes to, and which of the files in it an earlier audit wrote."""
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from paperlib.folders import OutputFolder
 
 HARDENED, NOTEBOOK = "hardened.txt", "audit.ipynb"
-STAGING = ".partial-"
-# What each file of paperlib 0.1.0 has near its start.
+STAGING = ".partial-"  # starts the name of the temporary folder in which the files are written first
+# In a folder without a record, each of an audit's files is recognised by these bytes near its start.
 _MARKS = {
     "report.html": (b"default-src 'none'; img-src data:;", b"<title>Audit of "),
     "rows.csv": (b'"row","verdict","label","prediction","prediction_under_attack","changes"',),
     "summary.json": (b'"format_version": 1', b'"robust_accuracy"', b'"verdicts"'),
-    NOTEBOOK: (b'"injected-parameters"', b"from paperlib.audit.outputs import"),
+    NOTEBOOK: (b'"injected-parameters"', b"from paperlib.audit"),
 }
 
 
@@ -22,9 +22,13 @@ def audit_folder(path: str | Path) -> OutputFolder:
     return OutputFolder(path, "audit", _recognise)
 
 
-def check_folder(path: str | Path, harden: bool) -> None:
-    """Refuse a folder in which `write_audit` would replace someone's file. Call it before the long work."""
-    audit_folder(path).check(["report.html", "rows.csv", "summary.json", *[HARDENED] * harden])
+def check_folder(path: Path, inputs: Sequence[Path], harden: bool) -> None:
+    """Refuse a folder in which the command would replace a file of the user's, or one of its own `inputs`."""
+    names = [*_MARKS, HARDENED] if harden else list(_MARKS)
+    for file in (path / name for name in names):
+        if file.exists() and any(map(file.samefile, inputs)):
+            raise ValueError(f"The audit would overwrite its own input {str(file)!r}. Choose another --out.")
+    audit_folder(path).check(names)
 
 
 def remove_staging(path: Path) -> None:

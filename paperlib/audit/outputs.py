@@ -7,7 +7,6 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from paperlib.audit.measures import Hardening, by_group, encoded, scores
 from paperlib.audit.rows import BLOCK, Limits, Outcome
 from paperlib.data.grids import WHOLE
 from paperlib.exact.verify import VERDICTS
+from paperlib.files import installed_version
 from paperlib.plots import audit as plots
 from paperlib.threats.allowed import attackers
 
@@ -104,15 +104,8 @@ def summarise(findings: Findings) -> dict[str, Any]:
             "timeout": findings.limits.timeout,
         },
         "inputs": case.about.get("inputs", {}),
-        "versions": {name: _version(name) for name in LIBRARIES},
+        "versions": {name: installed_version(name) for name in LIBRARIES},
     }
-
-
-def _version(name: str) -> str | None:
-    try:
-        return version(name)
-    except ImportError:  # such as xgboost, when it came as xgboost-cpu
-        return None
 
 
 def _headline(measured: pd.DataFrame) -> dict[str, Any]:

@@ -1,15 +1,12 @@
 """Every row's verdict and witness, on this machine or on a Dask cluster."""
 
-import itertools
-import pickle
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from paperlib.cluster import map_blocks
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.verify import verify
@@ -49,40 +46,10 @@ def attack_rows(
     if scheduler is None:
         parts = [_attack_block((model, threat, limits), *block) for block in blocks]
     else:
-        parts = _on_cluster(scheduler, (model, threat, replace(limits, n_jobs=1)), blocks)
+        parts = map_blocks(scheduler, _attack_block, (model, threat, replace(limits, n_jobs=1)), blocks)
     arrays = (np.concatenate([getattr(part, key) for part in parts]) for key in ("verdict", "before", "after"))
     verdict, before, after = arrays
     return Outcome(verdict, before, after, pd.concat([part.examples for part in parts]))
-
-
-def _on_cluster(scheduler: str, task: tuple, blocks: Iterator[tuple]) -> list[Outcome]:
-    """All that a worker needs travels in the tasks, so the scheduler can repeat those of a worker that is lost."""
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise ValueError("--scheduler needs Dask. Install paperlib with its extra: paperlib[cluster].") from None
-
-    parts = {}
-    with Client(scheduler, timeout=20, set_as_default=False) as client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        try:
-            client.wait_for_workers(1, timeout=60)
-        except TimeoutError:
-            raise OSError(f"The scheduler {scheduler} has no workers.") from None
-        shared = client.submit(pickle.loads, pickle.dumps(task), pure=False)
-        futures = (client.submit(_numbered, n, shared, *block, pure=False) for n, block in enumerate(blocks))
-        # Only a few blocks wait at a time, which bounds the scheduler's memory.
-        running = as_completed(
-            list(itertools.islice(futures, 2 + 2 * sum(client.nthreads().values()))), loop=client.loop
-        )
-        for future in running:
-            number, parts[number] = future.result()
-            running.update(list(itertools.islice(futures, 1)))
-    return [parts[number] for number in range(len(parts))]
-
-
-def _numbered(number: int, task: tuple, X: pd.DataFrame, y: np.ndarray) -> tuple[int, Outcome]:
-    return number, _attack_block(task, X, y)
 
 
 def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.ndarray) -> Outcome:

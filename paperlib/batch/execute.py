@@ -1,4 +1,4 @@
-"""One notebook through papermill, on a kernel of this interpreter."""
+"""Running one notebook through papermill, on a kernel of this interpreter."""
 
 import io
 import logging
@@ -16,18 +16,23 @@ from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-OUT = "out"
+from paperlib.batch.plan import OUT, Job
 
 
 class NotebookFailed(RuntimeError):
-    """Its message names the notebook, the cell and the cause."""
+    """A cell raised an exception, or the kernel died. The message names the notebook, the cell and the cause."""
+
+    def __init__(self, message: str, error_type: str = "", error_message: str = "") -> None:
+        super().__init__(message)
+        self.error_type, self.error_message = error_type, error_message  # of the cell's exception, if it raised one
 
 
 def execute_notebook(
     source: Path, parameters: Mapping[str, Any], cwd: Path, env: Mapping[str, str] | None = None
 ) -> NotebookNode:
     """The executed notebook, without the clock times and paths that papermill adds."""
-    # papermill changes the folder of the whole process, and would use any "python3" kernel that the user installed.
+    # papermill's own `cwd` changes the folder of the whole process, in which other notebooks may be running, and it
+    # would use any "python3" kernel that the user has installed. So the kernel is started here.
     with tempfile.TemporaryDirectory() as folder:
 
         class OwnKernel(AsyncKernelManager):
@@ -54,33 +59,35 @@ def execute_notebook(
                 on_cell_execute=lambda cell, cell_index: begun.append(cell.source),
             )
         except papermill.PapermillExecutionError as error:
-            raise _failure(source, error.exec_count, error.source, f"{error.ename}: {error.evalue}") from None
+            message = f"{_failed_in(source, error.exec_count, error.source)}: {error.ename}: {error.evalue}"
+            raise NotebookFailed(message, error.ename, error.evalue) from None
         except DeadKernelError:
-            raise _failure(source, len(begun), begun[-1], "the kernel died, perhaps for lack of memory") from None
+            message = f"{_failed_in(source, len(begun), begun[-1])}: the kernel died, perhaps for lack of memory"
+            raise NotebookFailed(message) from None
     del notebook.metadata["papermill"]
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {"tags": cell.metadata.get("tags", [])}
     return notebook
 
 
-def _failure(source: Path, number: int, code: str, cause: str) -> NotebookFailed:
+def _failed_in(source: Path, number: int, code: str) -> str:
     first_line = code.strip().partition("\n")[0]
-    return NotebookFailed(f"{source.name} failed in cell [{number}] ({first_line}): {cause}")
+    return f"{source.name} failed in cell [{number}] ({first_line})"
 
 
-def run_job(name: str, notebook: str, parameters: Mapping[str, Any], inputs: Mapping[str, bytes]) -> bytes:
-    """Files in, a zip of files out, so that a job needs no folder in common with the machine that asked for it."""
+def run_job(job: Job) -> bytes:
+    """Run a job in a temporary folder and return its output as a zip, so that a worker needs no shared folder."""
     with tempfile.TemporaryDirectory() as folder:
         cwd = Path(folder)
-        for path, content in inputs.items():
+        for path, content in job.inputs.items():
             (cwd / path).parent.mkdir(parents=True, exist_ok=True)
             (cwd / path).write_bytes(content)
         # Jobs run side by side, so each keeps to one thread.
         env = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1") | {"PAPERLIB_DATA": str(cwd / "data")}
-        executed = execute_notebook(cwd / notebook, parameters, cwd, env)
+        executed = execute_notebook(cwd / job.notebook, job.parameters, cwd, env)
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(f"notebooks/{name}.ipynb"), nbformat.writes(executed))
+            archive.writestr(zipfile.ZipInfo(job.executed), nbformat.writes(executed))
             for file in sorted(filter(Path.is_file, (cwd / OUT).rglob("*"))):
                 archive.writestr(zipfile.ZipInfo(file.relative_to(cwd / OUT).as_posix()), file.read_bytes())
         return packed.getvalue()

@@ -1,4 +1,4 @@
-"""The folders that a run writes to: which files it may write there, and which of those in them are a run's."""
+"""The folders that a run writes to: which files it will write there, and which ones an earlier run wrote."""
 
 import json
 import re
@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import nbformat
-
-from paperlib.batch.plan import SUMMARY, Job
+from paperlib.batch.plan import SUMMARY, Job, saved_as
 from paperlib.folders import OutputFolder
 
 RECORD, PAPER, DONE = "results/run.json", "paper.html", ".done"
@@ -17,34 +15,30 @@ ZIPS = "[0-9a-f]" * 16 + ".zip"  # a finished job is named after its key
 
 
 def run_folder(path: Path) -> OutputFolder:
-    return OutputFolder(path, "run", _of_a_run)
+    return OutputFolder(path, "run", _recognise_run)
 
 
 def published_folder(path: Path, names: Collection[str], jobs: Iterable[Job]) -> OutputFolder:
-    """`names` are the tables and figures that `jobs` write."""
-    datasets = {_dataset(job.settings) for job in jobs}
-    return OutputFolder(path, "publish", lambda path: _published(path, names, datasets))
+    """The folder of `--publish`. `names` are the tables and figures that `jobs` write."""
+    datasets = {saved_as(job.settings) for job in jobs}
+    return OutputFolder(path, "publish", lambda path: _recognise_published(path, names, datasets))
 
 
 def foreseen(jobs: Iterable[Job]) -> set[str]:
     """The tables and figures that these jobs may write, as far as that can be told without running them.
 
-    A notebook names each of them by a word in quotes, and `Page` adds the dataset. Most such words name nothing,
-    which does no harm. A name that is missed here is still checked when its file is written.
+    A notebook names each of them by a word in quotes, to which `Page` adds the dataset. Every such word is taken,
+    since a user's notebook need not pass it straight to `Page`. Most name no file, which does no harm. A name that is
+    missed here is still checked when its file is written.
     """
     names = {RECORD}
     for job in jobs:
-        cells = nbformat.reads(job.inputs[job.notebook].decode(), 4).cells
-        code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-        dataset = _dataset(job.settings)
+        code = "\n".join(cell.source for cell in job.cells if cell.cell_type == "code")
+        dataset = saved_as(job.settings)
         for word in re.findall(r"""["']([\w-]{1,60})(?=["'])""", code):
             names |= {f"results/{word}/{dataset}.csv", f"figures/{word}-{dataset}.png"}
         names |= {f"figures/{word}.png" for word in re.findall(r"""\.figure\(\s*["']([\w-]{1,60})["']""", code)}
     return names
-
-
-def _dataset(parameters: dict[str, Any]) -> str:
-    return Path(str(parameters.get("dataset", "all"))).name.partition(".")[0]
 
 
 def _recorded_jobs(path: Path) -> dict[str, dict[str, Any]] | None:
@@ -56,7 +50,7 @@ def _recorded_jobs(path: Path) -> dict[str, dict[str, Any]] | None:
         return None
 
 
-def _of_a_run(path: Path) -> Iterator[str]:
+def _recognise_run(path: Path) -> Iterator[str]:
     """What paperlib 0.1.0 wrote: the files that it unpacked from its finished jobs, the record and the paper."""
     if not (path / DONE).is_dir():
         return
@@ -77,11 +71,11 @@ def _of_a_run(path: Path) -> Iterator[str]:
                     yield name
 
 
-def _published(path: Path, names: Collection[str], datasets: set[str]) -> Iterator[str]:
+def _recognise_published(path: Path, names: Collection[str], datasets: set[str]) -> Iterator[str]:
     """What paperlib 0.1.0 published: the same tables and figures as now, for the datasets in its run.json."""
     if (recorded := _recorded_jobs(path)) is None:
         return
-    earlier = {"all", *map(_dataset, recorded.values())}
+    earlier = {"all", *map(saved_as, recorded.values())}
     ending = re.compile(rf"(.*[-/])(?:{'|'.join(map(re.escape, datasets))})(\.csv|\.png)")
     for name in names:
         if parts := ending.fullmatch(name):

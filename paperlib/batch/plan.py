@@ -1,39 +1,35 @@
 """A plan file, checked and turned into jobs before any of them runs."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 import nbformat
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from paperlib.batch.execute import OUT
 from paperlib.data.datasets import DRUG_FILE, NAMES, DatasetUnavailable, drug_file
 from paperlib.data.features import did_you_mean
-from paperlib.files import HOME
+from paperlib.files import dataset_name, find_compendium, installed_version
+from paperlib.folders import digest
 from paperlib.parameters import check_parameters, declared, defaults, parameters_cell
+from paperlib.threats import load_threat
 from paperlib.threats.documents import read_document
 
+OUT = "out"  # where a notebook saves its results and figures, inside its job's folder
 SUMMARY = "00_summary"
-SUMMARISED = {"table1", "lipschitz", "census", "ablation", "exact", "attacks", "robust_training"}
+SUMMARISED = {"table1", "lipschitz", "census", "ablation", "exact", "attacks", "robust_training"}  # its tables
 LIBRARIES = ("paperlib", "lightgbm", "numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost")
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class _Step(_Strict):
+class _Step(BaseModel, extra="forbid", strict=True):
     notebook: str
     datasets: list[str | dict[str, Any]] = Field([{}], min_length=1)
     parameters: dict[str, Any] = {}
 
 
-class _PlanFile(_Strict):
+class _PlanFile(BaseModel, extra="forbid", strict=True):
     version: Literal[1] = 1
     notice: str = ""
     steps: list[_Step] = Field(min_length=1)
@@ -44,9 +40,18 @@ class Job:
     """One notebook on one dataset, with every file that it reads."""
 
     name: str
-    notebook: str
+    notebook: str  # its path among the inputs
     parameters: dict[str, Any]
-    inputs: dict[str, bytes]
+    inputs: dict[str, bytes]  # by their paths in the job's folder
+
+    @property
+    def executed(self) -> str:
+        """Where the executed notebook goes, in the run's folder."""
+        return f"notebooks/{self.name}.ipynb"
+
+    @property
+    def cells(self) -> list[nbformat.NotebookNode]:
+        return nbformat.reads(self.inputs[self.notebook].decode(), 4).cells
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -55,12 +60,11 @@ class Job:
 
     @property
     def key(self) -> str:
-        """Changes when anything does that could change the job's output. A notebook's stored outputs cannot."""
-        digests = {path: hashlib.sha256(content).hexdigest() for path, content in self.inputs.items()}
-        cells = nbformat.reads(self.inputs[self.notebook].decode(), 4).cells
-        digests[self.notebook] = str([(cell.cell_type, cell.source, cell.metadata.get("tags")) for cell in cells])
+        """A digest of everything that could change the job's output, which a notebook's stored outputs cannot."""
+        digests = {path: digest(content) for path, content in self.inputs.items()}
+        digests[self.notebook] = str([(cell.cell_type, cell.source, cell.metadata.get("tags")) for cell in self.cells])
         text = json.dumps([self.parameters, digests, versions(), _library_digest()], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return digest(text.encode())[:16]
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Plan:
     home: Path  # the folder that has notebooks/ and params/
     notice: str
     jobs: list[Job]
-    left_out: str  # why Drug is, if it is
+    left_out: str  # why the jobs on Drug were dropped, or "" if they were not
 
     def summary(self, results: dict[str, bytes]) -> Job | None:
         """The last job, which reads the others' rows. None if a table that it needs is missing."""
@@ -81,9 +85,12 @@ class Plan:
 
 
 def load_plan(name: str) -> Plan:
-    """`name` is a plan in params/, or a path. Notebooks and params/ in the current folder come before the package's."""
+    """Read the plan of this name in params/, or at this path. Anything wrong in it is a ValueError.
+
+    The notebooks and params/ are those around the plan's file, or else in the current folder, or else the package's.
+    """
     near = [Path(name).resolve().parent.parent] if Path(name).is_file() else []
-    home = next(f for f in [*near, Path.cwd(), HOME] if (f / "notebooks").is_dir() and (f / "params").is_dir())
+    home = find_compendium("params", [*near, Path.cwd()])
     path = Path(name) if near else home / "params" / f"{name}.yml"
     if not path.is_file():
         raise ValueError(f"There is no plan {name!r}. Give quick, full or the path of a plan file.")
@@ -113,6 +120,7 @@ def load_plan(name: str) -> Plan:
 
 
 def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, earlier: dict[str, Job]) -> Job:
+    """One step on one of its datasets. `beside` is the plan's folder, and `earlier` has the names already taken."""
     source = _find(step.notebook, home / "notebooks", ".ipynb", beside)
     given = read_document(_find(dataset, home / "params", ".yml", beside)) if isinstance(dataset, str) else dataset
     if not isinstance(given, dict):
@@ -123,9 +131,15 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
     if "out" in parameters:
         raise ValueError("the run sets the parameter 'out' itself; use --out.")
 
-    inputs = {f"notebooks/{source.name}": source.read_bytes()}
+    notebook = f"notebooks/{source.name}"
+    inputs = {notebook: source.read_bytes()}
     for file in sorted((home / "params" / "threats").glob("*.*")):
         inputs[file.relative_to(home).as_posix()] = file.read_bytes()
+    if threat_file := parameters.get("threat_file"):  # a mistake in it would otherwise show only when the job runs
+        places = (beside / threat_file, Path(threat_file), find_compendium(threat_file, [home]) / threat_file)
+        if not (found := next(filter(Path.is_file, places), None)):
+            raise ValueError(f"there is no threat file {threat_file!r}.")
+        load_threat(found)
     for key, value in parameters.items():  # a file that a parameter names travels with the job
         if isinstance(value, str) and value not in NAMES and Path(value).suffix:
             for file in filter(Path.is_file, (beside / value, Path(value))):
@@ -136,9 +150,18 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
     if table is not None and table not in NAMES and table not in inputs:
         raise ValueError(f"the dataset {table!r} is neither a known one nor a file{did_you_mean(table, NAMES) or '.'}")
 
-    stem = f"{source.stem}-{Path(table).name.partition('.')[0]}" if table else source.stem
+    stem = f"{source.stem}-{dataset_name(table)}" if table else source.stem
     name = next(n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(earlier)))) if n not in earlier)
-    return Job(name, f"notebooks/{source.name}", parameters | ({"out": OUT} if "out" in types else {}), inputs)
+    job = Job(name, notebook, parameters | ({"out": OUT} if "out" in types else {}), inputs)
+    own = f"params/{saved_as(job.settings)}.yml"  # a notebook may read its dataset's default radius from there
+    if (file := find_compendium(own, [home]) / own).is_file():
+        job.inputs[own] = file.read_bytes()
+    return job
+
+
+def saved_as(settings: dict[str, Any]) -> str:
+    """The name that a notebook with these settings gives its tables and figures."""
+    return dataset_name(str(settings.get("dataset", "all")))
 
 
 def _find(name: str, folder: Path, suffix: str, beside: Path) -> Path:
@@ -150,12 +173,12 @@ def _find(name: str, folder: Path, suffix: str, beside: Path) -> Path:
 
 
 @cache
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in LIBRARIES}
+def versions() -> dict[str, str | None]:
+    return {name: installed_version(name) for name in LIBRARIES}
 
 
 @cache
 def _library_digest() -> str:
     package = Path(__file__).parent.parent
     files = sorted(path for pattern in ("*.py", "*.csv*") for path in package.rglob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    return digest(b"".join(path.read_bytes() for path in files))

@@ -1,6 +1,5 @@
 """Running a plan. A finished job is one zip file, written whole, so a run resumes from the zips that it finds."""
 
-import io
 import json
 import platform
 import sys
@@ -17,80 +16,69 @@ from tqdm import tqdm
 from paperlib.batch.execute import NotebookFailed, run_job
 from paperlib.batch.folder import DONE, PAPER, RECORD, ZIPS, foreseen, published_folder, run_folder
 from paperlib.batch.plan import Job, Plan, versions
+from paperlib.cluster import connect
 from paperlib.files import remove_partials, write_whole
 from paperlib.folders import digest
 from paperlib.paper import render_paper
 
 
 class Run:
-    """`files` gathers what the finished jobs wrote, and `failures` a message for each of the others."""
+    """One run of a plan. `files` gathers what the finished jobs wrote, and `failures` a message for each other job."""
 
     def __init__(self, plan: Plan, out: Path) -> None:
         self.plan, self.out = plan, out
         self.files: dict[str, bytes] = {}
         self.failures: list[str] = []
+        # The summary is expected too if the plan's jobs may save every table that it reads.
+        summary = plan.summary(dict.fromkeys(foreseen(plan.jobs), b""))
+        self._expected = [*plan.jobs, summary] if summary else plan.jobs
+        self._foreseen = sorted(foreseen(self._expected))
+        self._input_digests = {digest(content) for job in plan.jobs for content in job.inputs.values()}
 
     def execute(self, n_jobs: int = -1, scheduler: str | None = None) -> None:
         """Run what is left of the plan, then the summary, and write the paper from whatever finished."""
         jobs, folder = self.plan.jobs, run_folder(self.out)
-        expected = self._expected_jobs()
-        notebooks = [f"notebooks/{job.name}.ipynb" for job in expected]
-        zips = [f"{DONE}/{job.name}/new.zip" for job in expected]  # any name shows whether its folder can be made
-        folder.check([PAPER, *notebooks, *sorted(foreseen(expected)), *zips])
-        folder.write({})  # the record of what is ours, before a finished job changes what would be recognised
+        zips = [f"{DONE}/{job.name}/new.zip" for job in self._expected]  # any name shows whether its folder can be made
+        folder.check([PAPER, *(job.executed for job in self._expected), *self._foreseen, *zips])
+        folder.write({})  # saves the record now, since a newly finished job changes which files would be recognised
         with _executor(n_jobs, scheduler) as executor:
             self._finish(jobs, executor)
             folder.write(self.files)
-            summary = self.plan.summary(
-                {path: text for path, text in self.files.items() if path.startswith("results/")}
-            )
-            if summary:
+            results = {path: content for path, content in self.files.items() if path.startswith("results/")}
+            if summary := self.plan.summary(results):
                 self._finish([summary], executor)
         self.files[RECORD] = self._record()
         shown: dict[str, nbformat.NotebookNode] = {}  # each notebook once, on the first of its datasets
         for job in [summary, *jobs] if summary else jobs:
-            if executed := self.files.get(f"notebooks/{job.name}.ipynb"):
+            if executed := self.files.get(job.executed):
                 shown.setdefault(Path(job.notebook).stem, nbformat.reads(executed.decode(), 4))
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
         paper = render_paper(dict(sorted(shown.items())), list(filter(None, notices)))
         folder.write(self.files | {PAPER: paper.encode()})
-        folder.tidy(keep=[*self.files, PAPER], inputs=self._inputs())
+        folder.tidy(keep=[*self.files, PAPER], inputs=self._input_digests)
 
     def check_publishing(self, folder: Path) -> None:
         """Refuse a folder in which `publish` would replace someone's file. Call it before `execute`."""
-        jobs = self._expected_jobs()
-        names = sorted(foreseen(jobs))
-        published_folder(folder, names, jobs).check(names)
+        published_folder(folder, self._foreseen, self._expected).check(self._foreseen)
 
     def publish(self, folder: Path) -> None:
         """Make `folder`'s results/ and figures/ those of this run. Files of the user's own stay."""
         files = {path: content for path, content in self.files.items() if not path.startswith("notebooks/")}
-        published = published_folder(folder, files, self._expected_jobs())
+        published = published_folder(folder, files, self._expected)
         published.write(files)
-        published.tidy(keep=files, inputs=self._inputs())
-
-    def _expected_jobs(self) -> list[Job]:
-        """The plan's jobs, and the summary if they may save all that it reads."""
-        summary = self.plan.summary(dict.fromkeys(foreseen(self.plan.jobs), b""))
-        return [*self.plan.jobs, *filter(None, [summary])]
-
-    def _inputs(self) -> set[str]:
-        return {digest(content) for job in self.plan.jobs for content in job.inputs.values()}
+        published.tidy(keep=files, inputs=self._input_digests)
 
     def _finish(self, jobs: list[Job], executor: Executor) -> None:
+        """Run the jobs that have no zip yet, and then unpack every job's zip into `files`."""
         zips = {job.name: self.out / DONE / job.name / f"{job.key}.zip" for job in jobs}
         for path in zips.values():
             remove_partials(path.parent)
-        futures = {
-            executor.submit(run_job, job.name, job.notebook, job.parameters, job.inputs): job
-            for job in jobs
-            if not zips[job.name].exists()
-        }
+        futures = {executor.submit(run_job, job): job for job in jobs if not zips[job.name].exists()}
         done = len(jobs) - len(futures)
         if done:
             print(f"{done} of {len(jobs)} unchanged since the last run", file=sys.stderr)
         with tqdm(total=len(jobs), initial=done, unit="notebook", disable=None, leave=False) as bar:
-            for done, future in enumerate(as_completed(futures), done + 1):  # noqa: B020
+            for count, future in enumerate(as_completed(futures), done + 1):
                 job, outcome = futures[future], "done"
                 try:
                     write_whole(zips[job.name], future.result())
@@ -101,13 +89,13 @@ class Run:
                     self.failures.append(f"{job.name}: {cause}")
                     outcome = "FAILED"
                 bar.update()
-                bar.write(f"[{done}/{len(jobs)}] {job.name} {outcome}", file=sys.stderr)
+                bar.write(f"[{count}/{len(jobs)}] {job.name} {outcome}", file=sys.stderr)
         for job in jobs:
             if zips[job.name].exists():
                 self._unpack(job, zips[job.name])
 
     def _unpack(self, job: Job, path: Path) -> None:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+        with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 if name not in self.files:
                     self.files[name] = archive.read(name)
@@ -118,16 +106,13 @@ class Run:
         """The versions, and every job's parameters with their defaults, seeds included."""
         jobs = {job.name: job.settings for job in self.plan.jobs}
         made_with = {"python": platform.python_version()} | versions()
-        return (
-            json.dumps({"version": 1, "plan": self.plan.name, "versions": made_with, "jobs": jobs}, indent=1) + "\n"
-        ).encode()
+        record = {"version": 1, "plan": self.plan.name, "versions": made_with, "jobs": jobs}
+        return (json.dumps(record, indent=1) + "\n").encode()
 
 
 @contextmanager
 def _executor(n_jobs: int, scheduler: str | None) -> Iterator[Executor]:
     if scheduler:
-        from paperlib.cluster import connect
-
         with connect(scheduler) as client:
             yield client.get_executor(pure=False)
         return

@@ -1,4 +1,4 @@
-"""The `paperlib` command."""
+"""The `paperlib` command. Each subcommand imports what it needs as it runs, so that a mistake is reported at once."""
 
 import argparse
 import os

@@ -5,13 +5,16 @@ import json
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
-from paperlib.audit.folder import NOTEBOOK, audit_folder, check_folder
+from paperlib.cli.run import count
 from paperlib.files import HOME, write_whole
 
 GATE_FAILED = 3
+# In the notebook these exceptions mean bad input, so the user gets their message without the cell around it.
+_INPUT_ERRORS = ("ValueError", "TypeError", "OSError", "PermissionError", "NotFittedError")
 _READING = ("sep", "decimal", "encoding", "header", "sheet", "missing", "categorical", "continuous", "ignore")
 # Arguments that go to the notebook under their own names.
 _PASSED = (
@@ -36,10 +39,10 @@ def register(commands: Any) -> None:
     add("--allow-pickle", action="store_true", help="load a pickle or joblib model, which runs its code")
     add("--allow-unseen", action="store_true", help="audit rows with new categories, if the model takes them")
     add = audit.add_argument_group("effort").add_argument
-    add("--max-nodes", type=_count, default=100_000, metavar="N", help="search nodes before a row is unknown (100000)")
+    add("--max-nodes", type=count, default=100_000, metavar="N", help="search nodes before a row is unknown (100000)")
     add("--timeout", type=_seconds, metavar="S", help="seconds before a row is unknown (no limit)")
-    add("--sample", type=_count, default=5000, metavar="N", help="rows for the curve and the features (5000)")
-    add("--jobs", dest="n_jobs", type=_count, default=-1, metavar="N", help="threads (one per core)")
+    add("--sample", type=count, default=5000, metavar="N", help="rows for the curve and the features (5000)")
+    add("--jobs", dest="n_jobs", type=count, default=-1, metavar="N", help="threads (one per core)")
     add("--scheduler", metavar="URL", help="verify the rows on this Dask scheduler's workers")
     add("--seed", type=int, default=0, metavar="N", help="for the split, the sample and the training (0)")
     _add_reading(audit)
@@ -58,7 +61,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--sep", metavar="CHAR", help="what stands between cells")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1250 (default: Unicode or cp1252, detected)")
-    add("--header", type=_count, metavar="N", help="the row with the column names, from 1")
+    add("--header", type=count, metavar="N", help="the row with the column names, from 1")
     add("--sheet", metavar="NAME", help="the workbook's sheet")
     for name, metavar, text in (
         ("missing", "WORD", "more ways to write a missing value"),
@@ -75,12 +78,6 @@ def _share(text: str) -> float:
     return float(text)
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
-    return int(text)
-
-
 def _seconds(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
         raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not {text!r}")
@@ -92,20 +89,25 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _with_flags(message: str) -> str:
-    """The library's messages name an option as `sep`, which here is --sep."""
+    """Rewrite the options that a message of the library names, such as `sep`, as flags, such as --sep."""
     return re.sub(rf"`({'|'.join([*_READING, 'classes'])})`", r"--\1", message)
 
 
 def _audit(args: argparse.Namespace) -> int:
-    import nbformat
-
-    from paperlib.batch.execute import NotebookFailed, execute_notebook
+    from paperlib.audit.folder import NOTEBOOK, audit_folder, check_folder
+    from paperlib.threats import load_threat
 
     inputs = [Path(path) for path in (args.table, args.threat, args.model) if path]
     for path in inputs:
         if not path.is_file():
             raise ValueError(f"There is no file {str(path)!r}.")
-    _check_folder(args.out, inputs, args.harden)
+    load_threat(args.threat)  # the notebook reads it too, but only after a kernel has started
+    check_folder(args.out, inputs, args.harden)
+
+    import nbformat
+
+    from paperlib.batch.execute import NotebookFailed, execute_notebook
+
     parameters = {name: getattr(args, name) for name in _PASSED} | {
         "dataset": args.table,
         "model_file": args.model,
@@ -116,9 +118,8 @@ def _audit(args: argparse.Namespace) -> int:
     try:
         notebook = execute_notebook(HOME / "notebooks" / "08_audit.ipynb", parameters, Path.cwd())
     except NotebookFailed as failure:
-        # Bad input gets its own message, without the notebook's cell around it.
-        if cause := re.search(r"\): (?:Value|Type|OS|Permission|NotFitted)Error: (.*)", str(failure), re.DOTALL):
-            raise ValueError(_with_flags(cause[1])) from None
+        if failure.error_type in _INPUT_ERRORS:
+            raise ValueError(_with_flags(failure.error_message)) from None
         print(f"paperlib: {failure}", file=sys.stderr)
         return 1
     audit_folder(args.out).write({NOTEBOOK: nbformat.writes(notebook).encode()})
@@ -128,7 +129,7 @@ def _audit(args: argparse.Namespace) -> int:
         print(f"Note: {_with_flags(note)}", file=sys.stderr)
     lower, upper = summary["robust_accuracy"]
     attacked = f"{lower:.1%}" if lower == upper else f"{lower:.1%} to {upper:.1%}"
-    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in summary["verdicts"].items())
+    counts = ", ".join(f"{n:,} {verdict}" for verdict, n in summary["verdicts"].items())
     print(f"Accuracy is {summary['accuracy']:.1%}, and {attacked} under attack: {counts}.")
     print(f"The report is {args.out / 'report.html'}.")
     if args.fail_under is not None and lower < args.fail_under:
@@ -137,17 +138,7 @@ def _audit(args: argparse.Namespace) -> int:
     return 0
 
 
-def _check_folder(out: Path, inputs: list[Path], harden: bool) -> None:
-    for name in ("report.html", "rows.csv", "summary.json", "audit.ipynb", *["hardened.txt"] * harden):
-        if (out / name).exists() and any(map((out / name).samefile, inputs)):
-            raise ValueError(f"The audit would overwrite its own input {str(out / name)!r}. Choose another --out.")
-    check_folder(out, harden)
-    audit_folder(out).check([NOTEBOOK])
-
-
 def _threat(args: argparse.Namespace) -> int:
-    import warnings
-
     from paperlib.audit.starter import starter
     from paperlib.data.reading import read_table
 

@@ -10,15 +10,12 @@ from paperlib.files import HOME, write_whole
 
 def register(commands: Any) -> None:
     run = commands.add_parser("run", help="execute a plan's notebooks and write paper.html")
-    run.add_argument("plan", help="quick, full, or the path of a plan file")
-    run.add_argument(
-        "--jobs", type=_positive, default=-1, metavar="N", help="notebooks at once (default: one per core)"
-    )
-    run.add_argument("--scheduler", metavar="URL", help="run the notebooks on this Dask scheduler's workers")
-    run.add_argument("--out", type=Path, metavar="DIR", help="where to write, and to resume from (default: runs/PLAN)")
-    run.add_argument(
-        "--publish", type=Path, metavar="DIR", help="after a full run, rewrite DIR/results and DIR/figures"
-    )
+    add = run.add_argument
+    add("plan", help="quick, full, or the path of a plan file")
+    add("--jobs", type=count, default=-1, metavar="N", help="notebooks at once (default: one per core)")
+    add("--scheduler", metavar="URL", help="run the notebooks on this Dask scheduler's workers")
+    add("--out", type=Path, metavar="DIR", help="where to write, and to resume from (default: runs/PLAN)")
+    add("--publish", type=Path, metavar="DIR", help="after a full run, rewrite DIR/results and DIR/figures")
     run.set_defaults(run=_run)
 
     init = commands.add_parser("init", help="copy the notebooks, parameters and tables out for editing")
@@ -26,21 +23,24 @@ def register(commands: Any) -> None:
     init.set_defaults(run=_init)
 
 
-def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
+def count(text: str) -> int:
+    """The type of a flag that takes a whole number of at least 1."""
+    if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
     return int(text)
 
 
 def _run(args: argparse.Namespace) -> int:
     from paperlib.batch.plan import load_plan
-    from paperlib.batch.run import Run
 
     plan = load_plan(args.plan)
     if args.publish and (plan.name != "full" or plan.left_out):
         raise ValueError(f"Only the whole of the full plan can be published. {plan.left_out}".strip())
     if plan.left_out:
         print(plan.left_out, file=sys.stderr)
+
+    from paperlib.batch.run import Run
+
     run = Run(plan, args.out or Path("runs", plan.name))
     if args.publish:
         run.check_publishing(args.publish)

@@ -270,7 +270,7 @@ def test_a_truncated_model_gets_one_line_and_leaves_earlier_output_whole(files, 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(audited, monkeypatch):
     case, local = audited
     with cluster() as (url, workers):
-        killed, real = threading.Event(), rows._on_cluster
+        killed, real = threading.Event(), rows.map_blocks
 
         def blocks_then_kill(blocks):
             for number, block in enumerate(blocks):
@@ -279,7 +279,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(audited, monkeypat
                     killed.set()
                 yield block
 
-        monkeypatch.setattr(rows, "_on_cluster", lambda *given: real(*given[:2], blocks_then_kill(given[2])))
+        monkeypatch.setattr(rows, "map_blocks", lambda *given: real(*given[:3], blocks_then_kill(given[3])))
         remote = attack_rows(case.model, case.X, case.y, case.threat, LIMITS, url)
     assert killed.is_set() and remote.examples.equals(local.examples)
     assert all((getattr(remote, key) == getattr(local, key)).all() for key in ("verdict", "before", "after"))
