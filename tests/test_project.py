@@ -24,7 +24,7 @@ LAYERS = [
     ["attacks", "lipschitz"],
     ["exact"],
     ["importers"],
-    ["ensemble", "threats", "data", "compiled", "threads", "files"],
+    ["ensemble", "threats", "data", "compiled", "threads", "files", "types", "results"],
 ]
 NOTEBOOKS = sorted((HOME / "notebooks").glob("*.ipynb"))
 PAGES = [HOME / "README.md", *sorted((HOME / "docs").glob("*.md"))]
