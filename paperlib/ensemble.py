@@ -1,5 +1,7 @@
 """The one form that every tree model takes here: flat arrays, and one way to compare."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from paperlib.compiled import compiled
-from paperlib.data.table import Column, Table
+from paperlib.data.features import Column
+from paperlib.data.table import Table
+from paperlib.types import Labels, TableLike
 
 LEAF = -1
 BLOCK = 256  # rows that walk a tree together
@@ -36,7 +40,7 @@ VOTES = (MEAN, SHARE, SHORTFALL)
 
 
 class SingleTree(NamedTuple):
-    """One tree on its way into an `Ensemble`. Node 0 is the root, and a leaf has `left` < 0."""
+    """One tree as an importer or a learner builds it, for `join`. Node 0 is the root, and a leaf has `left` < 0."""
 
     feature: np.ndarray
     threshold: np.ndarray
@@ -52,16 +56,16 @@ Tree = SingleTree
 
 
 class Trees(NamedTuple):
-    """What compiled code needs of a model. The class is the first largest of `scores / divisor`."""
+    """All of a model's trees, as flat arrays. The largest `score / divisor` wins, and the first class on a tie."""
 
-    nodes: np.ndarray
-    value: np.ndarray
-    sets: np.ndarray
+    nodes: np.ndarray  # of the dtype NODE
+    value: np.ndarray  # (nodes, width): what a leaf adds to the scores from its tree's `output` on
+    sets: np.ndarray  # for each split on categories, which codes go left
     roots: np.ndarray
     output: np.ndarray
-    base: np.ndarray
+    base: np.ndarray  # each class's score before any tree
     link: int
-    slope: float
+    slope: float  # multiplies the scores inside a sigmoid or a softmax
     divisor: float
     single: bool  # the library adds in float32
     # Where the library rounds in a way that we do not follow, a class whose score is this close behind the leader's
@@ -70,15 +74,9 @@ class Trees(NamedTuple):
 
 
 def join(
-    trees: Sequence[SingleTree],
-    base: Any,
-    link: int,
-    *,
-    slope: float = 1.0,
-    divisor: float = 1.0,
-    single: bool = False,
+    trees: Sequence[SingleTree], base: Any, link: int, *, slope: float = 1.0, divisor: float = 1.0, single: bool = False
 ) -> Trees:
-    """Lay trees end to end."""
+    """Lay trees end to end. The other arguments are the fields of `Trees`."""
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
     nodes = np.zeros(sum(sizes), NODE)
@@ -92,20 +90,8 @@ def join(
     nodes["subset"][list(subsets)] = np.arange(len(subsets))
     value = np.concatenate([np.reshape(tree.value, (len(tree.left), -1)) for tree in trees], dtype=np.float64)
     output = np.array([tree.output for tree in trees], np.int64)
-    sets = pad_sets(list(subsets.values()))
-    base = np.array(base, np.float64)
-    return Trees(
-        nodes,
-        np.ascontiguousarray(value),
-        sets,
-        roots,
-        output,
-        base,
-        link,
-        float(slope),
-        float(divisor),
-        single,
-    )
+    value, sets, base = np.ascontiguousarray(value), pad_sets(list(subsets.values())), np.array(base, np.float64)
+    return Trees(nodes, value, sets, roots, output, base, link, float(slope), float(divisor), single)
 
 
 def pad_sets(rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -118,12 +104,20 @@ def pad_sets(rows: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble:
-    """A fitted tree model as flat trees. Make one with `as_ensemble`."""
+    """A fitted tree model as flat trees. `as_ensemble` makes one, and it is accepted wherever a model is.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of `predict_proba`'s columns.
+    n_trees : int
+        The number of trees.
+    """
 
     trees: Trees
     columns: tuple[Column, ...]
     classes_: np.ndarray
-    named: bool = True
+    named: bool = True  # whether the model knows its columns by name
     # What other modules derive from the trees, and want to derive only once.
     derived: dict[str, Any] = field(default_factory=dict, init=False)
 
@@ -145,9 +139,10 @@ class Ensemble:
             upgrade(self)
 
     def read(self, X: Any, also: Iterable[Hashable] = ()) -> Table:
+        """The rows as the trees read them, with any columns in `also` after the model's own."""
         return Table.of(X, self.columns, named=self.named, also=also)
 
-    def meet(self, X: Any, also: Iterable[Hashable] = ()) -> tuple["Ensemble", Table]:
+    def meet(self, X: Any, also: Iterable[Hashable] = ()) -> tuple[Ensemble, Table]:
         """The trees as they act on this kind of table, and its rows as they read them."""
         return self, self.read(X, also)
 
@@ -160,11 +155,35 @@ class Ensemble:
         """Positions in `classes_`, for rows that `read` has encoded."""
         return np.argmax(self.scores(values) / self.trees.divisor, axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The class of each row.
+
+        Parameters
+        ----------
+        X : table
+            As in `verify`.
+
+        Returns
+        -------
+        ndarray
+            One of `classes_` for each row.
+        """
         ensemble, table = self.meet(X)
         return self.classes_[ensemble.decide(table.values)]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : table
+            As in `verify`.
+
+        Returns
+        -------
+        ndarray
+            A row for each row, and a column for each of `classes_`.
+        """
         ensemble, table = self.meet(X)
         return probabilities(ensemble.trees, ensemble.scores(table.values))
 
@@ -172,11 +191,11 @@ class Ensemble:
         """Positions in `classes_`, by the model's own `predict`, which for our classifiers is these trees."""
         return self.decide(table.values)
 
-    def positions(self, labels: Any) -> np.ndarray:
+    def positions(self, labels: Labels) -> np.ndarray:
         return positions(self.classes_, labels)
 
 
-def positions(classes: np.ndarray, labels: Any) -> np.ndarray:
+def positions(classes: np.ndarray, labels: Labels) -> np.ndarray:
     """Where each label is in `classes`."""
     labels = np.asarray(labels)
     if labels.ndim != 1:
@@ -190,7 +209,7 @@ def positions(classes: np.ndarray, labels: Any) -> np.ndarray:
 
 
 def sides(nodes: np.ndarray, sets: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`goes_left` on arrays, which broadcast."""
+    """Whether each value goes left at each node: `goes_left` for arrays, which broadcast."""
     left = values <= nodes["threshold"]
     if len(sets):
         codes = np.nan_to_num(values).clip(0, sets.shape[1] - 1).astype(np.intp)

@@ -11,8 +11,8 @@ from joblib import effective_n_jobs
 from tqdm import tqdm
 
 T = TypeVar("T")
-TICK = 0.01
-PATIENCE = 1.0  # seconds to wait for work that has been told to stop
+TICK = 0.01  # seconds between updates of the clock
+STOP_WAIT = 1.0  # seconds to wait for work that has been told to stop
 _worker = threading.local()  # holds `clock` on the threads that `over_rows` starts
 
 
@@ -40,7 +40,7 @@ def over_rows(
     threads = effective_n_jobs(n_jobs)
     hidden = None if progress is None else not progress
     bar = tqdm(total=n_rows, unit="row", disable=hidden, delay=0 if progress else 1, leave=False)
-    # Many blocks let threads finish together and a bar move, but each has a price in Python.
+    # Many blocks let threads finish together and a bar move, but each adds some overhead in Python.
     size = block or int(np.clip(n_rows // (1 if threads == 1 and bar.disable else 8 * threads), 16, 2048))
     blocks = [slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
 
@@ -64,5 +64,5 @@ def over_rows(
         clock[0] = np.inf
         pool.shutdown(wait=False, cancel_futures=True)
         # A thread that Numba is still compiling for cannot look at the clock. It stops by itself afterwards.
-        wait([future for future in futures if future.running()], PATIENCE)
+        wait([future for future in futures if future.running()], STOP_WAIT)
         bar.close()

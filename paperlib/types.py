@@ -3,7 +3,7 @@
 A module that uses them starts with `from __future__ import annotations`, so that `help` shows their short names.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, Union
 
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 TableLike: TypeAlias = Union["np.ndarray", "pd.DataFrame", "IntoDataFrame", "sparray", "spmatrix", Sequence[Any]]
 # One class label for each row.
 Labels: TypeAlias = Union["np.ndarray", "pd.Series", Sequence[Hashable]]
+# The classes whose rows attack: one label, several, or None for all.
+AttackerLabels: TypeAlias = Hashable | Iterable[Hashable] | None
 # "inf", 2, 1 or 0.
 Norm: TypeAlias = Literal["inf"] | float
 # Each column's unit: one number, one for each column, or a mapping by name.

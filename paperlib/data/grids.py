@@ -10,6 +10,7 @@ EXACT = 2.0**53  # past this, float64 skips whole numbers
 
 
 def grid_of(dtype: Any) -> int:
+    """The grid of a NumPy or pandas dtype. One that holds no numbers has FLOAT64."""
     if dtype.kind in "iub":
         return WHOLE
     return {2: FLOAT16, 4: FLOAT32}.get(dtype.itemsize, FLOAT64) if dtype.kind == "f" else FLOAT64

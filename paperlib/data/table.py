@@ -9,9 +9,10 @@ import pandas as pd
 
 from paperlib.data.features import Column, decode, describe, did_you_mean, encode, is_numeric
 from paperlib.data.frames import Source, SparseSource, source_of
-from paperlib.data.grids import EXACT, FLOAT64, FLOATS, WHOLE, grid_of, limits, round_down
+from paperlib.data.grids import EXACT, FLOAT64, WHOLE, grid_of, limits, round_down, round_nearest, round_up
 
-# Stands for a stored 0 where an absent cell, which reads as 0, means something else to the model.
+# Some models take an absent cell of a sparse matrix for missing, and a stored 0 for the number. An absent cell reads
+# as 0 here, so this smallest float stands for the stored one.
 STORED_ZERO = float(np.nextafter(0, 1))
 
 
@@ -79,6 +80,7 @@ class Table:
         return not self.source.named
 
     def take(self, rows: np.ndarray | slice) -> "Table":
+        """Some of the rows, which may repeat."""
         parts = {name: getattr(self, name)[rows] for name in ("values", "rows", "changed")}
         return replace(self, frame=self.frame.iloc[rows], **parts)
 
@@ -110,12 +112,12 @@ class Table:
         for j in narrow:
             if self.columns[j].categories is None:  # a category's value is its code, whatever the dtype
                 least, most = map(float, limits(dtypes[j]))
-                low[:, j] = (0.0 - round_down(-low[:, j], self.grid[j])).clip(least)
+                low[:, j] = round_up(low[:, j], self.grid[j]).clip(least)
                 high[:, j] = round_down(high[:, j], self.grid[j]).clip(None, most)
         return low, high
 
     def reach(self, down: Any, up: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The least and greatest value that each cell can hold within these offsets. One that is not finite stays."""
+        """The least and greatest value that each cell can hold within these offsets. NaN and infinities stay."""
         with np.errstate(invalid="ignore", over="ignore"):
             low, high = self.inward(self.values + down, self.values + up)
         for j, (least, most) in self.whole_reach(down, up).items():
@@ -126,7 +128,7 @@ class Table:
         return np.minimum(low, self.values, out=low), np.maximum(high, self.values, out=high)
 
     def whole_numbers(self) -> dict[int, np.ndarray]:
-        """As Python integers, the columns whose whole numbers are too large to compute with in float64. A gap is 0."""
+        """The columns of integers too large for float64 arithmetic, as Python integers, with 0 for a missing value."""
         columns = np.flatnonzero((self.grid == WHOLE) & self.is_quantity)
         if not len(columns):
             return {}
@@ -165,7 +167,7 @@ class Table:
         is_marked = np.array([column.absent_is_missing for column in self.columns])
         for grid in set(self.grid[is_number].tolist()) - {FLOAT64}:
             at = is_number & (self.grid == grid)
-            near[:, at] = near[:, at].round() if grid == WHOLE else near[:, at].astype(FLOATS[grid])
+            near[:, at] = round_nearest(near[:, at], grid)
         return np.where(np.isinf(values) | ((abs(values) == STORED_ZERO) & is_marked), values, near)
 
     def moved(self, values: np.ndarray, whole: Mapping[int, np.ndarray] | None = None) -> "Table":
@@ -173,7 +175,7 @@ class Table:
 
         `whole` can say, for the columns of `whole_numbers`, which integer each new value stands for.
         """
-        changed = (values != self.values) & ~(np.isnan(values) & np.isnan(self.values))
+        changed = ~same(values, self.values)
         dtype, *others = set(self.frame.dtypes)
         if not others and isinstance(dtype, np.dtype) and dtype.kind == "f" and self.is_quantity.all():
             cells = np.where(changed, values.astype(dtype), self.frame.to_numpy())
@@ -182,8 +184,8 @@ class Table:
         else:
             frame, after = self.frame.copy(), self.values.copy()
             for j in np.flatnonzero(changed.any(axis=0)).tolist():
-                at, gap = changed[:, j], self.source.gap_marks.get(self.origin[j], [np.nan])[0]
-                series = decode(frame.iloc[:, j], self.columns[j], values[:, j], at, gap)
+                at, marker = changed[:, j], self.source.gap_marks.get(self.origin[j], [np.nan])[0]
+                series = decode(frame.iloc[:, j], self.columns[j], values[:, j], at, marker)
                 if whole and j in whole:
                     series.iloc[np.flatnonzero(at)] = pd.Series(whole[j][at], dtype=object).astype(series.dtype).array
                 frame.isetitem(j, series)
@@ -193,6 +195,11 @@ class Table:
     def native(self) -> Any:
         """These rows as a new table of the user's own kind, with all of its columns in their dtypes."""
         return self.source.rebuild(self.rows, self.origin, self.frame, self.changed)
+
+
+def same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Elementwise equality, in which a missing value equals a missing value."""
+    return (a == b) | (np.isnan(a) & np.isnan(b))
 
 
 def locate(source: Source, columns: Sequence[Column], named: bool) -> list[int]:
@@ -237,8 +244,11 @@ def _mark_stored_zeros(values: np.ndarray, columns: Sequence[Column], source: Sp
 
 
 def _outer_floats(ends: np.ndarray, outward: float) -> np.ndarray:
-    """The floats that integers round to. Rounding on to float32 can differ from rounding there at once, but only
-    from a float halfway between two float32, so an end that was rounded to such a float goes one step further."""
+    """The ends of ranges of integers as floats, which cover the range even for a model that rounds to float32.
+
+    Rounding to float64 and then to float32 differs from rounding at once only if the first step lands halfway
+    between two float32 values. An end that was rounded inward to such a float therefore goes one step `outward`.
+    """
     floats = ends.astype(np.float64)
     is_halfway = floats.view(np.int64) % 2**29 == 2**28
     falls_short = np.sign(ends - np.array([int(value) for value in floats], object)) == np.sign(outward)

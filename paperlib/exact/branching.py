@@ -1,7 +1,7 @@
-"""What the trees' best leaves ask of the variables, and what the search makes of that.
+"""How the search drops options, guesses a witness and picks the cut to branch on.
 
-Each fork on the way to a tree's best leaf *wishes* its variable to one side of its cut. Denying the wish lowers the
-bound by at least its *regret*: the least that the tree gives up by turning off there or earlier. An option's *loss*
+The path to a tree's best leaf takes one side of each fork on its way. An option on the other side lowers the bound by
+at least the fork's *regret*: the least that the tree gives up by leaving the path there or earlier. An option's *loss*
 is the sum of the regrets that it causes.
 """
 
@@ -9,18 +9,18 @@ import math
 
 from paperlib.compiled import compiled
 from paperlib.ensemble import Trees
-from paperlib.exact.layout import STATES, Reach, Work
+from paperlib.exact.layout import STATES, PackedMoves, Workspace
 from paperlib.exact.problem import CLOSED, narrow, state_goes_left
 
-FAINT = 1e-30  # the weight of a wish that costs nothing to deny, but must be met for the leaves to agree
+TINY = 1e-30  # added to every regret, so that the guess follows the best paths even where leaving them is free
 
 
 @compiled(allocates=False)
-def count_wishes(trees: Trees, reach: Reach, w: Work) -> None:
+def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
     """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses.
 
-    No option may lose twice to one tree. So a tree's regret counts once for each variable and side, and on the second
-    side only if no option denies both wishes. One can, since some trainers grow paths that contradict themselves.
+    No option may be charged twice for one tree. So a tree's regret counts once for each variable and side, and on the
+    second side only if no option is off the path at both forks. Some trainers grow paths on which one can be.
     """
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
@@ -36,52 +36,56 @@ def count_wishes(trees: Trees, reach: Reach, w: Work) -> None:
                 fork = w.forks[k]
                 variable, regret = w.variables[fork.variable], min(regret, abs(left - right))
                 if fork.cut < 0:
-                    weight, variable.seen_left = FAINT + regret * (variable.seen_left != top), top
+                    weight, variable.seen_left = TINY + regret * (variable.seen_left != top), top
                     for option in w.options[variable.start : variable.stop]:
-                        if state_goes_left(trees, reach, trees.nodes[fork.node], option.entry) == go_right:
+                        if state_goes_left(trees, moves, trees.nodes[fork.node], option.entry) == go_right:
                             option.loss += weight
                 elif go_right or (left == right and variable.choice >= fork.cut):
-                    counts = variable.seen_right != top and (variable.seen_left != top or fork.cut <= variable.wished)
-                    w.options[fork.cut].right += FAINT + regret * counts
+                    counts = variable.seen_right != top and (
+                        variable.seen_left != top or fork.cut <= variable.counted_cut
+                    )
+                    w.options[fork.cut].right += TINY + regret * counts
                     variable.seen_right, go_right = top, True
-                    variable.wished = fork.cut if counts else variable.wished
+                    variable.counted_cut = fork.cut if counts else variable.counted_cut
                 else:
-                    counts = variable.seen_left != top and (variable.seen_right != top or variable.wished <= fork.cut)
-                    w.options[fork.cut].left += FAINT + regret * counts
+                    counts = variable.seen_left != top and (
+                        variable.seen_right != top or variable.counted_cut <= fork.cut
+                    )
+                    w.options[fork.cut].left += TINY + regret * counts
                     variable.seen_left = top
-                    variable.wished = fork.cut if counts else variable.wished
+                    variable.counted_cut = fork.cut if counts else variable.counted_cut
             k = w.slots[2 * k + go_right].below
 
 
 @compiled(allocates=False)
-def choose_options(trees: Trees, reach: Reach, budget: float, slack: float, w: Work) -> bool:
+def choose_options(trees: Trees, moves: PackedMoves, budget: float, slack: float, w: Workspace) -> bool:
     """Choose each variable's option of least loss, and trim those that lose or cost too much. False if all do."""
     options, tally = w.options, w.tally[0]
-    spare = budget - _least_cost(w) if reach.summed else math.inf
+    spare = budget - _least_cost(w) if moves.summed else math.inf
     tally.spent = 0.0
     for v in w.moving[: tally.moving]:
         variable = w.variables[v]
         _sum_losses(w, variable.start, variable.stop)
-        allowance = options[variable.cheapest].cost + spare if reach.summed else budget
+        allowance = options[variable.cheapest].cost + spare if moves.summed else budget
         first = last = choice = -1
         for o in range(variable.start, variable.stop):
             option = options[o]
-            if option.loss <= slack + 1e10 * FAINT and option.cost <= allowance:
+            if option.loss <= slack + 1e10 * TINY and option.cost <= allowance:
                 first, last = o if first < 0 else first, o
                 if choice < 0 or (option.loss, option.cost) < (options[choice].loss, options[choice].cost):
                     choice = o
         if choice < 0:
             return False
         variable.choice = choice
-        tally.spent += options[choice].cost if reach.summed else 0.0
+        tally.spent += options[choice].cost if moves.summed else 0.0
         if first > variable.start or last + 1 < variable.stop:
-            narrow(trees, reach, w, v, first, last + 1)
+            narrow(trees, moves, w, v, first, last + 1)
     return True
 
 
 @compiled(allocates=False, inline=True)
-def _least_cost(w: Work) -> float:
-    """The cheapest way into the options that are left."""
+def _least_cost(w: Workspace) -> float:
+    """The sum over the variables of the cost of the cheapest open option."""
     total = 0.0
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
@@ -94,7 +98,7 @@ def _least_cost(w: Work) -> float:
 
 
 @compiled(allocates=False, inline=True)
-def _sum_losses(w: Work, start: int, stop: int) -> None:
+def _sum_losses(w: Workspace, start: int, stop: int) -> None:
     """Afterwards `left` is the regret of going right of an option's cut, and `right` that of going left of it."""
     left = right = 0.0
     for o in range(stop - 1, start - 1, -1):
@@ -107,22 +111,22 @@ def _sum_losses(w: Work, start: int, stop: int) -> None:
 
 
 @compiled(allocates=False)
-def choose_cut(reach: Reach, budget: float, w: Work) -> tuple[int, int]:
-    """The variable and cut that cost most on both sides, or variable -1 if each has only one option left."""
-    options, too_dear = w.options, w.tally[0].spent > budget
+def choose_cut(moves: PackedMoves, budget: float, w: Workspace) -> tuple[int, int]:
+    """The variable and cut with the most at stake on both sides, or variable -1 if each has only one option left."""
+    options, over_budget = w.options, w.tally[0].spent > budget
     best = (-1.0, -1, 0)
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
         start, stop, choice, cheapest = variable.start, variable.stop, variable.choice, variable.cheapest
         if stop - start == 1:
             continue
-        if best[1] < 0:  # even if the wishes agree, rounding may favour other leaves
+        if best[1] < 0:  # even if the best paths agree, rounding may favour other leaves
             best = (0.0, v, (start + stop) // 2)
-        if too_dear:  # one side pays and the other loses
+        if over_budget:  # cut between the chosen option, which costs more, and the cheapest, which loses more
             stake = (options[choice].cost - options[cheapest].cost) * (options[cheapest].loss - options[choice].loss)
             if stake > best[0] and start <= cheapest < stop:
                 best = (stake, v, (choice + cheapest + 1) // 2)
-        elif reach.columns[v].kind == STATES:
+        elif moves.columns[v].kind == STATES:
             if options[choice].loss ** 2 > best[0]:
                 best = (options[choice].loss ** 2, v, max(choice, start + 1))
         else:

@@ -1,7 +1,8 @@
 """The clique bound of Chen, Zhang, Si, Li, Boning and Hsieh (2019)."""
 
+from __future__ import annotations
+
 import bisect
-from typing import Any
 
 import numpy as np
 
@@ -10,35 +11,60 @@ from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import index_of
 from paperlib.exact.leaves import leaves_for, nearest_in
 from paperlib.importers import prepare
-from paperlib.threats import Ball
+from paperlib.threats import Metric
+from paperlib.threats.metric import moves_between
+from paperlib.types import Model, Scale, TableLike
 
 MAX_COMPARISONS = 20_000_000  # in one merge of two groups, past which they stay apart
 Cliques = tuple[np.ndarray, np.ndarray, np.ndarray]  # each one's gain, and the box where its leaves meet
 
 
-def clique_bound(model: Any, X: Any, *, group: int = 2, levels: int = 2, scale: Any = None) -> np.ndarray:
+def clique_bound(model: Model, X: TableLike, *, group: int = 2, levels: int = 2, scale: Scale = None) -> np.ndarray:
     """A lower bound on each row's L-infinity distance to another answer.
 
-    Leaves of different trees can be reached together only if their boxes meet. Each of `levels` levels merges every
-    `group` trees into one, whose leaves are the sets that do meet. The merged trees' best leaves then add up to a
-    bound. It is exact once `group ** levels` reaches the number of trees.
+    Leaves of different trees can be reached together only if their boxes meet. Each level merges groups of trees into
+    one, whose leaves are the sets that do meet. The merged trees' best leaves then add up to a bound.
+
+    Parameters
+    ----------
+    model, X
+        As in `verify`.
+    group : int, default 2
+        How many trees each level merges into one.
+    levels : int, default 2
+        How often to merge. The bound is exact once `group ** levels` reaches the number of trees.
+    scale : float, list or mapping, optional
+        Each column's unit, as in `Ball`.
+
+    Returns
+    -------
+    ndarray
+        One bound for each row, which is infinite if no change alters the answer.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import clique_bound
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> clique_bound(model, [[0], [4]])
+    array([6., 2.])
     """
     if group < 1 or levels < 0:
         raise ValueError(f"group is at least 1 and levels at least 0, not {group!r} and {levels!r}.")
-    ball = Ball(0, scale=scale)
-    ensemble, table = prepare(model, X, ball)
-    units, size = ball.units(table), group**levels
-    rows = zip(table.values, ensemble.replay(table), strict=True)
-    bounds = np.array([_bound(ensemble, table, x, own, units, size) for x, own in rows])
+    metric = Metric("inf", scale)
+    ensemble, table, labels = prepare(model, X, None, metric)
+    units, rows = metric.units(table), zip(table.values, labels, strict=True)
+    bounds = np.array([_bound(ensemble, table, x, own, units, group**levels) for x, own in rows])
+    # Floats may overstate a move between very large integers.
     return (bounds - (table.resolution() / np.where(units > 0, units, np.inf)).max()).clip(0)
 
 
 def _bound(ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray, size: int) -> float:
+    """The least radius at which trees merged `size` at a time might give another class than `own`."""
     base, rounding = ensemble.trees.base, index_of(ensemble).rounding
     leaves = leaves_for(ensemble.trees, x, units)
     points, exists = nearest_in(table, x, leaves.low, leaves.high)
-    moves = abs(np.subtract(points, x, np.zeros_like(points), where=np.isfinite(x)))
-    distance = np.where(exists, (moves / np.where(units > 0, units, 1)).max(axis=1), np.inf)
+    distance = np.where(exists, Metric("inf").length(moves_between(x, points), units), np.inf)
 
     def might_flip(radius: float) -> bool:
         near = np.flatnonzero(distance <= radius)

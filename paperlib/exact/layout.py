@@ -32,16 +32,16 @@ STEP = record(node="u4", slot="u4", tree="u4", left="u4", right="u4", goes_left=
 FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")  # options before `cut` go left; -1 for STATES
 OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
 VARIABLE = record(
-    start="i4",
+    start="i4",  # its options that are still open are those from `start` up to `stop`
     stop="i4",
-    choice="i4",
+    choice="i4",  # the option in the current guess
     cheapest="i4",
-    forks="i4",
-    least="i4",
+    forks="i4",  # for STATES, the first of a chain of its forks
+    least="i4",  # the lowest and highest rank among its forks' thresholds
     most="i4",
-    seen_left="i4",
+    seen_left="i4",  # the last tree whose best path turned left, or right, on it
     seen_right="i4",
-    wished="i4",  # the cut of the last wish whose regret was counted
+    counted_cut="i4",  # the cut of the last fork whose regret was counted
 )
 UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
@@ -60,10 +60,10 @@ class Index(NamedTuple):
     threshold: np.ndarray  # for each rank
     rounding: float  # the most that the library's sum of leaves can differ from ours
     exact: bool  # all sums are free of rounding, as in a forest whose leaves are pure
-    total_depth: int
+    total_depth: int  # the sum of the splits' depths, which bounds the length of the undo log
 
 
-class Reach(NamedTuple):
+class PackedMoves(NamedTuple):
     """`AllowedMoves` for a block of rows. Variable v of row i has entries `first[v, i]` to `first[v, i + 1]`."""
 
     x: np.ndarray
@@ -77,7 +77,7 @@ class Reach(NamedTuple):
     summed: bool  # otherwise the budget holds for each variable alone
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's scratch space. Its size depends on the model and the threat, and not on the search's length."""
 
     queue: np.ndarray
@@ -97,6 +97,7 @@ class Work(NamedTuple):
 
 
 def index_of(ensemble: Ensemble) -> Index:
+    """Made on the first call and then kept, so call it once before threads share the ensemble."""
     if "index" not in ensemble.derived:
         trees = ensemble.trees
         nodes = trees.nodes
@@ -110,7 +111,7 @@ def index_of(ensemble: Ensemble) -> Index:
         size = np.where(nodes["feature"] == LEAF, abs(trees.value).max(axis=1), 0)
         partial_sums = abs(trees.base).max() + np.cumsum(np.maximum.reduceat(size, trees.roots))
         rounding = partial_sums.sum() * (2.0**-23 if trees.single else 2.0**-48) + max(trees.doubt) * trees.divisor
-        rounding = max(rounding, 1e-300)  # so that a model of zeros has its ties settled too
+        rounding = max(rounding, 1e-300)  # above 0, so that even a model of zeros has its ties checked
         terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base) * 2**10
         exact = (
             not (trees.single or any(trees.doubt)) and partial_sums[-1] < 2**20 and bool((terms == terms.round()).all())
@@ -125,16 +126,17 @@ def index_of(ensemble: Ensemble) -> Index:
     return ensemble.derived["index"]
 
 
-def reach_of(table: Table, prices: AllowedMoves, summed: bool) -> Reach:
+def pack_moves(table: Table, allowed: AllowedMoves, summed: bool) -> PackedMoves:
+    """Lay the allowed moves out as flat arrays, which compiled code can take."""
     n, d = table.values.shape
     columns = np.zeros(d, COLUMN)
-    columns["unit"], columns["grid"], columns["variable"] = prices.unit, table.grid, np.arange(d)
-    low, high = np.array(prices.low, order="C"), np.array(prices.high, order="C")
-    first = np.zeros((d, n + 1 if prices.choices else 0), np.int64)
-    size = sum(len(choice.rows) for choice in prices.choices)
-    entries = np.zeros((size, max((len(choice.columns) for choice in prices.choices), default=1)))
+    columns["unit"], columns["grid"], columns["variable"] = allowed.unit, table.grid, np.arange(d)
+    low, high = np.array(allowed.low, order="C"), np.array(allowed.high, order="C")
+    first = np.zeros((d, n + 1 if allowed.choices else 0), np.int64)
+    size = sum(len(choice.rows) for choice in allowed.choices)
+    entries = np.zeros((size, max((len(choice.columns) for choice in allowed.choices), default=1)))
     cost, at = np.zeros(size), 0
-    for group, rows, values, costs, _ in prices.choices:
+    for group, rows, values, costs, _ in allowed.choices:
         v, order = group[0], np.lexsort((values[:, 0], rows))
         entries[at : at + len(rows), : len(group)], cost[at : at + len(rows)] = values[order], costs[order]
         first[v] = at + np.searchsorted(rows, np.arange(n + 1))
@@ -147,14 +149,14 @@ def reach_of(table: Table, prices: AllowedMoves, summed: bool) -> Reach:
                 columns[j] = (1.0, table.grid[j], STATES, v, place)
                 low[:, j] = high[:, j] = np.nan  # which keeps it off the quick path for numbers
     x = np.ascontiguousarray(table.values)
-    return Reach(x, low, high, columns, first, entries, cost, float(prices.power), summed)
+    return PackedMoves(x, low, high, columns, first, entries, cost, float(allowed.power), summed)
 
 
-def work_for(trees: Trees, index: Index, reach: Reach) -> Work:
-    d, n_trees = len(reach.columns), len(trees.roots)
+def workspace_for(trees: Trees, index: Index, moves: PackedMoves) -> Workspace:
+    d, n_trees = len(moves.columns), len(trees.roots)
     n_forks = len(trees.nodes) // 2 + n_trees + 1
-    n_options = len(index.threshold) + 3 * d + int(np.diff(reach.first).max(axis=1, initial=0).sum()) + 1
-    return Work(
+    n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1
+    return Workspace(
         queue=np.empty(len(trees.nodes) + 2, STEP),
         slots=np.empty(2 * n_forks, SLOT),
         forks=np.empty(n_forks, FORK),

@@ -54,7 +54,7 @@ def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:
 
 
 def nearest_in(table: Table, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's point nearest to x among those that the table's dtypes can hold, and whether it has any."""
+    """In each box, the point nearest to x that the table's dtypes can hold, and whether there is one."""
     least, most = table.inward(np.nextafter(low, np.inf), high.copy())
     stays = ~np.isfinite(x) | ((low < x) & (x <= high))
     return np.where(stays, x, np.clip(x, least, most)), np.asarray((stays | (least <= most)).all(axis=1))

@@ -7,21 +7,22 @@ from scipy.special import expit, logit
 from paperlib.data.table import Table
 from paperlib.ensemble import MEAN, ONE_SCORE, ONE_VS_ALL, SHARE, SHORTFALL, Ensemble, Trees
 from paperlib.exact import search
-from paperlib.exact.distance import Ruler, nearest_points
+from paperlib.exact.distance import BallSearch
 from paperlib.exact.layout import index_of
 from paperlib.exact.solver import new_tasks
 from paperlib.threads import over_rows
+from paperlib.threats import Metric
 
 
 def exact_lipschitz(
     ensemble: Ensemble, table: Table, epsilons: np.ndarray, *, output: str, max_nodes: int, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Lower and upper bounds for each row and radius, equal where the search finished."""
-    ruler = Ruler(table.is_quantity.astype(float), np.inf)
+    balls = BallSearch(ensemble, Metric("inf"), Metric().units(table))
     if output == "label":
         tasks = new_tasks(ensemble.decide(table.values), None, max_nodes)
-        least, witness = nearest_points(ensemble, table, ruler, tasks, n_jobs=n_jobs, progress=False)
-        most = ruler.cost(table.values, witness)
+        least, witness = balls.nearest(table, tasks, n_jobs=n_jobs, progress=False)
+        most = balls.cost(table.values, witness)
         with np.errstate(all="ignore"):
             lower, upper = (
                 np.where(d[:, None] <= epsilons, 2 / d[:, None], 0) for d in (np.where(most > 0, most, np.inf), least)
@@ -35,25 +36,23 @@ def exact_lipschitz(
     radii, back = np.unique(epsilons, return_inverse=True)
 
     def work(rows: slice, clock: np.ndarray) -> np.ndarray:
-        return _sweep(ensemble, table.take(rows), ruler, radii, max_nodes, clock)
+        return _sweep(balls, table.take(rows), radii, max_nodes, clock)
 
     block = int(np.clip(len(table) // effective_n_jobs(n_jobs), 1, 256))
     lower, upper = np.concatenate(over_rows(work, len(table), n_jobs=n_jobs, block=block), axis=1)
     return lower[:, back], upper[:, back]
 
 
-def _sweep(
-    ensemble: Ensemble, table: Table, ruler: Ruler, radii: np.ndarray, max_nodes: int, clock: np.ndarray
-) -> np.ndarray:
+def _sweep(balls: BallSearch, table: Table, radii: np.ndarray, max_nodes: int, clock: np.ndarray) -> np.ndarray:
     """Push a frontier outward from each row, once for rises of the probability and once for falls.
 
     No point inside the frontier beats the best ratio L so far. One outside must change the probability by more
     than L * frontier / 2 to do so, and whether any point within some radius does is a question for the search.
     """
-    trees, n = ensemble.trees, len(table)
+    ensemble, trees, n = balls.ensemble, balls.ensemble.trees, len(table)
     row, falls = np.tile(np.arange(n), 2), np.repeat([0, 1], n)
     tasks, sign = new_tasks(falls, None, max_nodes // 2), 1 - 2 * falls
-    start = _chance(trees, ensemble.scores(table.values))[row]
+    start = _probability(trees, ensemble.scores(table.values))[row]
     room = np.where(falls, start, 1 - start)
     best = np.zeros((n, len(radii)))
     frontier, radius, unfinished = np.zeros(2 * n), np.full(2 * n, radii[0]), np.zeros(2 * n, bool)
@@ -67,21 +66,21 @@ def _sweep(
         probe, part = tasks[live], table.take(row[live])
         lead = sign[live] * _margin(trees, start[live] + sign[live] * change)
         probe["lead"], probe["budget"] = lead + 1e-9 * (1 + abs(lead)), radius[live]
-        witness = ruler.probe(ensemble, part, probe, clock)
+        witness = balls.probe(part, probe, clock)
         tasks[live] = probe
 
         found, cleared = probe["answer"] == search.VULNERABLE, live[probe["answer"] == search.ROBUST]
         unfinished[live] = ~found & (probe["answer"] != search.ROBUST)
         frontier[cleared] = np.nextafter(radius[cleared], np.inf)
         radius[cleared] = np.minimum(2 * frontier[cleared], radii[-1])
-        hit, distance = live[found], ruler.cost(part.values[found], witness[found])
-        jump = 2 * abs(_chance(trees, ensemble.scores(witness[found])) - start[hit])
+        hit, distance = live[found], balls.cost(part.values[found], witness[found])
+        jump = 2 * abs(_probability(trees, ensemble.scores(witness[found])) - start[hit])
         with np.errstate(over="ignore"):
             ratio = jump / np.maximum(distance, np.finfo(float).tiny)
         np.maximum.at(best, row[hit], np.where(distance[:, None] <= radii, ratio[:, None], 0))
         halfway = (frontier[hit] + distance) / 2
         near = (frontier[hit] > 0.9 * distance) | (frontier[hit] == 0)
-        radius[hit] = np.maximum(frontier[hit], np.where(near, ruler.below(distance), halfway))
+        radius[hit] = np.maximum(frontier[hit], np.where(near, balls.just_below(distance), halfway))
 
     upper = best.copy()
     with np.errstate(all="ignore"):
@@ -90,19 +89,20 @@ def _sweep(
     return np.stack([best, upper])
 
 
-def _chance(trees: Trees, scores: np.ndarray) -> np.ndarray:
+def _probability(trees: Trees, scores: np.ndarray) -> np.ndarray:
     """The second class's probability, in float64 whatever the library uses."""
     margin = (scores[:, 1] - scores[:, 0] + _cut(trees)) / trees.divisor
     linear = {MEAN: (1 + margin) / 2, SHARE: margin, SHORTFALL: 1 + margin}
     return linear[trees.link] if trees.link in linear else expit(trees.slope * margin)
 
 
-def _margin(trees: Trees, chance: np.ndarray) -> np.ndarray:
-    """The second score less the first, at which `_chance` is `chance`."""
-    linear = {MEAN: 2 * chance - 1, SHARE: chance, SHORTFALL: chance - 1}
-    margin = linear[trees.link] if trees.link in linear else logit(chance) / trees.slope
+def _margin(trees: Trees, proba: np.ndarray) -> np.ndarray:
+    """The second score less the first, at which `_probability` is `proba`."""
+    linear = {MEAN: 2 * proba - 1, SHARE: proba, SHORTFALL: proba - 1}
+    margin = linear[trees.link] if trees.link in linear else logit(proba) / trees.slope
     return np.clip(margin * trees.divisor - _cut(trees), -1e30, 1e30)
 
 
 def _cut(trees: Trees) -> float:
+    """With a link in ONE_SCORE, score 0 is only the level that score 1 has to exceed, and no part of the margin."""
     return trees.base[0] if trees.link in ONE_SCORE else 0.0

@@ -8,47 +8,47 @@ import numpy as np
 from paperlib.compiled import compiled
 from paperlib.data.compiled_grids import above, at_most
 from paperlib.ensemble import LEAF, Trees, goes_left
-from paperlib.exact.layout import RANGE, STATES, Index, Reach, Work
+from paperlib.exact.layout import RANGE, STATES, Index, PackedMoves, Workspace
+from paperlib.threats.metric import HUGE
 
-CLOSED = -np.inf
-HUGE = 1e300  # a squared distance stops here, since one that overflowed would look out of reach
-U = np.uint64  # Numba checks a signed index for being negative, at every use
+CLOSED = -np.inf  # the best gain of a slot that no open option leads to
+U = np.uint64  # indices are unsigned, since Numba checks a signed one for being negative at every use
 
 
 @compiled(allocates=False, inline=True)
-def share(trees: Trees, tree: int, leaf: int, label: int) -> float:
+def leaf_score(trees: Trees, tree: int, leaf: int, label: int) -> float:
     """What a leaf adds to one class's score."""
     j = label - trees.output[tree]
     return trees.value[leaf, j] if 0 <= j < trees.value.shape[1] else 0.0
 
 
 @compiled(allocates=False, inline=True)
-def state_goes_left(trees: Trees, reach: Reach, node: Any, entry: int) -> bool:
-    return goes_left(node, trees.sets, reach.entries[entry, reach.columns[node.feature].place])
+def state_goes_left(trees: Trees, moves: PackedMoves, node: Any, entry: int) -> bool:
+    return goes_left(node, trees.sets, moves.entries[entry, moves.columns[node.feature].place])
 
 
 @compiled(allocates=False, inline=True)
-def _open_sides(trees: Trees, reach: Reach, row: int, node: Any) -> tuple[bool, bool]:
-    """For a category, a missing value or one of STATES."""
-    column = reach.columns[node.feature]
+def _open_sides(trees: Trees, moves: PackedMoves, row: int, node: Any) -> tuple[bool, bool]:
+    """Whether a row can go left and right at a split on a category, a missing value or a column of STATES."""
+    column = moves.columns[node.feature]
     if column.kind != STATES:
-        left = goes_left(node, trees.sets, reach.x[row, node.feature])
+        left = goes_left(node, trees.sets, moves.x[row, node.feature])
         return left, not left
     left = right = False
-    for entry in range(reach.first[column.variable, row], reach.first[column.variable, row + 1]):
-        goes = state_goes_left(trees, reach, node, entry)
+    for entry in range(moves.first[column.variable, row], moves.first[column.variable, row + 1]):
+        goes = state_goes_left(trees, moves, node, entry)
         left, right = left or goes, right or not goes
     return left, right
 
 
 @compiled(allocates=False)
-def gather_forks(trees: Trees, reach: Reach, row: int, own: int, target: int, w: Work) -> None:
+def gather_forks(trees: Trees, moves: PackedMoves, row: int, own: int, target: int, w: Workspace) -> None:
     """Cut each tree down to its forks. Fork t stands above tree t, with its right side closed.
 
     Most of an easy row's time goes here. So all trees are walked together, a level at a time, and each step writes
     its results whether or not they are kept: the processor then neither guesses a branch nor waits for one load.
     """
-    queue, low, high = w.queue, reach.low[row], reach.high[row]
+    queue, low, high = w.queue, moves.low[row], moves.high[row]
     is_mixed = len(trees.sets) > 0  # whether anything but plain numbers can come up
     for bound in low:
         is_mixed |= math.isnan(bound)
@@ -65,7 +65,7 @@ def gather_forks(trees: Trees, reach: Reach, row: int, own: int, target: int, w:
             is_split, j = node.feature != LEAF, U(max(node.feature, 0))
             left, right = low[j] <= node.threshold, high[j] > node.threshold
             if is_mixed and ((node.subset >= 0) | math.isnan(low[j])) & is_split:
-                left, right = _open_sides(trees, reach, row, node)
+                left, right = _open_sides(trees, moves, row, node)
             step.left, step.right = node.left, node.right
             step.goes_left, step.goes_right = left & is_split, right & is_split
         for step in level:
@@ -84,12 +84,12 @@ def gather_forks(trees: Trees, reach: Reach, row: int, own: int, target: int, w:
 
 @compiled(allocates=False, inline=True)
 def _pick(flag: Any, if_set: Any, otherwise: Any) -> Any:
-    """A choice by arithmetic, which compiles to no branch."""
+    """`if_set if flag else otherwise`, by arithmetic, so that it compiles to no branch."""
     return np.uint32(otherwise) ^ ((np.uint32(if_set) ^ np.uint32(otherwise)) * flag)
 
 
 @compiled(allocates=False)
-def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
+def weigh_forks(trees: Trees, own: int, target: int, w: Workspace) -> None:
     """Give each slot the best gain below it. Trees without a fork add up to `tally.fixed`."""
     slots, tally = w.slots, w.tally[0]
     for k in range(tally.forks - 1, len(trees.roots) - 1, -1):
@@ -101,9 +101,9 @@ def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
         if (
             left.best == right.best
             and max(left.below, right.below) < 0
-            and share(trees, t, ~left.below, own) == share(trees, t, ~right.below, own)
-            and share(trees, t, ~left.below, target) == share(trees, t, ~right.below, target)
-        ):  # a fork between equal leaves is none
+            and leaf_score(trees, t, ~left.below, own) == leaf_score(trees, t, ~right.below, own)
+            and leaf_score(trees, t, ~left.below, target) == leaf_score(trees, t, ~right.below, target)
+        ):  # a fork between equal leaves decides nothing, so it becomes a leaf
             parent.below, w.forks[k].node = left.below, -1
     tops, fixed = 0, trees.base[target] - trees.base[own]
     for t in range(len(trees.roots)):
@@ -118,13 +118,13 @@ def weigh_forks(trees: Trees, own: int, target: int, w: Work) -> None:
 @compiled(allocates=False, inline=True)
 def _weigh_leaf(trees: Trees, tree: int, own: int, target: int, slot: Any) -> None:
     leaf = max(~slot.below, 0)
-    gain = share(trees, tree, leaf, target) - share(trees, tree, leaf, own)
+    gain = leaf_score(trees, tree, leaf, target) - leaf_score(trees, tree, leaf, own)
     slot.best = gain if slot.below < 0 else slot.best
 
 
 @compiled(allocates=False)
-def list_options(trees: Trees, index: Index, reach: Reach, row: int, budget: float, w: Work) -> None:
-    """Give each variable that has forks its options, between two dummies.
+def list_options(trees: Trees, index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
+    """Give each variable that has forks its options, with a dummy option at each end.
 
     Option o holds the chain of forks that are cut just before it. Forks on STATES are chained to their variable.
     """
@@ -134,7 +134,7 @@ def list_options(trees: Trees, index: Index, reach: Reach, row: int, budget: flo
         fork = w.forks[k]
         if fork.node < 0:
             continue
-        column = reach.columns[trees.nodes[fork.node].feature]
+        column = moves.columns[trees.nodes[fork.node].feature]
         variable = w.variables[column.variable]
         fork.variable, fork.cut = column.variable, -1
         if column.kind == STATES:
@@ -153,20 +153,20 @@ def list_options(trees: Trees, index: Index, reach: Reach, row: int, budget: flo
         moving += 1
         w.options[count].forks = 0
         count = _add_option(w, count, math.nan, math.inf, -1)
-        if reach.columns[v].kind == STATES:
-            for entry in range(reach.first[v, row], reach.first[v, row + 1]):
-                count = _add_option(w, count, math.nan, reach.cost[entry], entry)
+        if moves.columns[v].kind == STATES:
+            for entry in range(moves.first[v, row], moves.first[v, row + 1]):
+                count = _add_option(w, count, math.nan, moves.cost[entry], entry)
         else:
-            count = _list_numbers(index, reach, row, v, budget, w, count)
+            count = _list_numbers(index, moves, row, v, budget, w, count)
         count = variable.stop = _add_option(w, count, math.nan, math.inf, -1)
     w.tally[0].moving = moving
 
 
 @compiled(allocates=False, inline=True)
-def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w: Work, count: int) -> int:
+def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: float, w: Workspace, count: int) -> int:
     """One option for each stretch between the forks' thresholds in which the row can afford a value."""
-    variable, column, x, after = w.variables[v], reach.columns[v], reach.x[row, v], -math.inf
-    entry = 0 if column.kind == RANGE else reach.first[v, row]
+    variable, column, x, after = w.variables[v], moves.columns[v], moves.x[row, v], -math.inf
+    entry = 0 if column.kind == RANGE else moves.first[v, row]
     for split in range(variable.least, variable.most + 2):
         is_last = split > variable.most
         if not is_last and w.on_split[split] == 0:
@@ -174,13 +174,13 @@ def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w
         up_to, value, cost = math.inf if is_last else index.threshold[split], x, math.inf
         if column.kind == RANGE:
             value = above(after, column.grid) if x <= after else at_most(up_to, column.grid) if x > up_to else x
-            if after < value <= up_to and reach.low[row, v] <= value <= reach.high[row, v]:
-                move = abs(value - x) / column.unit
-                cost = move if reach.power == 1 else min(move * move, HUGE) if reach.power == 2 else 1.0 * (value != x)
+            if after < value <= up_to and moves.low[row, v] <= value <= moves.high[row, v]:
+                move = abs(value - x) / column.unit  # the cost is `metric.column_costs`, for one value
+                cost = move if moves.power == 1 else min(move * move, HUGE) if moves.power == 2 else 1.0 * (value != x)
         else:
-            while entry < reach.first[v, row + 1] and reach.entries[entry, 0] <= up_to:
-                if reach.cost[entry] < cost:
-                    value, cost = reach.entries[entry, 0], reach.cost[entry]
+            while entry < moves.first[v, row + 1] and moves.entries[entry, 0] <= up_to:
+                if moves.cost[entry] < cost:
+                    value, cost = moves.entries[entry, 0], moves.cost[entry]
                 entry += 1
         if cost <= budget and cost < math.inf:
             count = _add_option(w, count, value, cost, -1)
@@ -195,7 +195,7 @@ def _list_numbers(index: Index, reach: Reach, row: int, v: int, budget: float, w
 
 
 @compiled(allocates=False, inline=True)
-def _add_option(w: Work, count: int, value: float, cost: float, entry: int) -> int:
+def _add_option(w: Workspace, count: int, value: float, cost: float, entry: int) -> int:
     option = w.options[count]
     option.value, option.cost, option.entry = value, cost, entry
     option.left = option.right = option.loss = 0.0
@@ -204,7 +204,7 @@ def _add_option(w: Work, count: int, value: float, cost: float, entry: int) -> i
 
 
 @compiled(allocates=False)
-def narrow(trees: Trees, reach: Reach, w: Work, v: int, start: int, stop: int) -> None:
+def narrow(trees: Trees, moves: PackedMoves, w: Workspace, v: int, start: int, stop: int) -> None:
     """Keep only the options from `start` to `stop`, and close the sides of forks that no longer have one."""
     variable, tally = w.variables[v], w.tally[0]
     run = w.runs[tally.runs]
@@ -219,21 +219,21 @@ def narrow(trees: Trees, reach: Reach, w: Work, v: int, start: int, stop: int) -
     while k:
         going_left, node = 0, trees.nodes[w.forks[k].node]
         for o in range(start, stop):
-            going_left += state_goes_left(trees, reach, node, w.options[o].entry)
+            going_left += state_goes_left(trees, moves, node, w.options[o].entry)
         if going_left == 0 or going_left == stop - start:
             _close(w, 2 * k + (going_left > 0))
         k = w.forks[k].next
 
 
 @compiled(allocates=False, inline=True)
-def _close_chain(w: Work, k: int, side: int) -> None:
+def _close_chain(w: Workspace, k: int, side: int) -> None:
     while k:
         _close(w, 2 * k + side)
         k = w.forks[k].next
 
 
 @compiled(allocates=False, inline=True)
-def _close(w: Work, slot: int) -> None:
+def _close(w: Workspace, slot: int) -> None:
     """Close a slot, and lower the best gain of those above it."""
     best, tally = CLOSED, w.tally[0]
     while slot >= 0 and best < w.slots[slot].best:
@@ -245,7 +245,7 @@ def _close(w: Work, slot: int) -> None:
 
 
 @compiled(allocates=False)
-def rewind(w: Work, undos: int, runs: int) -> None:
+def rewind(w: Workspace, undos: int, runs: int) -> None:
     """Take back every `narrow` since the tally stood at these counts."""
     tally = w.tally[0]
     for i in range(tally.undos - 1, undos - 1, -1):

@@ -1,22 +1,42 @@
 """Exact robust accuracy as a scikit-learn scorer."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from paperlib.exact.verify import verify
-from paperlib.threats.allowed import Threat
+from paperlib.threats import Threat, check_threat
+from paperlib.types import Labels, Model, TableLike
 
 
-def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Any:
-    """For `scoring=` in `GridSearchCV` or `cross_validate`: the share of rows that are proved robust.
+def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Callable[[Model, TableLike, Labels], float]:
+    """A scorer for `GridSearchCV` or `cross_validate`: the share of rows that are proved robust.
 
-    A row that is undecided after `max_nodes` search nodes counts as lost, so scores repeat on any machine.
+    Parameters
+    ----------
+    threat : Ball, Box or Rules
+        What the attacker may do.
+    max_nodes : int or None, default 100_000
+        A row that is undecided after this many search nodes counts as lost, so scores repeat on any machine.
+
+    Returns
+    -------
+    callable
+        `scorer(model, X, y)`, to pass as `scoring`.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import Ball, robust_scorer
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> robust_scorer(Ball(2))(model, [[0], [4]], ["no", "no"])
+    0.5
     """
-    if not hasattr(threat, "allowed_moves"):
-        raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
+    check_threat(threat)
     return partial(_score, threat=threat, max_nodes=max_nodes)
 
 
-def _score(model: Any, X: Any, y: Any, *, threat: Threat, max_nodes: int | None) -> float:
+def _score(model: Model, X: TableLike, y: Labels, *, threat: Threat, max_nodes: int | None) -> float:
     report = verify(model, X, y, threat, timeout=None, max_nodes=max_nodes, n_jobs=1, progress=False)
     return report.robust_accuracy[0]

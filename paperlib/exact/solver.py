@@ -1,4 +1,4 @@
-"""The search as the rest of the package calls it: a block of rows and their prices in, answers and witnesses out."""
+"""Calling the compiled search on a block of rows and their allowed moves."""
 
 import math
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.exact.layout import TASK, index_of, reach_of, work_for
+from paperlib.exact.layout import TASK, index_of, pack_moves, workspace_for
 from paperlib.exact.search import search_rows
 from paperlib.threats.allowed import ROUNDING, AllowedMoves
 
 
 def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> np.ndarray:
+    """A task for each row, whose class is `own`, with the limits on its search."""
     if timeout is not None and not timeout > 0:
         raise ValueError(f"timeout is a number of seconds above 0, or None, not {timeout!r}.")
     if max_nodes is not None and not max_nodes >= 0:
@@ -24,18 +25,20 @@ def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> 
 
 
 def solve(
-    ensemble: Ensemble, table: Table, prices: AllowedMoves, tasks: np.ndarray, clock: np.ndarray, summed: bool
+    ensemble: Ensemble, table: Table, allowed: AllowedMoves, tasks: np.ndarray, clock: np.ndarray, summed: bool
 ) -> np.ndarray:
     """Write each task's answer, and give the witnesses. A row without one comes back as it was."""
-    index, reach, witness = index_of(ensemble), reach_of(table, prices, summed), table.values.copy()
-    search_rows(ensemble.trees, index, reach, tasks, clock, work_for(ensemble.trees, index, reach), witness)
+    index, moves, witness = index_of(ensemble), pack_moves(table, allowed, summed), table.values.copy()
+    search_rows(ensemble.trees, index, moves, tasks, clock, workspace_for(ensemble.trees, index, moves), witness)
     return witness
 
 
-def attack(ensemble: Ensemble, table: Table, prices: AllowedMoves, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    """`solve`, on the budget that the prices state."""
-    budget = prices.budget
-    if prices.whole and prices.power:  # floats may overstate a move between very large integers
-        budget = (budget ** (1 / prices.power) + (table.resolution() / prices.unit).sum()) ** prices.power
+def solve_within_budget(
+    ensemble: Ensemble, table: Table, allowed: AllowedMoves, tasks: np.ndarray, clock: np.ndarray
+) -> np.ndarray:
+    """`solve`, with the threat's own budget for every task."""
+    budget = allowed.budget
+    if allowed.whole and allowed.power:  # floats may overstate a move between very large integers
+        budget = (budget ** (1 / allowed.power) + (table.resolution() / allowed.unit).sum()) ** allowed.power
     tasks["budget"] = budget * (1 + ROUNDING)
-    return solve(ensemble, table, prices, tasks, clock, summed=prices.budget < math.inf)
+    return solve(ensemble, table, allowed, tasks, clock, summed=allowed.budget < math.inf)

@@ -1,25 +1,38 @@
 """Whether any change that a threat allows makes a model wrong."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from paperlib.data.table import same
 from paperlib.exact import search
 from paperlib.exact.layout import index_of
-from paperlib.exact.solver import attack, new_tasks
-from paperlib.importers import labels_of, prepare
+from paperlib.exact.solver import new_tasks, solve_within_budget
+from paperlib.importers import prepare
+from paperlib.results import Result
 from paperlib.threads import over_rows
-from paperlib.threats.allowed import Threat, attackers, same
+from paperlib.threats import Threat
+from paperlib.types import Labels, Model, TableLike
 
 VERDICTS = np.array(["robust", "vulnerable", "unknown", "misclassified"], dtype=object)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report:
-    """`verdict` is "robust", "vulnerable", "misclassified" or "unknown" for each row.
+class Report(Result):
+    """What `verify` found for each row.
 
-    `examples` is shaped and typed like X: the witness where a row is vulnerable, and otherwise the row itself.
+    Attributes
+    ----------
+    verdict : ndarray of str
+        "robust": proved right wherever the threat lets the row go. "vulnerable": `examples` has a witness.
+        "misclassified": wrong on the row as it is. "unknown": the search reached a limit, or the model's own
+        `predict` did not confirm what it found.
+    examples : table
+        Shaped and typed like X: the witness where a row is vulnerable, and otherwise the row itself.
     """
 
     verdict: np.ndarray
@@ -27,18 +40,22 @@ class Report:
 
     @property
     def robust_accuracy(self) -> tuple[float, float]:
-        """Lower and upper bound, which are equal when no row is unknown."""
+        """A lower and an upper bound on the share of robust rows. They are equal when no row is unknown."""
         robust, unknown = self.verdict == "robust", self.verdict == "unknown"
         return float(robust.mean()), float((robust | unknown).mean())
 
-    def __repr__(self) -> str:
-        return f"Report({', '.join(f'{(self.verdict == verdict).sum()} {verdict}' for verdict in VERDICTS)})"
+    def _summary(self) -> str:
+        return ", ".join(f"{count} {verdict}" for verdict, count in self._table()["rows"].items())
+
+    def _table(self) -> pd.DataFrame:
+        counts = np.array([(self.verdict == verdict).sum() for verdict in VERDICTS])
+        return pd.DataFrame({"rows": counts, "share": (counts / len(self.verdict)).round(3)}, VERDICTS)
 
 
 def verify(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Model,
+    X: TableLike,
+    y: Labels,
     threat: Threat,
     *,
     timeout: float | None = 10,
@@ -49,33 +66,63 @@ def verify(
 ) -> Report:
     """Prove each row robust against `threat`, or find a change that makes the model wrong on it.
 
-    A row that takes over `timeout` seconds, to expand rules and to search, or over `max_nodes` nodes is "unknown".
-    A limit on nodes alone gives the same answers on every machine. `cutoff` is as in `as_ensemble`. By default only
-    a terminal gets a progress bar.
+    Parameters
+    ----------
+    model : classifier
+        A fitted tree model, or the result of `as_ensemble`. It is refused unless its trees give its own answers.
+    X : table
+        An array, a sparse matrix, or a pandas, Polars or Arrow table.
+    y : array-like
+        The true label of each row.
+    threat : Ball, Box or Rules
+        What the attacker may do.
+    timeout : float or None, default 10
+        Seconds for each row, to expand rules and to search. A row that needs more is "unknown".
+    max_nodes : int, optional
+        Search nodes for each row. With `timeout=None`, the answers are the same on every machine.
+    n_jobs : int, default -1
+        Threads over rows; -1 is one for each core.
+    cutoff : float, optional
+        A binary model answers its second class when that class's probability is at least this.
+    progress : bool, optional
+        Whether to show a progress bar. By default only a terminal gets one.
+
+    Returns
+    -------
+    Report
+        Each row's `verdict`, the witnesses in `examples`, and bounds on the `robust_accuracy`.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import Ball, verify
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> report = verify(model, [[0], [4], [9]], ["no", "no", "no"], Ball(2))
+    >>> report.verdict.tolist(), report.examples.tolist()
+    (['robust', 'vulnerable', 'misclassified'], [[0], [6], [9]])
     """
-    ensemble, table = prepare(model, X, threat, cutoff=cutoff)
-    own = labels_of(ensemble, table, np.asarray(y))
+    ensemble, table, own = prepare(model, X, np.asarray(y), threat, cutoff=cutoff)  # as an array, None is refused
     tasks = new_tasks(own, timeout, max_nodes)
-    attacking = attackers(threat, y, ensemble.classes_)
+    attacking = threat.attackers(y, ensemble.classes_)
     index_of(ensemble)
 
-    values, allowed, answer = table.values.copy(), np.ones(len(table), bool), tasks["answer"]
+    values, is_allowed, answer = table.values.copy(), np.ones(len(table), bool), tasks["answer"]
     seconds, whole = np.inf if timeout is None else timeout, table.whole_numbers()
 
     def work(block: slice, clock: np.ndarray) -> None:
         rows = block.start + np.flatnonzero(attacking[block])
         if len(rows):
-            part, mine = table.take(rows), tasks[rows]
-            prices = threat.allowed_moves(part, seconds)
-            late = np.broadcast_to(np.isinf(prices.seconds), len(rows))
-            mine["seconds"] -= np.where(late, 0, prices.seconds)
-            mine["nodes"][late] = 0
-            values[rows] = attack(ensemble, part, prices, mine, clock)
-            # A late row was searched over only some of its choices, which proves nothing.
-            answer[rows] = np.where(late, search.UNKNOWN, mine["answer"])
-            exact = prices.whole_numbers(part, values[rows])
+            part, part_tasks = table.take(rows), tasks[rows]
+            allowed = threat.allowed_moves(part, seconds)
+            timed_out = np.broadcast_to(np.isinf(allowed.seconds), len(rows))
+            part_tasks["seconds"] -= np.where(timed_out, 0, allowed.seconds)
+            part_tasks["nodes"][timed_out] = 0
+            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock)
+            # A row whose choices were not all listed in time was searched over too few, which proves nothing.
+            answer[rows] = np.where(timed_out, search.UNKNOWN, part_tasks["answer"])
+            exact = allowed.whole_numbers(part, values[rows])
             moves = part.moves(part.moved(values[rows], exact)) if exact else None
-            allowed[rows] = prices.allows(part.values, values[rows], moves)
+            is_allowed[rows] = allowed.allows(part.values, values[rows], moves)
             for j in whole:
                 whole[j][rows] = exact.get(j, values[rows, j])
 
@@ -86,9 +133,9 @@ def verify(
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.
     moved, found = table.moved(values, whole), answer == search.VULNERABLE
     wrong = ensemble.replay(moved) != own
-    refuted = found & ~(wrong & allowed & same(moved.values, values).all(axis=1))
-    answer[refuted | (answer == search.WRONG_ALREADY)] = search.UNKNOWN
-    answer[wrong & ~found] = search.WRONG_ALREADY
+    refuted = found & ~(wrong & is_allowed & same(moved.values, values).all(axis=1))
+    answer[refuted | (answer == search.MISCLASSIFIED)] = search.UNKNOWN
+    answer[wrong & ~found] = search.MISCLASSIFIED
     if refuted.any():
         moved = table.moved(np.where(refuted[:, None], table.values, values), whole)
     return Report(VERDICTS[answer], moved.native())

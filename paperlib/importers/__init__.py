@@ -1,5 +1,7 @@
 """From a library's model to an `Ensemble` that has been checked against it. Each library's quirks stop here."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -17,19 +19,39 @@ from paperlib.threats import Ball, Metric, Threat, check_threat
 from paperlib.types import Labels, Model, TableLike
 
 
-def as_ensemble(model: Any, X: Any = None, *, cutoff: float | None = None) -> Ensemble:
-    """Convert a fitted tree classifier, which may be in a Pipeline or a wrapper, or refuse with the cause.
+def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | None = None) -> Ensemble:
+    """Convert a tree model to flat trees, so that several calls pay only once for reading and checking it.
 
-    The result adapts itself to each kind of table that it meets. With `X`, its `trees` are those for tables like `X`.
-    A booster that has not recorded which of its columns held categories needs `X`.
-    With `cutoff`, a binary model answers its second class when that class's probability is at least `cutoff`.
+    Parameters
+    ----------
+    model : classifier
+        A fitted tree classifier, which may be in a Pipeline or a wrapper. Any other is refused, with the cause.
+    X : table, optional
+        A table like those to come. Only a booster that has not recorded which columns held categories needs it,
+        since the result adapts itself to each kind of table that it meets.
+    cutoff : float, optional
+        A binary model answers its second class when that class's probability is at least this.
+
+    Returns
+    -------
+    Ensemble
+        It has `predict`, `predict_proba`, `classes_` and `n_trees`, and is accepted wherever a model is.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import as_ensemble
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> ensemble = as_ensemble(model)
+    >>> ensemble.n_trees, ensemble.predict([[4], [6]]).tolist()
+    (1, ['no', 'yes'])
     """
     if isinstance(model, Imported):
         if X is not None:
             return model.meet(X, cutoff=cutoff)[0]
         return model if cutoff is None else build(import_model, model.original(None), None, cutoff)
-    if isinstance(getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
-        model = model.ensemble_  # our own classifiers predict by this very ensemble
+    if isinstance(own := getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
+        model = own  # our own classifiers predict by this very ensemble
     if isinstance(model, Ensemble):
         return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff))
     return build(import_model, import_model(model, X), X, cutoff)

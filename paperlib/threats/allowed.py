@@ -1,13 +1,11 @@
 """The one form that every threat takes on a table: where each row can move each column, and at what cost."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from paperlib.data.table import Table
-from paperlib.threats.language import is_budget, show
+from paperlib.data.table import Table, same
 from paperlib.threats.metric import column_costs, moves_between
 
 # Costs that are added up may pass the budget by this share, so that three steps of 0.1 fit in 0.3.
@@ -15,13 +13,13 @@ ROUNDING = 1e-12
 
 
 class Choices(NamedTuple):
-    """Every state that some columns, which move together, can be put in. A row's own state is among them."""
+    """Every state that each row can put a group of columns in, with its cost. A row's own state is among them."""
 
     columns: tuple[int, ...]
     rows: np.ndarray  # (m,), ascending; every row of the table appears
     values: np.ndarray  # (m, len(columns)), encoded as in `Table.values`
     cost: np.ndarray  # (m,)
-    beyond: np.ndarray | None = None  # like `values`: what each integer has beyond the float that stands for it
+    beyond: np.ndarray | None = None  # like `values`: what each very large integer lost by becoming a float
 
     def matches(self, after: np.ndarray) -> np.ndarray:
         """Which of the states are the ones that their rows are in, in `after`."""
@@ -47,7 +45,7 @@ class AllowedMoves(NamedTuple):
     whole: Mapping[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def whole_numbers(self, table: Table, after: np.ndarray) -> dict[int, np.ndarray]:
-        """For the table's columns of very large integers, an integer within reach for each value of `after`."""
+        """For the table's columns of very large integers, the allowed integer that each float of `after` stands for."""
         found = {j: np.array([int(x) for x in np.nan_to_num(after[:, j])], object) for j in table.whole_numbers()}
         for j in found.keys() & self.whole.keys():
             found[j] = np.clip(found[j], *self.whole[j])
@@ -91,8 +89,10 @@ class AllowedMoves(NamedTuple):
         return self._replace(low=low, high=high, choices=choices)
 
 
-def same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a == b) | (np.isnan(a) & np.isnan(b))
+def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay `range(starts[i], starts[i] + sizes[i])` end to end for all i. Returns each entry's i, and the entries."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (starts + sizes - np.cumsum(sizes))[owner]
 
 
 def attackers(threat: Any, y: Any, classes: np.ndarray) -> np.ndarray:
@@ -100,30 +100,3 @@ def attackers(threat: Any, y: Any, classes: np.ndarray) -> np.ndarray:
 
 
 Threat = Any
-
-
-def as_labels(labels: Any) -> tuple[Any, ...] | None:
-    """One label may stand for a list of one. An empty list is refused, since it would prove every row robust."""
-    if labels is None:
-        return None
-    listed = as_list(labels) if pd.api.types.is_list_like(labels) else (labels,)
-    if not listed or not all(map(is_single, listed)):
-        raise ValueError(f"A threat's labels are one label or a list of one or more, not {show(labels)}.")
-    return listed
-
-
-def as_list(entry: Any) -> tuple[Any, ...] | None:
-    """A copy that the caller cannot change afterwards, or None if `entry` is no list. A mapping is none."""
-    return tuple(entry) if pd.api.types.is_list_like(entry) and not isinstance(entry, Mapping) else None
-
-
-def is_single(value: Any) -> bool:
-    """Whether it is one value, and not a missing one."""
-    return isinstance(value, Hashable) and not pd.api.types.is_list_like(value) and not pd.isna(value)
-
-
-def times(size: float, factor: float) -> float:
-    """A reach multiplied by a factor. If either is 0 so is the product, even when the other is infinite."""
-    if not is_budget(factor):
-        raise ValueError(f"A threat is scaled by a number of at least 0, not {show(factor)}.")
-    return size * factor if size and factor else 0.0

@@ -11,6 +11,7 @@ import pandas as pd
 
 from paperlib.data.table import Table
 from paperlib.threats.allowed import AllowedMoves
+from paperlib.threats.validation import is_non_negative, require
 from paperlib.types import Labels
 
 
@@ -29,9 +30,25 @@ class Threat(ABC):
     def names(self) -> Sequence[Hashable]:
         """The columns that the threat mentions."""
 
-    @abstractmethod
     def scaled(self, factor: float) -> Self:
-        """The same attacker with `factor` times the reach."""
+        """The same attacker with more or less reach.
+
+        Parameters
+        ----------
+        factor : float
+            Multiplies a ball's radius, a box's offsets or the rules' total budget. At 0 nothing moves. Above 0, a
+            box keeps its categories and each rule its max-budget.
+
+        Returns
+        -------
+        Threat
+            A new threat of the same kind.
+        """
+        require(is_non_negative(factor), "A threat is scaled by a number of at least 0", factor)
+        return self._scaled(factor)
+
+    @abstractmethod
+    def _scaled(self, factor: float) -> Self: ...
 
     @abstractmethod
     def movable(self, table: Table) -> np.ndarray:
@@ -56,7 +73,10 @@ class Threat(ABC):
 
     @property
     def is_box(self) -> bool:
-        """Whether each column, or one-hot group, moves within a range of its own, with no shared budget."""
+        """Whether each column, or one-hot group, moves within a range of its own, with no shared budget.
+
+        Every row is then offered the same categories, after its own.
+        """
         return self.enclosing_box() == self
 
     def fixed_for(self, table: Table) -> Self:
@@ -93,7 +113,7 @@ class Frozen(Threat):
     def names(self) -> Sequence[Hashable]:
         return [*self.threat.names, *self.columns]
 
-    def scaled(self, factor: float) -> Self:
+    def _scaled(self, factor: float) -> Self:
         return replace(self, threat=self.threat.scaled(factor))
 
     def movable(self, table: Table) -> np.ndarray:
@@ -111,3 +131,8 @@ def check_threat(threat: object) -> None:
     """Refuse an argument that is no threat, such as a bare radius."""
     if not hasattr(threat, "allowed_moves"):
         raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
+
+
+def times(size: float, factor: float) -> float:
+    """A product that is 0 if either number is, even when the other is infinite."""
+    return size * factor if size and factor else 0.0

@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.data.grids import next_above, round_down
-from paperlib.data.table import Table
+from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble, sides
-from paperlib.threats.allowed import AllowedMoves, Choices, same
+from paperlib.threats.allowed import AllowedMoves, Choices, runs
+from paperlib.threats.metric import column_costs, moves_between
 
 
 class Partition(NamedTuple):
     """One column's classes: (-inf, t1], (t1, t2], ..., (tk, inf), or a class for each category's code."""
 
     thresholds: np.ndarray
-    merged: np.ndarray | None = None
+    merged: np.ndarray | None = None  # for a categorical column, the class of each code
 
     def classes(self, values: np.ndarray) -> np.ndarray:
-        """A missing value is in a class of its own."""
+        """The class of each value. A missing value is in a class of its own."""
         present = np.nan_to_num(values)
         if self.merged is None:
             found = np.searchsorted(self.thresholds, present)
@@ -54,16 +55,14 @@ def model_classes(ensemble: Ensemble, table: Table) -> list[Partition]:
 def representatives(table: Table, choice: Choices, partitions: Sequence[Partition] | None) -> Choices:
     """The cheapest state in each class. Each row's own state comes first, and then the others by cost."""
     is_own = same(choice.values, table.values[:, choice.columns][choice.rows]).all(axis=1)
-    order = np.lexsort((~is_own, choice.cost, choice.rows))
-    rows, values, cost = choice.rows[order], choice.values[order], choice.cost[order]
+    choice = choice.take(np.lexsort((~is_own, choice.cost, choice.rows)))
     if partitions is None:
-        classes = [np.unique(column, return_inverse=True)[1] for column in values.T]
+        classes = [np.unique(column, return_inverse=True)[1] for column in choice.values.T]
     else:
-        classes = [partitions[j].classes(column) for j, column in zip(choice.columns, values.T, strict=True)]
-    order = np.lexsort((*classes, rows))  # stable, so the cheapest leads its class
-    leads = np.append(True, np.diff(np.array([rows, *classes])[:, order]).any(axis=0))
-    keep = np.sort(order[leads])
-    return Choices(choice.columns, rows[keep], values[keep], cost[keep])
+        classes = [partitions[j].classes(column) for j, column in zip(choice.columns, choice.values.T, strict=True)]
+    order = np.lexsort((*classes, choice.rows))  # the sort is stable, so the cheapest state leads its class
+    leads = np.append(True, np.diff(np.array([choice.rows, *classes])[:, order]).any(axis=0))
+    return choice.take(np.sort(order[leads]))
 
 
 def edges(table: Table, j: int, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
@@ -72,18 +71,16 @@ def edges(table: Table, j: int, partition: Partition) -> tuple[np.ndarray, np.nd
     return below, next_above(below, table.grid[j])
 
 
-def crossings(table: Table, prices: AllowedMoves, j: int, partition: Partition) -> Choices:
+def crossings(table: Table, allowed: AllowedMoves, j: int, partition: Partition) -> Choices:
     """A range as choices: the row's own value, and the nearest value in each other class within reach."""
     below, above = edges(table, j, partition)
     own = table.values[:, j]
-    low, home, high = (np.searchsorted(below, v) for v in (prices.low[:, j], own, prices.high[:, j]))
-    sizes = high - low + 1
-    rows = np.repeat(np.arange(len(own)), sizes)
-    target = np.arange(len(rows)) + (high + 1 - np.cumsum(sizes))[rows]
+    low, home, high = (np.searchsorted(below, v) for v in (allowed.low[:, j], own, allowed.high[:, j]))
+    rows, target = runs(low, high - low + 1)
     values = own[rows]
     down, up = target < home[rows], target > home[rows]
     values[down], values[up] = below[target[down]], above[target[up] - 1]
     cost = np.zeros(len(rows))
-    if prices.budget < np.inf:
-        cost[down | up] = (abs(values - own[rows])[down | up] / prices.unit[j]) ** prices.power
+    if allowed.budget < np.inf:
+        cost = column_costs(moves_between(own[rows], values), allowed.unit[j], allowed.power)
     return Choices((j,), rows, values[:, None], cost)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from paperlib.threats.language import is_plain, show
+from paperlib.threats.validation import error_prefix, is_plain, require, show
 
 MAX_BYTES = 500_000
 MAX_DEPTH = 50
@@ -16,19 +16,16 @@ MAX_VALUES = 100_000  # with every alias written out
 
 
 def read_document(path: str | Path) -> Any:
-    with open(path, "rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    try:
-        if len(content) > MAX_BYTES:
+    """The file's content as plain lists, dicts and values. It is JSON if its name says so, and otherwise YAML."""
+    with open(path, "rb") as file, error_prefix(f"{path}:"):
+        if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise ValueError(f"The file is larger than the limit of {MAX_BYTES:,} bytes.")
         return _parse(content, Path(path).suffix.lower() == ".json")
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _parse(content: bytes, is_json: bool) -> Any:
     try:
-        entry = json.loads(content, object_pairs_hook=_once) if is_json else yaml.load(content, _Loader)
+        entry = json.loads(content, object_pairs_hook=_unique_keys) if is_json else yaml.load(content, _Loader)
     except RecursionError:
         raise ValueError(f"The file nests more than {MAX_DEPTH} deep.") from None
     except yaml.MarkedYAMLError as error:
@@ -56,11 +53,10 @@ def _check_size(entry: Any) -> None:
     raise ValueError(f"The file nests more than {MAX_DEPTH} deep.")
 
 
-def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+def _unique_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping = {}
     for key, value in pairs:
-        if not is_plain(key):
-            raise ValueError(f"A key is a word or a number, not {show(key)}.")
+        require(is_plain(key), "A key is a word or a number", key)
         if key in mapping:
             raise ValueError(f"The key {show(key)} appears twice in one mapping.")
         mapping[key] = value
@@ -70,7 +66,7 @@ def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 class _Loader(yaml.SafeLoader):
     """Plain values as YAML 1.2 reads them: 1e-3 is a number, and yes, no, 12:30 and dates are text.
 
-    So is a whole number with a leading 0, since that is a code. There are no tags and no merge keys.
+    A whole number with a leading 0 is text too, since it is usually a code. Tags and merge keys are refused.
     """
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
@@ -93,7 +89,7 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        return _once(self.construct_pairs(node, deep))
+        return _unique_keys(self.construct_pairs(node, deep))
 
 
 for _kind, _pattern in {

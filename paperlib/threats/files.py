@@ -1,50 +1,93 @@
-"""Threat files: a ball, a box or rules, in YAML or JSON. Keys become arguments, which the threats check."""
+"""Threat files, in YAML or JSON. The schemas here check only the keys; the threats check the values."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from paperlib.data.features import did_you_mean
+from paperlib.threats.base import Threat
 from paperlib.threats.documents import read_document
-from paperlib.threats.language import check_keys, show
 from paperlib.threats.regions import Ball, Box
 from paperlib.threats.rules import Rules
+from paperlib.threats.validation import Schema, error_prefix, require, show
 
 VERSION = 1
-# Each kind of threat, with the keys that it needs beside it and those that it may have.
-_KINDS = {"ball": ([], []), "box": ([], ["one_hot", "stretch"]), "rules": (["budget"], [])}
 
 
-def load_threat(path: str | Path) -> Ball | Box | Rules:
-    """Read a file with one of the keys `ball`, `box` or `rules`. Wrong content is a ValueError."""
-    entry = read_document(path)
-    try:
-        return _threat(entry)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+class _File(Schema):
+    labels: Any = None
+    version: Any = VERSION
 
 
-def _threat(entry: Any) -> Ball | Box | Rules:
-    if not isinstance(entry, Mapping):
-        raise ValueError(f"A threat file is a mapping with the key ball, box or rules, not {show(entry)}.")
-    if (version := entry.get("version", VERSION)) != VERSION or isinstance(version, bool):
-        raise ValueError(f"The file has version {show(version)}, but this paperlib reads version {VERSION}.")
-    check_keys(entry, "The file", [], [*_KINDS, "budget", "one_hot", "stretch", "labels", "version"])
-    kinds = [kind for kind in _KINDS if kind in entry]
-    if len(kinds) != 1:
-        found = " and ".join(kinds) or "none"
-        raise ValueError(f"A threat file has exactly one of the keys ball, box and rules; this has {found}.")
-    kind = kinds[0]
-    required, optional = _KINDS[kind]
-    check_keys(entry, f"A file with {kind!r}", [kind, *required], [*optional, "labels", "version"])
-    beside = {key: value for key, value in entry.items() if key not in (kind, "version")}
-    if kind == "ball":
-        return _ball(entry["ball"], beside.get("labels"))
-    return Rules(entry["rules"], **beside) if kind == "rules" else Box(entry["box"], **beside)
+class _BallArguments(Schema, title="'ball'"):
+    radius: Any
+    norm: Any = "inf"
+    scale: Any = None
+    labels: Any = None
 
 
-def _ball(entry: Any, labels: Any) -> Ball:
-    arguments = entry if isinstance(entry, Mapping) else {"radius": entry}
-    check_keys(arguments, "'ball'", ["radius"], ["norm", "scale", "labels"])
-    if "labels" in arguments and labels is not None:
-        raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
-    return Ball(**{"labels": labels, **arguments})
+class _BallFile(_File, title="A file with 'ball'"):
+    ball: Any
+
+    def threat(self) -> Threat:
+        arguments = self.ball if isinstance(self.ball, Mapping) else {"radius": self.ball}
+        _BallArguments.read(arguments)
+        if "labels" in arguments and self.labels is not None:
+            raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
+        return Ball(**{"labels": self.labels, **arguments})
+
+
+class _BoxFile(_File, title="A file with 'box'"):
+    box: Any
+    one_hot: Any = ()
+    stretch: Any = 1.0
+
+    def threat(self) -> Threat:
+        return Box(self.box, self.labels, self.one_hot, self.stretch)
+
+
+class _RulesFile(_File, title="A file with 'rules'"):
+    rules: Any
+    budget: Any
+
+    def threat(self) -> Threat:
+        return Rules(self.rules, self.budget, self.labels)
+
+
+_KINDS: dict[str, Any] = {"ball": _BallFile, "box": _BoxFile, "rules": _RulesFile}
+
+
+def load_threat(path: str | Path) -> Threat:
+    """Read a threat from a file that has one of the keys `ball`, `box` or `rules`.
+
+    Parameters
+    ----------
+    path : str or Path
+        A `.json` file is read as JSON, and any other as YAML. docs/threats.md describes the keys.
+
+    Returns
+    -------
+    Ball, Box or Rules
+        The threat. Wrong content raises a ValueError that names the file and the cause.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from paperlib import load_threat
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "threat.yml")
+    ...     _ = path.write_text("ball: {radius: 0.1, norm: 2}")
+    ...     load_threat(path)
+    Ball(radius=0.1, norm=2, scale=None, labels=None)
+    """
+    entry, keys = read_document(path), ", ".join(_KINDS)
+    with error_prefix(f"{path}:"):
+        require(isinstance(entry, Mapping), f"A threat file is a mapping with one of the keys {keys}", entry)
+        # The version comes first, since a later one may well have other keys.
+        if (version := entry.get("version", VERSION)) != VERSION or isinstance(version, bool):
+            raise ValueError(f"The file has version {show(version)}, but this paperlib reads version {VERSION}.")
+        if len(kinds := [kind for kind in _KINDS if kind in entry]) != 1:
+            hint = "" if kinds else next(filter(None, (did_you_mean(key, _KINDS) for key in entry)), "")
+            found = " and ".join(kinds) or "none"
+            raise ValueError(f"A threat file has exactly one of the keys {keys}; this has {found}{hint or '.'}")
+        return _KINDS[kinds[0]].read(entry).threat()

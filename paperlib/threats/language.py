@@ -1,14 +1,14 @@
-"""Reading the rule language of Calzavara et al. (2019), as far as it can be read without a table."""
+"""The rule language of Calzavara et al. (2019), parsed and checked as far as it can be without a table."""
 
 import math
-import reprlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
+from pydantic import Field
 
 from paperlib.data.features import did_you_mean
+from paperlib.data.table import Table
+from paperlib.threats.validation import Schema, error_prefix, is_finite, is_plain, require, show
 
 # Each operator, and how a description words it.
 OPERATORS = {
@@ -21,12 +21,10 @@ OPERATORS = {
 PREFIX = "perturb_"
 MAX_NESTING = 20
 
-_SHORT = reprlib.Repr()
-_SHORT.maxlevel, _SHORT.maxstring = 2, 80
-show = _SHORT.repr  # a message quotes the start of a wrong value, however large that is
-
 
 class Test(NamedTuple):
+    """A comparison of one column with a value."""
+
     column: Hashable
     operator: str
     values: tuple[Any, ...]  # one, unless the operator is is_in
@@ -37,6 +35,8 @@ class Test(NamedTuple):
 
 
 class Junction(NamedTuple):
+    """Conditions of which all, or any, have to hold."""
+
     needs_all: bool
     parts: tuple["Test | Junction", ...]
 
@@ -61,62 +61,86 @@ class Rule(NamedTuple):
     def reads(self) -> list[Hashable]:
         return [test.column for test in _tests(self.condition)]
 
+    def positions(self, table: Table) -> list[int]:
+        """Where the column is that the rule moves, and then each one that it reads."""
+        with error_prefix(f"{self.title}:"):
+            return [position(table, name) for name in (self.column, *self.reads)]
+
     def describe(self, budget: float) -> str:
-        what = (
-            f"change {self.column} by {self.increment:+g}" if self.increment else f"set {self.column} to {self.value}"
-        )
+        step, name = self.increment, self.column
+        what = f"change {name} by {step:+g}" if step else f"set {name} to {self.value}"
         when = "" if self.condition == ALWAYS else f" if {self.condition.describe()}"
         cap = f" and {self.max_budget:g} at most" if self.max_budget < budget else ""
         return f"{what}{when}, for {self.cost:g} each time{cap}"
 
 
-def parse_rule(rule: Any, number: int, budget: float) -> Rule:
-    action = rule.get("actions") if isinstance(rule, Mapping) else None
+class _ParamsSchema(Schema, title="'params'"):
+    cost: float = Field(strict=True, ge=0, allow_inf_nan=False, description="a cost is a finite, non-negative number")
+    increment: float = Field(0.0, strict=True, allow_inf_nan=False, description="an increment is a finite number")
+    value: Any = None
+    cap: float = Field(math.inf, alias="max-budget", strict=True, ge=0, description="max-budget is a number from 0 up")
+
+    def model_post_init(self, _: Any) -> None:
+        if ("increment" in self.model_fields_set) == ("value" in self.model_fields_set):
+            raise ValueError("'params' needs exactly one of 'increment' and 'value'.")
+        if "value" in self.model_fields_set:
+            require(is_plain(self.value), "a value is one number or category", self.value)
+        else:
+            require(self.increment, "an increment is a number other than 0", self.increment)
+
+
+class _ActionSchema(Schema, title="'actions'"):
+    name: str = Field(
+        strict=True, pattern=f"(?s)^{PREFIX}.", description=f"an action's name is {PREFIX!r} and then a column's name"
+    )
+    params: _ParamsSchema
+
+
+class _RuleSchema(Schema, title="it"):
+    actions: _ActionSchema
+    conditions: Any = None  # read by `_condition`, which limits the depth
+
+
+class _TestSchema(Schema, title="a condition"):
+    name: Any
+    operator: Any
+    value: Any
+    optional: bool = Field(False, strict=True, description="optional is true or false")
+
+    def test(self) -> Test:
+        operator, value = self.operator, self.value
+        require(is_plain(self.name), "a condition's name is a column's name or position", self.name)
+        if not isinstance(operator, str) or operator not in OPERATORS:
+            hint = did_you_mean(operator, OPERATORS) or f"; the operators are {', '.join(OPERATORS)}."
+            raise ValueError(f"there is no operator {show(operator)}{hint}")
+        if operator == "is_in":
+            is_list = isinstance(value, list | tuple) and value and all(map(is_plain, value))
+            require(is_list, "is_in needs a list of one or more numbers or categories", value)
+        elif operator in ("greater_than", "less_than"):
+            require(is_finite(value), f"{operator} needs a finite number", value)
+        else:
+            require(is_plain(value), f"{operator} needs one number or category", value)
+        return Test(self.name, operator, tuple(value) if operator == "is_in" else (value,), self.optional)
+
+
+def parse_rule(entry: Any, number: int, budget: float) -> Rule:
+    """Check one rule as the user wrote it. An error names the rule by its `number` and its action."""
+    action = entry.get("actions") if isinstance(entry, Mapping) else None
     name = action.get("name") if isinstance(action, Mapping) else None
     title = f"Rule {number}" + (f" ({name[:80]})" if isinstance(name, str) else "")
-    try:
-        check_keys(rule, "it", ["actions"], ["conditions"])
-        condition = _condition(rule["conditions"], 0) if "conditions" in rule else ALWAYS
-        parsed = Rule(title, condition, *_action(action))
-        _check_ends(parsed, budget)
-    except ValueError as error:
-        raise ValueError(f"{title}: {error}") from None
-    return parsed
+    with error_prefix(f"{title}:"):
+        action = _RuleSchema.read(entry).actions
+        column, params = action.name.removeprefix(PREFIX), action.params
+        condition = _condition(entry["conditions"], 0) if "conditions" in entry else ALWAYS
+        rule = Rule(title, condition, column, params.increment, params.value, params.cost, params.cap)
+        _check_ends(rule, budget)
+    return rule
 
 
-def check_keys(entry: Any, what: str, required: Sequence[str], optional: Sequence[str] = ()) -> None:
-    known = [*required, *optional]
-    if not isinstance(entry, Mapping):
-        raise ValueError(f"{what} should be a mapping with the keys {', '.join(known)}, not {show(entry)}.")
-    for key in entry:
-        if key not in known:
-            hint = did_you_mean(key, known) or f"; the keys are {', '.join(known)}."
-            raise ValueError(f"{what} has the unknown key {show(key)}{hint}")
-    for key in required:
-        if key not in entry:
-            raise ValueError(f"{what} lacks the key {key!r}.")
-
-
-def is_finite(value: Any) -> bool:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return False
-    try:
-        return math.isfinite(value)
-    except OverflowError:
-        return False
-
-
-def is_number(value: Any) -> bool:
-    return is_finite(value) or (isinstance(value, float | np.floating) and math.isinf(value))
-
-
-def is_budget(value: Any) -> bool:
-    return is_number(value) and value >= 0
-
-
-def is_plain(value: Any) -> bool:
-    """Whether it could be a category, a label or a column's name."""
-    return isinstance(value, str | bool | np.bool_) or is_finite(value)
+def position(table: Table, name: Hashable) -> int:
+    """Where a rule's column is. An action's name is text, so `perturb_3` has to find the column 3 of an array."""
+    spelt = [j for j, other in enumerate(table.frame.columns) if str(other) == str(name)]
+    return spelt[0] if len(spelt) == 1 else table.position(name)
 
 
 def _condition(entry: Any, depth: int) -> Condition:
@@ -124,53 +148,17 @@ def _condition(entry: Any, depth: int) -> Condition:
         raise ValueError(f"its conditions nest more than {MAX_NESTING} deep.")
     for word in ("all", "any"):
         if isinstance(entry, Mapping) and word in entry:
-            check_keys(entry, f"a condition with {word!r}", [word])
-            if not isinstance(entry[word], list | tuple) or not entry[word]:
-                raise ValueError(f"{word!r} needs a list of one or more conditions, not {show(entry[word])}.")
-            return Junction(word == "all", tuple(_condition(part, depth + 1) for part in entry[word]))
-    check_keys(entry, "a condition", ["name", "operator", "value"], ["optional"])
-    name, operator, value = entry["name"], entry["operator"], entry["value"]
-    if not is_plain(name):
-        raise ValueError(f"a condition's name is a column's name or position, not {show(name)}.")
-    if not isinstance(operator, str) or operator not in OPERATORS:
-        hint = did_you_mean(operator, OPERATORS) or f"; the operators are {', '.join(OPERATORS)}."
-        raise ValueError(f"there is no operator {show(operator)}{hint}")
-    if operator == "is_in":
-        if not isinstance(value, list | tuple) or not value or not all(map(is_plain, value)):
-            raise ValueError(f"is_in needs a list of one or more numbers or categories, not {show(value)}.")
-    elif operator in ("greater_than", "less_than") and not is_finite(value):
-        raise ValueError(f"{operator} needs a finite number, not {show(value)}.")
-    elif not is_plain(value):
-        raise ValueError(f"{operator} needs one number or category, not {show(value)}.")
-    if not isinstance(optional := entry.get("optional", False), bool):
-        raise ValueError(f"optional is true or false, not {show(optional)}.")
-    return Test(name, operator, tuple(value) if operator == "is_in" else (value,), optional)
-
-
-def _action(entry: Any) -> tuple[Hashable, float, Any, float, float]:
-    check_keys(entry, "'actions'", ["name", "params"])
-    name, params = entry["name"], entry["params"]
-    if not isinstance(name, str) or not name.startswith(PREFIX) or name == PREFIX:
-        raise ValueError(f"an action's name is {PREFIX!r} and then a column's name, not {show(name)}.")
-    check_keys(params, "'params'", ["cost"], ["increment", "value", "max-budget"])
-    if ("increment" in params) == ("value" in params):
-        raise ValueError("'params' needs exactly one of 'increment' and 'value'.")
-    if "increment" in params and not (is_finite(params["increment"]) and params["increment"] != 0):
-        raise ValueError(f"an increment is a finite number other than 0, not {show(params['increment'])}.")
-    if "value" in params and not is_plain(params["value"]):
-        raise ValueError(f"a value is one number or category, not {show(params['value'])}.")
-    cost, cap = params["cost"], params.get("max-budget", math.inf)
-    if not is_finite(cost):
-        raise ValueError(f"a cost is a finite number, not {show(cost)}.")
-    if cost < 0:
-        raise ValueError(f"its cost is negative ({cost}).")
-    if not is_budget(cap):
-        raise ValueError(f"max-budget is a number of at least 0, not {show(cap)}.")
-    increment = float(params.get("increment", 0))
-    return name.removeprefix(PREFIX), increment, params.get("value"), float(cost), float(cap)
+            parts = entry[word]
+            require(len(entry) == 1, f"a condition with {word!r} has that key alone", list(entry))
+            require(
+                isinstance(parts, list | tuple) and parts, f"{word!r} needs a list of one or more conditions", parts
+            )
+            return Junction(word == "all", tuple(_condition(part, depth + 1) for part in parts))
+    return _TestSchema.read(entry).test()
 
 
 def _check_ends(rule: Rule, budget: float) -> None:
+    """Refuse an increment that could be applied for ever."""
     if not rule.increment or _stops(rule, rule.condition):
         return
     remedy = f"a {'less' if rule.increment > 0 else 'greater'}_than condition on {rule.column!r}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table
-from paperlib.threats.language import is_finite, is_number, show
+from paperlib.threats.validation import error_prefix, is_finite, is_number, require
 from paperlib.types import Norm, Scale
 
 HUGE = 1e300  # a squared distance is capped here, since one that overflowed would look out of reach
@@ -26,10 +26,9 @@ class Metric:
     scale: Scale = None
 
     def __post_init__(self) -> None:
-        if not (is_number(self.norm) or isinstance(self.norm, str)) or self.norm not in ("inf", math.inf, 2, 1, 0):
-            raise ValueError(f"A ball's norm is 'inf', 2, 1 or 0, not {show(self.norm)}.")
-        object.__setattr__(self, "scale", _as_scale(self.scale))
-        object.__setattr__(self, "norm", "inf" if self.norm == math.inf else self.norm)
+        is_norm = (is_number(self.norm) or isinstance(self.norm, str)) and self.norm in ("inf", math.inf, 2, 1, 0)
+        require(is_norm, "A ball's norm is 'inf', 2, 1 or 0", self.norm)
+        vars(self).update(norm="inf" if self.norm == math.inf else self.norm, scale=_as_scale(self.scale))
 
     @property
     def names(self) -> Sequence[Hashable]:
@@ -47,10 +46,8 @@ class Metric:
         if isinstance(self.scale, Mapping):
             for name, unit in self.scale.items():
                 if name in table.frame.columns or name not in table.source.names:  # else the model does not read it
-                    try:
+                    with error_prefix("In the ball's scale,"):
                         units[table.position(name)] = unit
-                    except ValueError as error:
-                        raise ValueError(f"In the ball's scale, {error}") from None
         elif isinstance(self.scale, tuple):
             width = len(table.source.names)
             if len(self.scale) != width and not table.origin.max() < len(self.scale) == len(units):
@@ -97,6 +94,5 @@ def _as_scale(scale: Any) -> Any:
     elif isinstance(scale, list):
         scale = tuple(scale)
     for unit in scale.values() if isinstance(scale, dict) else scale if isinstance(scale, tuple) else [scale]:
-        if not is_finite(unit) or unit < 0:
-            raise ValueError(f"A ball's scale has finite numbers of at least 0, not {show(unit)}.")
+        require(is_finite(unit) and unit >= 0, "A ball's scale has finite numbers of at least 0", unit)
     return scale

@@ -24,23 +24,23 @@ YES, NO = -1, -2
 AXIS = np.dtype([("ticks_per_unit", "f8"), ("least", "f8"), ("most", "f8"), ("grid", "i8")])
 # A number is held as a float, and again as the decimal that it stands for: `whole` ticks and a `rest`.
 # An integer too large for a float also has a part `beyond` that float.
-_NUMBER = [("value", "f8"), ("whole", "f8"), ("rest", "f8"), ("beyond", "f8")]
+NUMBER = [("value", "f8"), ("whole", "f8"), ("rest", "f8"), ("beyond", "f8")]
 # A condition is a chain of tests. Each names the next one to make, or ends with YES or NO.
-TEST = np.dtype([*_NUMBER, ("column", "i8"), ("operator", "i8"), ("then", "i8"), ("otherwise", "i8")])
+TEST = np.dtype([*NUMBER, ("column", "i8"), ("operator", "i8"), ("then", "i8"), ("otherwise", "i8")])
 # A move adds `ticks` to its column, or sets it to `value` if `ticks` is 0. It can be made `steps` times.
 # Its `twin` is the last move before it that does the same thing at the same cost, or -1.
 MOVE = np.dtype(
-    [*_NUMBER, ("test", "i8"), ("column", "i8"), ("ticks", "f8"), ("cost", "f8"), ("steps", "f8"), ("twin", "i8")]
+    [*NUMBER, ("test", "i8"), ("column", "i8"), ("ticks", "f8"), ("cost", "f8"), ("steps", "f8"), ("twin", "i8")]
 )
 
 DONE, ROW_TOO_LARGE, TABLE_TOO_LARGE, OUT_OF_TIME = range(4)
-# A column's value is its base plus its ticks. The three parts after the base belong to it.
+# A column's value is its base (where it started, or was last set) plus its ticks. The base has a NUMBER's parts.
 _BASE, _WHOLE, _REST, _BEYOND, _VALUE, _TICKS = range(6)
 _BUCKETS = 1 << 17
 
 
-class Program(NamedTuple):
-    """The columns that move come first, one for each of `axes`. Then come those that are only read."""
+class RuleProgram(NamedTuple):
+    """A group of linked rules. The columns that move come first, one for each of `axes`, and then those only read."""
 
     tests: np.ndarray
     moves: np.ndarray
@@ -50,25 +50,25 @@ class Program(NamedTuple):
 
 
 class States(NamedTuple):
-    """One row's search. The same values can be held twice, having used up different rules."""
+    """A hash table of one row's states. Two may have the same values, if they have used up different rules."""
 
     place: np.ndarray  # (states, 6, columns)
     used: np.ndarray  # (states, moves); only moves with a limit are counted
     cost: np.ndarray
-    listed: np.ndarray
+    listed: np.ndarray  # whether it has been written to the output
     bucket: np.ndarray
     previous: np.ndarray  # the state before it in its bucket
     last: np.ndarray  # of each bucket
 
 
-def reach(
-    program: Program, starts: np.ndarray, copies: np.ndarray, allowed: np.ndarray
+def list_states(
+    program: RuleProgram, starts: np.ndarray, copies: np.ndarray, time_limits: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """A status, how many states each start has, those states cheapest first, and the seconds.
+    """Search from each start. Returns a status, each start's number of states, the states, and the seconds taken.
 
-    A state is its values, with `has_large` their parts beyond, and its cost. `starts[i]` has a row for each part
-    of a number and a column for each column, and stands for `copies[i]` rows of the table.
-    If it needs more than `allowed[i]` seconds, it gets only its own state, and its seconds are infinite.
+    `starts[i]` has a row for each part of a NUMBER and a column for each column, and stands for `copies[i]` rows of
+    the table. Its states come cheapest first. Each has its values, with `has_large` their parts `beyond`, and its cost.
+    If a start needs more than `time_limits[i]` seconds, it gets only its own state, and its seconds are infinite.
     """
     size = MAX_STATES_PER_ROW + 1
     states = States(
@@ -80,8 +80,8 @@ def reach(
         np.empty(size, np.int64),
         np.full(_BUCKETS, -1),
     )
-    counts, seconds = np.zeros(len(starts), np.int64), allowed.copy()
-    # Memory that is never written is never taken.
+    counts, seconds = np.zeros(len(starts), np.int64), time_limits.copy()
+    # `found` has room for the worst case, which is cheap: the system allocates only the pages that get written.
     width = len(program.axes) * (1 + program.has_large) + 1
     found = np.empty((min(MAX_STATES // len(program.axes), size * len(starts)) + size, width))
     status = interruptible(lambda clock: _search_all(program, starts, copies, states, counts, found, seconds, clock))
@@ -90,7 +90,7 @@ def reach(
 
 @compiled()
 def _search_all(
-    program: Program,
+    program: RuleProgram,
     starts: np.ndarray,
     copies: np.ndarray,
     states: States,
@@ -119,7 +119,9 @@ def _search_all(
 
 
 @compiled()
-def _search(program: Program, states: States, found: np.ndarray, deadline: float, clock: np.ndarray) -> tuple[int, int]:
+def _search(
+    program: RuleProgram, states: States, found: np.ndarray, deadline: float, clock: np.ndarray
+) -> tuple[int, int]:
     """List what state 0 can reach, beginning with itself. Gives a status and the count."""
     width, n_states, n_found, comparisons, status = len(program.axes), 1, 0, 0, DONE
     states.cost[0], states.used[0] = 0.0, 0
@@ -154,7 +156,7 @@ def _search(program: Program, states: States, found: np.ndarray, deadline: float
 
 
 @compiled(allocates=False, inline=True)
-def _is_open(program: Program, states: States, s: int, m: int) -> bool:
+def _is_open(program: RuleProgram, states: States, s: int, m: int) -> bool:
     """Whether state `s` can pay for move `m`. Twins are used up in order, since other orders reach nothing new."""
     move = program.moves[m]
     if states.cost[s] + move.cost > program.budget or states.used[s, m] >= move.steps:
@@ -163,7 +165,7 @@ def _is_open(program: Program, states: States, s: int, m: int) -> bool:
 
 
 @compiled(allocates=False)
-def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
+def _step(program: RuleProgram, states: States, s: int, m: int, new: int) -> bool:
     """Write state `new`, which is `s` after move `m`, if its condition holds and the column can take it."""
     move, place = program.moves[m], states.place
     if not _holds(program, move.test, place[s]):
@@ -192,7 +194,8 @@ def _step(program: Program, states: States, s: int, m: int, new: int) -> bool:
 
 
 @compiled(allocates=False)
-def _holds(program: Program, at: int, place: np.ndarray) -> bool:
+def _holds(program: RuleProgram, at: int, place: np.ndarray) -> bool:
+    """Follow a chain of tests from `at` to its answer."""
     while at >= 0:
         test = program.tests[at]
         x, ticks = place[_VALUE, test.column], place[_TICKS, test.column]
@@ -215,14 +218,14 @@ def _holds(program: Program, at: int, place: np.ndarray) -> bool:
 
 
 @compiled(allocates=False)
-def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
-    """Keep a state unless another has got there as cheaply, and can go wherever it can. Counts its work."""
+def _admit(program: RuleProgram, states: States, new: int) -> tuple[bool, int]:
+    """Keep a state unless one with its values dominates it. Returns whether it was kept, and the comparisons made."""
     bucket, work = _hash(states.place[new, _VALUE]), 1
     s = states.last[bucket]
     while s >= 0:
-        is_level = _same(states.place, s, new, _TICKS) and _same(states.place, s, new, _BASE)
-        is_level = is_level and _same(states.place, s, new, _BEYOND)
-        if is_level and states.cost[s] <= states.cost[new] and _has_as_much_left(program, states, s, new):
+        is_equal = _same(states.place, s, new, _TICKS) and _same(states.place, s, new, _BASE)
+        is_equal = is_equal and _same(states.place, s, new, _BEYOND)
+        if is_equal and states.cost[s] <= states.cost[new] and _has_as_much_left(program, states, s, new):
             return False, work
         s, work = states.previous[s], work + 1
     states.bucket[new], states.previous[new], states.last[bucket] = bucket, states.last[bucket], new
@@ -230,7 +233,7 @@ def _admit(program: Program, states: States, new: int) -> tuple[bool, int]:
 
 
 @compiled(allocates=False, inline=True)
-def _has_as_much_left(program: Program, states: States, s: int, new: int) -> bool:
+def _has_as_much_left(program: RuleProgram, states: States, s: int, new: int) -> bool:
     """Whether `s` can make each move as often as `new` can. Steps that `new` could not pay for do not count."""
     # The margin is for rounding, as the search adds costs one by one. Too wide a margin only keeps more states.
     left = program.budget * (1 + 1e-9) - states.cost[new]

@@ -1,4 +1,7 @@
-"""Every row that an attacker can make: counted first, and then kept as one small index for each group."""
+"""Every row that an attacker can make. They are counted first, so that too many are refused before any is made.
+
+To save memory, a perturbation is stored as one small index for each group of columns that move together.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,14 +13,15 @@ import numpy as np
 from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.threads import interruptible
-from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, Threat
+from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, runs
+from paperlib.threats.base import Threat
 from paperlib.threats.classes import Partition, crossings, edges, representatives
 
 MAX_PERTURBATIONS = 50_000_000
 MAX_PER_ROW = 1_000_000
 MAX_CROSSINGS = 10_000_000  # thresholds within a ball's or a box's reach, over all rows and columns
-_PATIENCE = 1000  # kinds of row to go on counting, once it is clear that there are too many
-_BLOCK = 65_536  # perturbations written out between two chances for Ctrl-C
+_MAX_KINDS = 1000  # of row to count exactly for the error message, once it is clear that there are too many
+_BLOCK = 65_536  # perturbations written out in one compiled call, since Ctrl-C is seen only between calls
 
 
 class Perturbations(NamedTuple):
@@ -89,20 +93,21 @@ def _choices(
     if not len(movers):
         return [], math.inf
     part = table.take(movers)
-    prices = threat.allowed_moves(part)
-    budget = prices.budget * (1 + ROUNDING)
+    allowed = threat.allowed_moves(part)
+    budget = allowed.budget * (1 + ROUNDING)
     choices = []
-    for choice in (*prices.choices, *_ranges(part, prices, partitions)):
+    for choice in (*allowed.choices, *_ranges(part, allowed, partitions)):
         rows = np.append(movers[choice.rows], others)
         values = np.vstack([choice.values, table.values[:, choice.columns][others]])
         cost = np.append(choice.cost, np.zeros(len(others)))
-        whole = Choices(choice.columns, *(array[cost <= budget] for array in (rows, values, cost)))
-        choices.append(representatives(table, whole, partitions))
+        affordable = Choices(choice.columns, rows, values, cost).take(cost <= budget)
+        choices.append(representatives(table, affordable, partitions))
     return [choice for choice in choices if len(choice.rows) > len(table)], budget
 
 
-def _ranges(table: Table, prices: AllowedMoves, partitions: Sequence[Partition] | None) -> list[Choices]:
-    ranged = np.flatnonzero((prices.low < prices.high).any(axis=0)).tolist()
+def _ranges(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition] | None) -> list[Choices]:
+    """The columns that move within a range, as choices of one value for each equivalence class."""
+    ranged = np.flatnonzero((allowed.low < allowed.high).any(axis=0)).tolist()
     if not ranged:
         return []
     if partitions is None:
@@ -110,12 +115,12 @@ def _ranges(table: Table, prices: AllowedMoves, partitions: Sequence[Partition] 
     crossed = 0
     for j in ranged:
         below, _ = edges(table, j, partitions[j])
-        crossed += (np.searchsorted(below, prices.high[:, j]) - np.searchsorted(below, prices.low[:, j])).sum()
+        crossed += (np.searchsorted(below, allowed.high[:, j]) - np.searchsorted(below, allowed.low[:, j])).sum()
     if crossed > MAX_CROSSINGS:
         raise ValueError(
             f"These rows have at least {crossed:,} perturbations of one column each; the limit is {MAX_CROSSINGS:,}."
         )
-    return [crossings(table, prices, j, partitions[j]) for j in ranged]
+    return [crossings(table, allowed, j, partitions[j]) for j in ranged]
 
 
 def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
@@ -132,9 +137,9 @@ def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
     total = counts.sum()
     for i, bounds in zip(tight, np.stack([first[:, tight].T, first[:, tight + 1].T], axis=2), strict=True):
         lists = [cost[low:high] for low, high in bounds.tolist()]
-        key = tuple(prices.tobytes() for prices in lists)
+        key = tuple(costs.tobytes() for costs in lists)
         if key not in known:
-            if not exact or (total > MAX_PERTURBATIONS and len(known) > _PATIENCE):
+            if not exact or (total > MAX_PERTURBATIONS and len(known) > _MAX_KINDS):
                 exact = False
                 break
             known[key], exact = _affordable(lists, budget)
@@ -142,8 +147,8 @@ def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
         total += counts[i] - 1
     if total > MAX_PERTURBATIONS or counts.max() > MAX_PER_ROW:
         raise ValueError(
-            f"The threat gives these {len(counts):,} rows {'' if exact else 'at least '}{_spell(total)} "
-            f"perturbations, and one of them {_spell(counts.max())}. The limits are {MAX_PERTURBATIONS:,} "
+            f"The threat gives these {len(counts):,} rows {'' if exact else 'at least '}{_format_count(total)} "
+            f"perturbations, and one of them {_format_count(counts.max())}. The limits are {MAX_PERTURBATIONS:,} "
             f"and {MAX_PER_ROW:,}. Lower the budget or move fewer columns; verify and "
             "RobustBoostingClassifier list no perturbations."
         )
@@ -151,21 +156,20 @@ def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
 
 
 def _affordable(lists: Sequence[np.ndarray], budget: float) -> tuple[float, bool]:
-    """The number of ways to take one price from each sorted list, and False if it is a lower bound."""
+    """The number of ways to take one cost from each sorted list within the budget, and whether it is exact."""
     left = np.array([budget])
     ways: np.ndarray = np.ones(1)
-    for prices in lists:
-        sizes = np.searchsorted(prices, left, side="right")
+    for costs in lists:
+        sizes = np.searchsorted(costs, left, side="right")
         if sizes.sum() > MAX_PER_ROW:
             return float((sizes * ways).sum()), False
-        parent = np.repeat(np.arange(len(left)), sizes)
-        paid = prices[np.arange(len(parent)) - (np.cumsum(sizes) - sizes)[parent]]
-        left, kind = np.unique(left[parent] - paid, return_inverse=True)
+        parent, pick = runs(np.zeros_like(sizes), sizes)
+        left, kind = np.unique(left[parent] - costs[pick], return_inverse=True)
         ways = np.bincount(kind, ways[parent])
     return float(ways.sum()), True
 
 
-def _spell(count: float) -> str:
+def _format_count(count: float) -> str:
     return f"{count:,.0f}" if count < 1e15 else f"{count:.3g}" if count < math.inf else "over 1e+308"
 
 
@@ -173,7 +177,7 @@ def _spell(count: float) -> str:
 def _combine(
     first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarray, picks: np.ndarray, clock: np.ndarray
 ) -> None:
-    """Turn the groups like an odometer, skipping what the budget cannot pay for."""
+    """Fill `picks` with every combination of the groups' states that the budget can pay for, in odometer order."""
     groups = len(first)
     left = np.empty(groups + 1)  # before paying for each group
     for i in range(len(start) - 1):

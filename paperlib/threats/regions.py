@@ -1,7 +1,9 @@
 """Threats that are a region around each row: balls and boxes."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,30 +11,59 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import STORED_ZERO, Table
-from paperlib.threats.allowed import AllowedMoves, Choices, as_labels, as_list, is_single, times
-from paperlib.threats.base import Threat
-from paperlib.threats.language import is_budget, is_number, show
+from paperlib.threats.allowed import AllowedMoves, Choices
+from paperlib.threats.base import Threat, times
 from paperlib.threats.metric import Metric, moves_between
+from paperlib.threats.validation import (
+    as_labels,
+    as_tuple,
+    error_prefix,
+    is_non_negative,
+    is_number,
+    is_single,
+    require,
+    show,
+)
+from paperlib.types import AttackerLabels, Norm, Scale
 
 
 @dataclass(frozen=True)
 class Ball(Threat):
     """Every point within `radius` of a row, the edge included. Missing values, flags and categories stay.
 
-    `norm` is "inf", 2, 1 or 0. `scale` gives each column's unit: one number, one for each column, or a mapping
-    by name in which other columns have unit 1. A unit of 0 freezes a column. Only rows of `labels` attack.
+    Parameters
+    ----------
+    radius : float
+        How far a row may move. With `norm=0`, how many columns may change, by any amount.
+    norm : {"inf", 2, 1, 0}, default "inf"
+        How the columns' moves add up to a distance.
+    scale : float, list or mapping, optional
+        Each column's unit: one number, one for each column, or a mapping by name in which other columns have unit 1.
+        A unit of 0 freezes a column.
+    labels : label or list of labels, optional
+        Only rows of these classes attack. By default all do.
+
+    Attributes
+    ----------
+    radius, norm, scale, labels
+        Checked copies of the arguments.
+
+    Examples
+    --------
+    >>> from paperlib import Ball
+    >>> Ball(0.1, scale={"income": 20_000, "age": 0}).scaled(2)
+    Ball(radius=0.2, norm='inf', scale={'income': 20000, 'age': 0}, labels=None)
     """
 
     radius: float
-    norm: Any = "inf"
-    scale: Any = None
-    labels: Any = None
+    norm: Norm = "inf"
+    scale: Scale = None
+    labels: AttackerLabels = None
 
     def __post_init__(self) -> None:
-        if not is_budget(self.radius):
-            raise ValueError(f"A ball's radius is a number of at least 0, not {show(self.radius)}.")
-        vars(self).update(vars(self.metric))
-        object.__setattr__(self, "labels", as_labels(self.labels))
+        require(is_non_negative(self.radius), "A ball's radius is a number of at least 0", self.radius)
+        metric = self.metric
+        vars(self).update(norm=metric.norm, scale=metric.scale, labels=as_labels(self.labels))
 
     @property
     def metric(self) -> Metric:
@@ -42,7 +73,7 @@ class Ball(Threat):
     def names(self) -> Sequence[Hashable]:
         return self.metric.names
 
-    def scaled(self, factor: float) -> Self:
+    def _scaled(self, factor: float) -> Self:
         return replace(self, radius=times(self.radius, factor))
 
     def units(self, table: Table) -> np.ndarray:
@@ -64,45 +95,62 @@ class Ball(Threat):
         return None if self.norm == 0 else replace(self, norm="inf")
 
     def movable(self, table: Table) -> np.ndarray:
-        return self.units(table) > 0
+        return self.metric.units(table) > 0
 
     def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
-        units = self.units(table)
+        units = self.metric.units(table)
         reach = np.zeros(len(units))
         reach[units > 0] = (math.inf if self.radius >= 1 else 0) if self.norm == 0 else self.radius * units[units > 0]
-        prices = _within(table, -reach, reach)._replace(unit=np.where(units > 0, units, 1))
+        allowed = _within(table, -reach, reach)._replace(unit=np.where(units > 0, units, 1))
         if self.norm == "inf":
-            return prices
+            return allowed
         radius = float(self.radius)
-        if self.norm == 2 and 0 < radius < math.inf and not 1e-100 < radius < 1e100:  # its square would not be a float
-            prices, radius = prices._replace(unit=prices.unit * radius), 1.0
-        return prices._replace(power=float(self.norm), budget=radius * radius if self.norm == 2 else radius)
+        if self.norm == 2 and 0 < radius < math.inf and not 1e-100 < radius < 1e100:
+            # The square of this radius could overflow or underflow, so the radius itself becomes the unit.
+            allowed, radius = allowed._replace(unit=allowed.unit * radius), 1.0
+        return allowed._replace(power=float(self.norm), budget=radius * radius if self.norm == 2 else radius)
 
 
 @dataclass(frozen=True)
 class Box(Threat):
-    """Each named column moves on its own: a number by an offset in `(down, up)`, a category to any one listed.
+    """Each named column moves on its own. Other columns, and missing numbers, stay.
 
-    Other columns and missing numbers stay. Each group in `one_hot` is a list of 0/1 columns whose single 1 may
-    move to any of them. A None in a group is the level that has no column, in which they are all 0; a group
-    gets one by itself if the table has such a row. `stretch` multiplies the offsets.
-    Only rows of `labels` attack.
+    Parameters
+    ----------
+    ranges : mapping
+        For a column of numbers, the offsets `(down, up)` with `down <= 0 <= up`. For a column of categories or flags,
+        the list of those that it may take.
+    labels : label or list of labels, optional
+        Only rows of these classes attack. By default all do.
+    one_hot : list of lists, optional
+        Groups of 0/1 columns whose single 1 may move to any of them. A None in a group stands for a reference level,
+        in which they are all 0. It is implied if the table has such a row.
+    stretch : float, default 1
+        Multiplies every offset.
+
+    Attributes
+    ----------
+    ranges, labels, one_hot, stretch
+        Checked copies of the arguments.
+
+    Examples
+    --------
+    >>> from paperlib import Box
+    >>> Box({"income": (0, 5000), "job": ["sales", "manager"]}, labels="rejected").names
+    ['income', 'job']
     """
 
-    ranges: Mapping[Hashable, Any]
-    labels: Any = None
-    one_hot: Sequence[Sequence[Hashable]] = ()
+    ranges: Mapping[Any, Collection[Any]]
+    labels: AttackerLabels = None
+    one_hot: Sequence[Sequence[Hashable | None]] = ()
     stretch: float = 1.0
     scaling_note = "A category is free to change at any budget above 0."
 
     def __post_init__(self) -> None:
-        if not isinstance(self.ranges, Mapping):
-            raise ValueError(f"A box maps column names to offsets or categories; it got {show(self.ranges)}.")
-        if not is_budget(self.stretch):
-            raise ValueError(f"A box's stretch is a number of at least 0, not {show(self.stretch)}.")
-        object.__setattr__(self, "ranges", {name: _as_entry(name, entry) for name, entry in self.ranges.items()})
-        object.__setattr__(self, "one_hot", _as_groups(self.one_hot))
-        object.__setattr__(self, "labels", as_labels(self.labels))
+        require(isinstance(self.ranges, Mapping), "A box maps column names to offsets or categories", self.ranges)
+        require(is_non_negative(self.stretch), "A box's stretch is a number of at least 0", self.stretch)
+        ranges = {name: _as_entry(name, entry) for name, entry in self.ranges.items()}
+        vars(self).update(ranges=ranges, one_hot=_as_groups(self.one_hot), labels=as_labels(self.labels))
         if len(set(self.names)) < len(self.names):
             raise ValueError("A column of a one-hot group can appear only once in a box.")
 
@@ -110,17 +158,16 @@ class Box(Threat):
     def names(self) -> Sequence[Hashable]:
         return [*self.ranges, *(name for group in self.one_hot for name in group if name is not None)]
 
-    def scaled(self, factor: float) -> Self:
-        """Offsets grow with `factor`. Categories have no size, so they are open at any factor above 0."""
-        stretch = times(self.stretch, factor)
-        return replace(self, stretch=stretch) if factor else type(self)({}, self.labels)
+    def _scaled(self, factor: float) -> Self:
+        return replace(self, stretch=times(self.stretch, factor)) if factor else type(self)({}, self.labels)
 
     def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         (down, up), choices = np.zeros((2, len(table.columns))), []
         for name, entry in self.ranges.items():
-            j = _position(table, name, "box")
+            j = _position(table, name)
             if not table.is_quantity[j]:
-                codes = np.array([_code(table, j, category) for category in entry])
+                with error_prefix("In the box,"):
+                    codes = np.array([table.code(j, category) for category in entry])
                 choices.append(_free_choice(table, (j,), codes.reshape(-1, 1)))
             elif entry and _lists_flags(entry):
                 choices.append(_flag_choice(table, j, name, entry))
@@ -130,7 +177,7 @@ class Box(Threat):
         return _within(table, down, up)._replace(choices=choices)
 
     def movable(self, table: Table) -> np.ndarray:
-        return np.isin(np.arange(len(table.columns)), [_position(table, name, "box") for name in self.names])
+        return np.isin(np.arange(len(table.columns)), [_position(table, name) for name in self.names])
 
     def describe(self, table: Table) -> list[str]:
         lines = ["may change, all at once:"]
@@ -158,10 +205,10 @@ class Box(Threat):
         return self.fixed_for(table)
 
     def fixed_for(self, table: Table) -> Self:
-        """With None in each one-hot group that some row of the user's whole table has all zeros in."""
+        """Give a reference level to each one-hot group that is all 0 in some row of the user's whole table."""
         groups = []
         for group in self.one_hot:
-            columns = tuple(table.origin[_position(table, name, "box")] for name in group if name is not None)
+            columns = tuple(table.origin[_position(table, name)] for name in group if name is not None)
             has_zeros = None not in group and table.source.has_zero_row(columns)
             groups.append((*group, None) if has_zeros else group)
         return replace(self, one_hot=groups) if groups else self
@@ -182,28 +229,24 @@ def _describe_offsets(down: float, up: float) -> str:
     return " or ".join(ways) or "not at all"
 
 
-def _as_entry(name: Hashable, entry: Any) -> tuple[Any, ...] | frozenset[Any]:
-    """Two numbers may be offsets or categories, which only a table can tell. A set stays one for that check."""
-    values = as_list(entry)
-    if values is None or not all(map(is_single, values)):
-        raise ValueError(f"The box's column {name!r} needs [down, up] or a list of categories, not {show(entry)}.")
+def _as_entry(name: Hashable, entry: Any) -> Any:
+    """Only a table can tell whether two numbers are offsets or categories. A set stays a set, for `_offsets`."""
+    values = as_tuple(entry)
+    expected = f"The box's column {name!r} needs [down, up] or a list of categories"
+    require(values is not None and all(map(is_single, values)), expected, entry)
     return frozenset(entry) if isinstance(entry, set | frozenset) else values
 
 
 def _as_groups(one_hot: Any) -> tuple[tuple[Hashable, ...], ...]:
-    listed = as_list(one_hot)
-    groups = tuple(as_list(group) or () for group in listed or ())
+    expected = "A box's one_hot is a list of groups, each a list of one or more column names"
+    require((listed := as_tuple(one_hot)) is not None, expected, one_hot)
+    groups = tuple(as_tuple(group) or () for group in listed or ())
     for group in groups:
         names = [name for name in group if name is not None]
         # A tuple is the name of a column in a MultiIndex.
-        if not names or not all(is_single(n) or (isinstance(n, tuple) and pd.api.types.is_hashable(n)) for n in names):
-            listed = None
-        elif len(group) > len(names) + 1:
-            raise ValueError(f"A one-hot group has at most one None, for its reference level, not {show(list(group))}.")
-    if listed is None:
-        raise ValueError(
-            f"A box's one_hot is a list of groups, each a list of one or more column names, not {show(one_hot)}."
-        )
+        are_names = all(is_single(n) or (isinstance(n, tuple) and pd.api.types.is_hashable(n)) for n in names)
+        require(names and are_names, expected, one_hot)
+        require(len(group) <= len(names) + 1, "A one-hot group has at most one None, for its reference level", group)
     return groups
 
 
@@ -218,7 +261,7 @@ def _offsets(name: Hashable, entry: Any) -> tuple[float, float]:
 
 
 def _flag_choice(table: Table, j: int, name: Hashable, flags: Any) -> Choices:
-    """False and True, listed for a column that stores its flags as numbers."""
+    """The choices of a column that stores its flags as 0 and 1, for which the box lists False or True."""
     values = table.values[:, j]
     if len(others := values[~_are_flags(values) & ~np.isnan(values)]):
         raise ValueError(
@@ -233,7 +276,7 @@ def _are_flags(values: np.ndarray) -> np.ndarray:
 
 
 def _one_hot_choice(table: Table, group: Sequence[Hashable]) -> Choices:
-    columns = tuple(_position(table, name, "box") for name in group if name is not None)
+    columns = tuple(_position(table, name) for name in group if name is not None)
     flags = table.values[:, columns]
     if not (_are_flags(flags).all() and (flags.sum(axis=1) <= 1).all()):
         raise ValueError(f"The box's one-hot group {list(group)} does not have zeros and at most one 1 in every row.")
@@ -248,15 +291,6 @@ def _free_choice(table: Table, columns: tuple[int, ...], states: np.ndarray) -> 
     return Choices(columns, np.repeat(np.arange(n), k), values.reshape(n * k, -1), np.zeros(n * k))
 
 
-def _position(table: Table, name: Hashable, where: str) -> int:
-    try:
+def _position(table: Table, name: Hashable) -> int:
+    with error_prefix("In the box,"):
         return table.position(name)
-    except ValueError as error:
-        raise ValueError(f"In the {where}, {error}") from None
-
-
-def _code(table: Table, j: int, category: Any) -> float:
-    try:
-        return table.code(j, category)
-    except ValueError as error:
-        raise ValueError(f"In the box, {error}") from None

@@ -4,6 +4,7 @@ import itertools
 import json
 import operator
 import pickle
+from collections import UserDict
 from dataclasses import replace
 from fractions import Fraction
 
@@ -33,13 +34,13 @@ TABLE_1 = """{
 
 def multiplied_out(threat, X):
     table = Table.of(X)
-    prices = threat.allowed_moves(table)
+    allowed = threat.allowed_moves(table)
     for i, row in enumerate(table.values):
-        options = [list(zip(c.values[c.rows == i], c.cost[c.rows == i], strict=True)) for c in prices.choices]
+        options = [list(zip(c.values[c.rows == i], c.cost[c.rows == i], strict=True)) for c in allowed.choices]
         reached = {}
         for picks in itertools.product(*options):
             new = row.copy()
-            for choice, (values, _) in zip(prices.choices, picks, strict=True):
+            for choice, (values, _) in zip(allowed.choices, picks, strict=True):
                 new[list(choice.columns)] = values
             key = tuple(
                 None if np.isnan(v) else column.categories[int(v)] if column.categories else v
@@ -52,7 +53,7 @@ def multiplied_out(threat, X):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_prices_match_an_interpreter(seed):
+def test_allowed_moves_match_an_interpreter(seed):
     rng = np.random.default_rng(seed)
     for _ in range(25):
         X, threat = small_table(rng), random_rules(rng)
@@ -222,12 +223,26 @@ def test_cost_of_a_witness():
         (rule("x", increment=1e-9, cost=1e-9), "limit is 100,000"),
         ({"actions": {"name": "n", "params": {}}}, "'perturb_'"),
         ("n", "should be a mapping"),
+        (rule("n", increment=True), "increment is a finite number"),
+        (rule("n", increment="1"), "increment is a finite number"),
+        (rule("n", increment=1, cost=10**400), "cost is a finite"),
+        (rule("n", increment=1, cap=np.nan), "max-budget is a number"),
+        (rule("n", value=None), "one number or category"),
+        (rule("n", where("n", "equal_to", 1, optional=1), increment=1), "true or false"),
+        (rule("n", {"all": [], "any": []}, increment=1), "that key alone"),
+        ({"actions": {"name": "perturb_n", "params": {"increment": 1}}}, "lacks the key 'cost'"),
+        (rule("n", increment=1) | {3: 4}, "unknown key '3'"),
     ],
 )
 def test_errors_name_the_rule_and_the_cause(wrong, cause):
     table = Table.of(small_table(np.random.default_rng(0)))
     with pytest.raises(ValueError, match=rf"^Rule 2\b.*{cause}"):
         Rules([rule("flag", value=True), wrong], budget=5).allowed_moves(table)
+
+
+def test_numpy_numbers_and_any_mapping_make_a_rule():
+    entry = rule(0, increment=np.int8(2), cost=np.float32(0.5), cap=np.int64(1))
+    assert states(Rules([UserDict(entry)], 5), np.zeros((1, 1))) == {0: 0, 2: 0.5, 4: 1}
 
 
 def test_steps_need_some_finite_budget():

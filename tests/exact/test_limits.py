@@ -1,0 +1,54 @@
+"""Limits on time, nodes and memory, and Ctrl-C."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.ensemble import ExtraTreesClassifier
+
+from paperlib import Ball, as_ensemble, min_distance, verify
+from tests.support.interrupts import ctrl_c
+from tests.support.rules import slow_rules
+from tests.support.stumps import stump
+
+
+@pytest.fixture(scope="module")
+def hard():
+    """Rows that the search cannot finish."""
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 30))
+    model = ExtraTreesClassifier(100, random_state=0).fit(X, rng.random(400) < 0.03)
+    return model, X[:4], model.predict(X[:4]), Ball(1.2, 1)
+
+
+@pytest.mark.parametrize("limit", [{"max_nodes": 20}, {"timeout": 0.05}])
+def test_a_row_that_is_not_finished_is_unknown(hard, limit):
+    model, X, y, ball = hard
+    report = verify(model, X, y, ball, **limit)
+    assert "unknown" in report.verdict and report.robust_accuracy[0] < report.robust_accuracy[1]
+    nearest = min_distance(model, X, 1, **limit)
+    assert (nearest.lower < nearest.upper).any() and (nearest.lower <= nearest.upper).all()
+
+
+def test_ctrl_c_stops_a_search_without_limits(hard):
+    verify(*hard, max_nodes=1)
+    with pytest.raises(KeyboardInterrupt), ctrl_c():
+        verify(*hard, timeout=None)
+
+
+@pytest.mark.parametrize("threat", [slow_rules(), slow_rules().frozen([0])])
+def test_a_row_whose_rules_are_not_expanded_in_time_is_unknown(threat):
+    report = verify(stump(0, 1e6), [[1.0], [2.0], [-1.0]], ["no", "yes", "no"], threat, timeout=0.1)
+    assert list(report.verdict) == ["unknown", "misclassified", "robust"]
+    assert report.examples.tolist() == [[1], [2], [-1]]
+
+
+def test_memory_does_not_grow_with_the_search(hard):
+    model, X, y, ball = hard
+    ensemble, peaks = as_ensemble(model), []
+    for nodes in (1, 10, 1000):
+        tracemalloc.start()
+        verify(ensemble, X, y, ball, max_nodes=nodes, timeout=None, n_jobs=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.05 * peaks[1]
