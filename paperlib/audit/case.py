@@ -12,15 +12,16 @@ import pandas as pd
 
 from paperlib.audit.training import baseline, check_hardening, hold_out
 from paperlib.data.datasets import NAMES, load_dataset
-from paperlib.data.reading import TableFile, fold, spelt_as
-from paperlib.data.table import Column, Table, did_you_mean
+from paperlib.data.reading import TableFile
+from paperlib.data.spelling import did_you_mean, fold, spelt_as
+from paperlib.data.table import Column, Table
 from paperlib.ensemble import Ensemble
 from paperlib.files import locate
 from paperlib.folders import digest
 from paperlib.importers.families import import_model
 from paperlib.importers.files import load_model
-from paperlib.importers.imported import under_other_names
-from paperlib.importers.predictor import Import, Predictor
+from paperlib.importers.imported import import_renamed
+from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.threats import Ball, Box, load_threat
 from paperlib.threats.allowed import Threat
 
@@ -99,10 +100,9 @@ def load_case(
         names = _classes_to_learn(y, classes)
         ensemble, labels = None, pd.Index(names).get_indexer(y)
     else:
-        found = import_model(model, X.rename(columns=own_names))
-        ensemble = under_other_names(import_model, found, X, own_names, cutoff)
+        ensemble = import_renamed(model, X, own_names, cutoff)
         # An encoder takes new categories only if its owner told it to.
-        notes += _check_unseen(ensemble.predictor, ensemble.read(X), allow_unseen or found.has_steps)
+        notes += _check_unseen(ensemble.predictor, ensemble.read(X), allow_unseen or ensemble.predictor.is_pipeline)
         names, positions = _classes_of(ensemble, y, classes)
         labels = ensemble.classes_[positions]
     own = list(range(len(names))) if ensemble is None else ensemble.classes_.tolist()
@@ -207,7 +207,7 @@ def _for_codes(file: TableFile, name: str, values: pd.Series, n_codes: int) -> p
     return words
 
 
-def _first_look(model: Any, file: TableFile, label: str) -> Import:
+def _first_look(model: Any, file: TableFile, label: str) -> ParsedModel:
     """The model's columns. Some boosters have to be shown which of them hold categories."""
     with suppress(ValueError):
         return import_model(model, None)

@@ -9,8 +9,7 @@ import pandas as pd
 from paperlib import defences
 from paperlib.data.features import is_numeric
 from paperlib.ensemble import Ensemble
-from paperlib.importers.families import import_model
-from paperlib.importers.imported import under_other_names
+from paperlib.importers.imported import import_renamed
 from paperlib.threats import Ball, Rules
 
 HELD_OUT = 0.3
@@ -42,7 +41,7 @@ def baseline(X: pd.DataFrame, y: np.ndarray, seed: int, cutoff: float | None = N
     )
     names = {name: f"x{j}" for j, name in enumerate(X)}  # LightGBM refuses many of the names that columns have
     rows = X.astype({name: float if is_numeric(X[name].dtype) else "category" for name in X}).rename(columns=names)
-    return under_other_names(import_model, import_model(model.fit(rows, y), rows), X, names, cutoff)
+    return import_renamed(model.fit(rows, y), X, names, cutoff)
 
 
 def check_hardening(threat: Any, labels: np.ndarray) -> None:

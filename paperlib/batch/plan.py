@@ -10,7 +10,7 @@ import nbformat
 from pydantic import BaseModel, Field, ValidationError
 
 from paperlib.data.datasets import DRUG_FILE, NAMES, DatasetUnavailable, drug_file
-from paperlib.data.features import did_you_mean
+from paperlib.data.spelling import did_you_mean
 from paperlib.files import dataset_name, find_compendium, installed_version
 from paperlib.folders import digest
 from paperlib.parameters import check_parameters, declared, defaults, parameters_cell

@@ -9,25 +9,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from paperlib.ensemble import Ensemble
 from paperlib.importers.families import import_model
-from paperlib.importers.imported import Imported
+from paperlib.importers.imported import ImportedEnsemble
+from paperlib.importers.predictor import example_row
 
 
 def attach_model(model: Any, *settings: Any) -> None:
+    """Give the ensemble, which comes after the adapter's old settings, a predictor for its model."""
     ensemble = settings[-1]
     # Its columns say which of a booster's were categories, so they can stand in for the user's table.
-    worded = {c.name: [c.categories[0]] for c in ensemble.columns if c.categories and not _are_codes(c.categories)}
-    like = pd.DataFrame({column.name: [0.0] for column in ensemble.columns} | worded)
-    predictor = import_model(model, like.astype(dict.fromkeys(worded, "category")) if worded else None).predictor
+    dtypes = {c.name: "category" for c in ensemble.columns if c.categories and not _are_codes(c.categories)}
+    predictor = import_model(model, example_row(ensemble.columns).astype(dtypes) if dtypes else None).predictor
     kept = {column.name for column in ensemble.columns}
     columns = tuple(column for column in predictor.columns if column.name in kept)
-    object.__setattr__(ensemble, "__class__", Imported)
-    vars(ensemble).update(
-        predictor=replace(predictor, classes=ensemble.classes_, columns=columns), importer=import_model
-    )
+    object.__setattr__(ensemble, "__class__", ImportedEnsemble)
+    vars(ensemble).update(predictor=replace(predictor, classes=ensemble.classes_, columns=columns))
 
 
 def _are_codes(categories: tuple[Any, ...]) -> bool:
@@ -36,12 +34,12 @@ def _are_codes(categories: tuple[Any, ...]) -> bool:
 
 def attach_cutoff(source: Callable[[Ensemble], None], classes: np.ndarray, cutoff: float, ensemble: Ensemble) -> None:
     source(ensemble)
-    if isinstance(ensemble, Imported):
+    if isinstance(ensemble, ImportedEnsemble):
         vars(ensemble).update(predictor=replace(ensemble.predictor, cutoff=cutoff))
 
 
 class Feed:
-    """The adapter of a Pipeline."""
+    """The adapter of a Pipeline, under the name that the pickles give it."""
 
     model: Any
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import platformdirs
 
-from paperlib.data.features import did_you_mean
+from paperlib.data.spelling import did_you_mean
 from paperlib.files import write_whole
 
 TABLES = Path(__file__).parent / "tables"
@@ -32,7 +32,28 @@ class DatasetUnavailable(OSError):
 
 
 def load_dataset(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Features in their original units, and labels 0 and 1. Text columns are pandas categoricals."""
+    """Load a benchmark table.
+
+    Parameters
+    ----------
+    name : str
+        "cancer", "census", "diabetes", "heart", "ionosphere", "mammo", "phoneme", "spambase" or "wine", which are
+        bundled, or "drug", which is downloaded once.
+
+    Returns
+    -------
+    X : DataFrame
+        The features in their original units, with text as categoricals.
+    y : Series
+        The labels, 0 and 1.
+
+    Examples
+    --------
+    >>> import paperlib
+    >>> X, y = paperlib.load_dataset("diabetes")
+    >>> X.shape
+    (768, 8)
+    """
     if name not in NAMES:
         raise ValueError(
             f"There is no dataset {name!r}{did_you_mean(name, NAMES) or '.'} There are {', '.join(NAMES)}."
@@ -43,7 +64,7 @@ def load_dataset(name: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def drug_file() -> bytes:
-    """The checked file, from PAPERLIB_DATA, the user's cache or the network, in that order."""
+    """The Drug table's file, checked. It comes from PAPERLIB_DATA, the user's cache or else the network."""
     folders = [os.environ.get("PAPERLIB_DATA"), platformdirs.user_cache_dir("paperlib")]
     paths = [Path(folder, DRUG_FILE) for folder in folders if folder]
     for path in filter(Path.is_file, paths):
@@ -76,6 +97,6 @@ def _parse_drug(content: bytes, source: str) -> pd.DataFrame:
 
 
 def _digest(table: pd.DataFrame) -> str:
-    """Of the values and not the bytes, since copies differ in their line ends. Values have five decimals."""
+    """Hash the values, to their five decimals, and not the bytes, since copies differ in their line ends."""
     whole = np.column_stack([(table.iloc[:, :-1].fillna(0) * 1e5).round(), table.iloc[:, -1]])
     return hashlib.sha256(whole.astype("<i8").tobytes()).hexdigest()

@@ -1,6 +1,5 @@
 """One column as a model reads it, and its cells as float64: numbers, category codes and NaN."""
 
-import difflib
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.grids import EXACT, limits
+from paperlib.data.spelling import did_you_mean
 
 
 @dataclass(frozen=True)
 class Column:
-    """A category's code is its position in `categories`."""
+    """How a model reads one column. It is numeric if `categories` is None, and otherwise a code is a position there."""
 
     name: Hashable
     categories: tuple[Any, ...] | None = None
@@ -23,27 +23,19 @@ class Column:
     absent_is_missing: bool = False  # in a sparse matrix, so that an absent cell is not the same as a stored 0
 
 
-def did_you_mean(word: Any, known: Iterable[Any]) -> str:
-    """A hint to end a message with, if one of the known words is close."""
-    spelt = {str(other).lower(): other for other in known}
-    return "".join(
-        f"; did you mean {spelt[near]!r}?" for near in difflib.get_close_matches(str(word).lower(), spelt, 1)
-    )
-
-
 def is_numeric(dtype: Any) -> bool:
     return dtype.kind in "fiub"
 
 
 def describe(series: pd.Series) -> Column:
-    """A column by its own dtype, for when there is no model yet."""
+    """Describe a column by its own dtype, for when there is no model yet."""
     if isinstance(series.dtype, pd.CategoricalDtype) or not is_numeric(series.infer_objects().dtype):
         return Column(series.name, tuple(series.astype("category").cat.categories.tolist()))
     return Column(series.name)
 
 
 def encode(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
-    """The column with any new categories after its own, and the cells' values."""
+    """Encode the cells as float64. Also returns the column, with any new categories added after its own."""
     if column.categories is None:
         numbers = series if is_numeric(series.dtype) else pd.to_numeric(series.astype(object), "coerce")
         values = numbers.to_numpy(np.float64, na_value=np.nan)
@@ -56,7 +48,7 @@ def encode(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
         if category not in codes and not column.allows_unseen:
             raise unseen_error(series.name, category, column.categories)
         codes.setdefault(category, len(codes))
-    # Arrow can hold a NaN that is not a null, and it is a gap all the same.
+    # Arrow can hold a NaN that is not a null, and it is missing all the same.
     lookup = np.array([*(codes[category] if category == category else np.nan for category in found.tolist()), np.nan])
     return replace(column, categories=tuple(codes)), lookup[local]
 
@@ -66,21 +58,21 @@ def unseen_error(name: Hashable, category: Any, known: Iterable[Any]) -> ValueEr
     return ValueError(f"Column {name!r} has the category {category!r}, which the model has not seen{hint}")
 
 
-def mixed_gaps_error(name: Hashable, marks: Sequence[Any]) -> ValueError:
+def mixed_markers_error(name: Hashable, markers: Sequence[Any]) -> ValueError:
     return ValueError(
-        f"Column {name!r} writes its gaps both as {marks[0]!r} and as {marks[1]!r}, and the model treats them "
-        "differently. Write them all one way, as the model gets them in use."
+        f"Column {name!r} writes missing values both as {markers[0]!r} and as {markers[1]!r}, and the model treats "
+        "them differently. Write them all one way, as the model gets them in use."
     )
 
 
-def decode(series: pd.Series, column: Column, values: np.ndarray, changed: np.ndarray, gap: Any) -> pd.Series:
-    """`series` with its `changed` cells set to `values`, in its own dtype. A column of objects writes NaN as `gap`."""
+def decode(series: pd.Series, column: Column, values: np.ndarray, changed: np.ndarray, marker: Any) -> pd.Series:
+    """`series` with its `changed` cells set to `values`, in its own dtype. Among objects, NaN becomes `marker`."""
     written, emptied = changed & ~np.isnan(values), changed & np.isnan(values)
     new: Any = values[written]
     if column.categories is not None:
         new = pd.Series(column.categories, dtype=object).to_numpy()[new.astype(int)]
         if is_numeric(series.dtype) and any(isinstance(category, str) for category in new):
-            series = series.astype(object)  # such as a column of text that holds nothing but gaps
+            series = series.astype(object)  # such as a column of text that holds only missing values
     if series.dtype.kind in "iu" and (new.dtype == object or (abs(new) >= EXACT).any()):
         # A model may know a code that the dtype cannot hold, and the float nearest to the dtype's limit is past it.
         least, most = limits(series.dtype)
@@ -91,12 +83,12 @@ def decode(series: pd.Series, column: Column, values: np.ndarray, changed: np.nd
         out = series.array.copy() if not isinstance(series.dtype, np.dtype) else series.to_numpy(copy=True)
         out[written] = pd.Series(new, dtype=new.dtype).astype(series.dtype).array
     if emptied.any():
-        out[emptied] = gap if series.dtype == object else np.nan if isinstance(series.dtype, np.dtype) else None
+        out[emptied] = marker if series.dtype == object else np.nan if isinstance(series.dtype, np.dtype) else None
     return pd.Series(out, series.index, out.dtype, series.name)
 
 
 def _with_categories(cells: pd.Categorical, new: np.ndarray, written: np.ndarray) -> pd.Categorical:
-    """Categories match as they do in Python, where True is 1.0. pandas would add the one beside the other."""
+    """Write `new` into a categorical. Categories match as in Python, where True is 1.0: pandas would keep both."""
     places = {category: code for code, category in enumerate(cells.categories.tolist())}
     codes = cells.codes.astype(np.int64)
     codes[written] = [places.setdefault(category, len(places)) for category in new.tolist()]

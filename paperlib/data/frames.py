@@ -20,9 +20,11 @@ Positions = Sequence[int] | np.ndarray
 class Source:
     """A user's table, which is never changed. `names` are its columns' names, or their positions if it has none."""
 
-    named = True
-
-    def __init__(self, X: Any, names: pd.Index) -> None:
+    def __init__(self, X: Any, names: pd.Index | None = None) -> None:
+        if len(X.shape) != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape your data.")
+        self.named = names is not None
+        names = pd.RangeIndex(X.shape[1]) if names is None else names
         if names.has_duplicates:
             raise ValueError(f"The table has more than one column named {names[names.duplicated()][0]!r}.")
         if not X.shape[0] or not len(names):
@@ -57,12 +59,12 @@ class Source:
 
     @cached_property
     def form(self) -> Hashable:
-        """All that can change how a library reads the table, other than its values."""
+        """A key for all that can change how a library reads the table, other than its values: kind, names, dtypes."""
         raise NotImplementedError
 
     @cached_property
-    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
-        """How each column of Python objects writes its gaps. To some models None, NaN and NA are three things."""
+    def missing_markers(self) -> dict[int, tuple[Any, ...]]:
+        """Which of None, NaN and NA each column of Python objects has. Some models treat them differently."""
         return {}
 
 
@@ -79,21 +81,17 @@ def source_of(X: Any) -> Source:
     return ArrowSource(frame) if isinstance(frame, nw.DataFrame) else ArraySource(X)
 
 
-def _marks(cells: np.ndarray) -> tuple[Any, ...]:
+def _missing_markers(cells: np.ndarray) -> tuple[Any, ...]:
     found = {type(cell): cell for cell in cells[pd.isna(cells)]}
     return tuple(dict.fromkeys(np.nan if isinstance(cell, float | np.floating) else cell for cell in found.values()))
 
 
 class ArraySource(Source):
-    named = False
-
     def __init__(self, X: Any) -> None:
         array = np.asarray(X)
-        if array.ndim != 2:
-            raise ValueError(f"X must have rows and columns, but its shape is {array.shape}. Reshape your data.")
         if array.dtype.kind in "US":  # text of a fixed width would cut a longer category short
             array = np.asarray(X, object)
-        super().__init__(array, pd.RangeIndex(array.shape[1]))
+        super().__init__(array)
 
     def frame(self, columns: Positions) -> pd.DataFrame:
         if np.array_equal(columns, self.names):
@@ -111,12 +109,12 @@ class ArraySource(Source):
 
     @cached_property
     def form(self) -> Hashable:
-        return "array", self.X.shape[1], self.X.dtype.str, repr(self.gap_marks)
+        return "array", self.X.shape[1], self.X.dtype.str, repr(self.missing_markers)
 
     @cached_property
-    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+    def missing_markers(self) -> dict[int, tuple[Any, ...]]:
         columns = self.X.T if self.X.dtype == object else ()
-        return {j: marks for j, cells in enumerate(columns) if (marks := _marks(cells))}
+        return {j: markers for j, cells in enumerate(columns) if (markers := _missing_markers(cells))}
 
 
 class PandasSource(Source):
@@ -152,16 +150,16 @@ class PandasSource(Source):
             (str(d.categories.dtype), *d.categories.tolist()) if isinstance(d, pd.CategoricalDtype) else repr(d)
             for d in self.dtypes
         )
-        return "pandas", tuple(self.names.tolist()), tuple(dtypes), repr(self.gap_marks)
+        return "pandas", tuple(self.names.tolist()), tuple(dtypes), repr(self.missing_markers)
 
     @cached_property
-    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
+    def missing_markers(self) -> dict[int, tuple[Any, ...]]:
         columns = {j: self.X.iloc[:, j].to_numpy() for j, dtype in enumerate(self.dtypes) if dtype == np.dtype(object)}
-        return {j: marks for j, cells in columns.items() if (marks := _marks(cells))}
+        return {j: markers for j, cells in columns.items() if (markers := _missing_markers(cells))}
 
 
 def _dense(cells: pd.Series) -> np.ndarray:
-    """In the dtype of the stored values, which pandas would widen to that of the fill value."""
+    """Make a sparse column dense in the dtype of its stored values, which pandas would widen to the fill value's."""
     dense, stored = np.asarray(cells), cells.dtype.subtype
     return dense.astype(stored) if stored.kind == "f" or not pd.isna(cells.dtype.fill_value) else dense
 
@@ -201,14 +199,14 @@ class ArrowSource(Source):
         return str(self.wrapped.implementation), repr(self.wrapped.schema)
 
     @cached_property
-    def gap_marks(self) -> dict[int, tuple[Any, ...]]:
-        """A null among words becomes None when a library turns the column into an array."""
-        worded = (nw.String, nw.Categorical, nw.Enum)
-        return {j: (None,) for j, dtype in enumerate(self.wrapped.schema.values()) if dtype in worded}
+    def missing_markers(self) -> dict[int, tuple[Any, ...]]:
+        """A null in a column of text becomes None when a library turns the column into an array."""
+        text = (nw.String, nw.Categorical, nw.Enum)
+        return {j: (None,) for j, dtype in enumerate(self.wrapped.schema.values()) if dtype in text}
 
 
 def _from_arrow(cells: pa.ChunkedArray) -> pd.Series:
-    """The usual conversion would turn integers and flags that have gaps into floats and objects."""
+    """Convert to pandas, without turning integers and flags that have missing values into floats and objects."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.combine_chunks()
         codes = cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()
@@ -229,13 +227,6 @@ def _to_arrow(cells: pd.Series, old: Any, changed: np.ndarray) -> pa.Array:
 
 class SparseSource(Source):
     """An absent cell reads as 0, and a cell that is changed to 0 becomes absent."""
-
-    named = False
-
-    def __init__(self, X: Any) -> None:
-        if X.ndim != 2:
-            raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape your data.")
-        super().__init__(X, pd.RangeIndex(X.shape[1]))
 
     @cached_property
     def by_row(self) -> Any:

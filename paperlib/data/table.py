@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.features import Column, decode, describe, did_you_mean, encode, is_numeric
+from paperlib.data.features import Column, decode, describe, encode, is_numeric
 from paperlib.data.frames import Source, SparseSource, source_of
 from paperlib.data.grids import EXACT, FLOAT64, WHOLE, grid_of, limits, round_down, round_nearest, round_up
+from paperlib.data.spelling import did_you_mean
 
 # Some models take an absent cell of a sparse matrix for missing, and a stored 0 for the number. An absent cell reads
 # as 0 here, so this smallest float stands for the stored one.
@@ -184,7 +185,7 @@ class Table:
         else:
             frame, after = self.frame.copy(), self.values.copy()
             for j in np.flatnonzero(changed.any(axis=0)).tolist():
-                at, marker = changed[:, j], self.source.gap_marks.get(self.origin[j], [np.nan])[0]
+                at, marker = changed[:, j], self.source.missing_markers.get(self.origin[j], [np.nan])[0]
                 series = decode(frame.iloc[:, j], self.columns[j], values[:, j], at, marker)
                 if whole and j in whole:
                     series.iloc[np.flatnonzero(at)] = pd.Series(whole[j][at], dtype=object).astype(series.dtype).array

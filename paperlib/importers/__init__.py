@@ -14,7 +14,7 @@ from paperlib.ensemble import Ensemble
 from paperlib.importers.agreement import check_agreement
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
-from paperlib.importers.imported import Imported, build
+from paperlib.importers.imported import ImportedEnsemble
 from paperlib.threats import Ball, Metric, Threat, check_threat
 from paperlib.types import Labels, Model, TableLike
 
@@ -46,21 +46,21 @@ def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | Non
     >>> ensemble.n_trees, ensemble.predict([[4], [6]]).tolist()
     (1, ['no', 'yes'])
     """
-    if isinstance(model, Imported):
+    if isinstance(model, ImportedEnsemble):
         if X is not None:
             return model.meet(X, cutoff=cutoff)[0]
-        return model if cutoff is None else build(import_model, model.original(None), None, cutoff)
+        return model if cutoff is None else model.of(model.parsed(None), None, cutoff)
     if isinstance(own := getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
         model = own  # our own classifiers predict by this very ensemble
     if isinstance(model, Ensemble):
         return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff))
-    return build(import_model, import_model(model, X), X, cutoff)
+    return ImportedEnsemble.of(import_model(model, X), X, cutoff)
 
 
 def read(model: Any, X: Any, *, cutoff: float | None = None, also: Iterable[Hashable] = ()) -> tuple[Ensemble, Table]:
     """The ensemble and the rows, for an attack. That proves nothing, and whatever it finds is replayed."""
     source = source_of(X)
-    if isinstance(model, Imported):
+    if isinstance(model, ImportedEnsemble):
         return model.meet(source, also, cutoff)
     ensemble = as_ensemble(model, source, cutoff=cutoff)
     return ensemble, ensemble.read(source, also)
@@ -87,7 +87,7 @@ def prepare(
     check_threat(threat)
     assert threat is not None
     ensemble, table = read(model, X, cutoff=cutoff, also=threat.names if proof else ())
-    if proof and isinstance(ensemble, Imported):
+    if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
     return (ensemble, table) if is_former else (ensemble, table, labels_of(ensemble, table, y))
 

@@ -2,34 +2,33 @@
 
 import hashlib
 import warnings
-from typing import Any
 
 import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import ONE_SCORE, VOTES, Trees, probabilities
-from paperlib.importers.cutoffs import binary_probabilities
-from paperlib.importers.imported import Imported, build
+from paperlib.importers.cutoffs import binary_proba
+from paperlib.importers.families import import_model, is_same_state, state_of
+from paperlib.importers.imported import ImportedEnsemble
 from paperlib.importers.probes import reach_probes, split_probes
-from paperlib.importers.state import is_same_state, state_of
-from paperlib.threats.allowed import Threat
+from paperlib.threats import Threat
 
 
-def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
+def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> None:
     """Compare them on the table's rows and on seeded probes, and refuse at any difference.
 
     The ensemble remembers what it has passed, so a second call with the same rows costs nothing, and one with other
-    rows needs no new probes unless more columns can move or have gaps.
+    rows needs no new probes unless more columns can move or have missing values.
     """
     _check_unchanged(ensemble, table)
     passed, predictor = ensemble.derived.setdefault("passed", set()), ensemble.predictor
     movable, rng = threat.movable(table), np.random.default_rng(0)
     to_probe = {("moves", j) for j in np.flatnonzero(movable[: len(ensemble.columns)]).tolist()} | {"splits"}
-    to_probe |= {("has gaps", j) for j in np.flatnonzero(np.isnan(table.values).any(axis=0)).tolist()}
+    to_probe |= {("has missing", j) for j in np.flatnonzero(np.isnan(table.values).any(axis=0)).tolist()}
     digest = hashlib.sha1(table.values.data, usedforsecurity=False).digest()
 
     parts = [] if to_probe <= passed else [split_probes(ensemble.trees, table, movable, rng)]
-    if predictor.custom:  # such code can change its answer anywhere, and not only at the trees' splits
+    if predictor.custom_method:  # such code can change its answer anywhere, and not only at the trees' splits
         parts.append(reach_probes(table, threat, rng))
     if parts:
         rows, values, probed = map(np.concatenate, zip(*parts, strict=True))
@@ -39,50 +38,49 @@ def check_agreement(ensemble: Imported, table: Table, threat: Threat) -> None:
     elif digest not in passed:
         _compare(ensemble, table, None)
     passed |= {digest, *to_probe}
-    if predictor.custom:
+    if predictor.custom_method:
         warnings.warn(
-            f"{predictor.custom} is not its library's own. It agreed with the model's trees wherever it was tried, "
-            "but a proof covers only those trees.",
+            f"{predictor.custom_method} is not its library's own. It agreed with the model's trees wherever it was "
+            "tried, but a proof covers only those trees.",
             stacklevel=4,
         )
 
 
-def _check_unchanged(ensemble: Imported, table: Table) -> None:
-    """What the ensemble has passed says nothing of a model that has changed since. Not every change matters."""
-    predictor, derived, state = ensemble.predictor, ensemble.derived, state_of(ensemble.predictor.model)
-    # One that came out of a pickle has no import, but has passed nothing yet either.
-    if is_same_state(derived.setdefault("state", derived["import"].state if "import" in derived else state), state):
+def _check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
+    """Refuse a model whose trees have changed since they were read, as what they have passed no longer counts."""
+    predictor, state = ensemble.predictor, state_of(ensemble.predictor.model)
+    if is_same_state(ensemble.derived.setdefault("state", state), state):  # after a pickle it has passed nothing yet
         return
-    X = predictor.handed(table)
-    fresh = build(ensemble.importer, ensemble.importer(predictor.model, X), X, predictor.cutoff)
-    if not _is_same_trees(fresh.trees, ensemble.trees):
+    X = predictor.input_for(table)
+    if not _is_same_trees(
+        ImportedEnsemble.of(import_model(predictor.model, X), X, predictor.cutoff).trees, ensemble.trees
+    ):
         raise ValueError(
             f"This {type(predictor.model).__name__} has been refitted or changed since as_ensemble read it. "
             "Convert it again, or pass the model itself."
         )
-    derived["state"] = state
+    ensemble.derived["state"] = state
 
 
 def _is_same_trees(a: Trees, b: Trees) -> bool:
-    pairs: list[tuple[Any, Any]] = [(a.nodes[name], b.nodes[name]) for name in a.nodes.dtype.names or ()]
-    pairs += zip(a[1:], b[1:], strict=True)
-    return all(np.array_equal(x, y, equal_nan=True) for x, y in pairs)
+    pairs: list[tuple] = [(a.nodes[name], b.nodes[name]) for name in a.nodes.dtype.names or ()]
+    return all(np.array_equal(x, y, equal_nan=True) for x, y in [*pairs, *zip(a[1:], b[1:], strict=True)])
 
 
-def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> None:
-    """`probed` has the column that each probe tests, and -1 for the user's own rows.
+def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None) -> None:
+    """Refuse if the answers differ. `probed` has the column that each probe tests, and -1 for the user's own rows.
 
-    Without probes, scores are enough: earlier ones have shown how the model turns them into labels.
+    Without probes, probabilities are enough: earlier probes have shown how the model turns them into labels.
     """
     predictor, scores = ensemble.predictor, ensemble.scores(table.values)
-    X = predictor.handed(table)
-    ours, theirs = _probabilities(ensemble, scores), predictor.probabilities(X)
+    X = predictor.input_for(table)
+    ours, theirs = _our_proba(ensemble, scores), predictor.predict_proba(X)
     if theirs.shape != ours.shape:
         raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
     apart = ~(abs(ours - theirs) <= _tolerance(ensemble, ours))
     apart = apart[:, 1] if ours.shape[1] == 2 else apart.any(axis=1)
     our_labels = (scores / ensemble.trees.divisor).argmax(axis=1)
-    their_labels = our_labels if probed is None else predictor.answer(X)
+    their_labels = our_labels if probed is None else predictor.predict(X)
     differs = our_labels != their_labels
     differs = apart | (differs & ~_is_near_tie(ensemble, scores, their_labels) if differs.any() else differs)
     if not differs.any():
@@ -96,19 +94,20 @@ def _compare(ensemble: Imported, table: Table, probed: np.ndarray | None) -> Non
         found = f"answers {classes[their_labels[i]]!r}, and the trees {classes[our_labels[i]]!r}"
     raise ValueError(
         f"paperlib's reading of this {type(predictor.model).__name__} does not match it, so nothing can be proved. "
-        f"On {_place(table, i)}, the model {found}. The likely cause is {_cause(ensemble, table, apart, probed)}."
+        f"On {_describe_row(table, i)}, the model {found}. "
+        f"The likely cause is {_likely_cause(ensemble, table, apart, probed)}."
     )
 
 
-def _probabilities(ensemble: Imported, scores: np.ndarray) -> np.ndarray:
+def _our_proba(ensemble: ImportedEnsemble, scores: np.ndarray) -> np.ndarray:
     trees = ensemble.trees
     if trees.link in ONE_SCORE:
-        return binary_probabilities(trees, ensemble.predictor.link, scores[:, 1]).astype(np.float64)
+        return binary_proba(trees, ensemble.predictor.link, scores[:, 1]).astype(np.float64)
     return probabilities(trees, scores)
 
 
-def _tolerance(ensemble: Imported, probability: np.ndarray) -> np.ndarray:
-    """Mostly in proportion to the probability, so that a wrong leaf shows even where the model is very sure."""
+def _tolerance(ensemble: ImportedEnsemble, probability: np.ndarray) -> np.ndarray:
+    """The allowed error. It is mostly relative, so that a wrong leaf shows even where the model is very sure."""
     trees = ensemble.trees
     error = (1e-6 if trees.single else 1e-11) + max(trees.doubt)
     is_linear = ensemble.predictor.link is not None or trees.link in VOTES
@@ -116,7 +115,7 @@ def _tolerance(ensemble: Imported, probability: np.ndarray) -> np.ndarray:
     return error * (abs(probability) * (1 + abs(np.log(abs(probability) + 1e-300))) + (1 if is_linear else 1e-25))
 
 
-def _is_near_tie(ensemble: Imported, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _is_near_tie(ensemble: ImportedEnsemble, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Whether rounding that we do not follow can explain why the model answered `labels`."""
     trees = ensemble.trees
     behind = (scores.max(axis=1) - scores[np.arange(len(scores)), labels]) / trees.divisor
@@ -124,32 +123,33 @@ def _is_near_tie(ensemble: Imported, scores: np.ndarray, labels: np.ndarray) -> 
     return np.asarray(behind < doubt)
 
 
-def _place(table: Table, i: int) -> str:
+def _describe_row(table: Table, i: int) -> str:
     row = f"row {table.frame.index[i : i + 1].tolist()[0]!r}"
     changed = np.flatnonzero(table.changed[i])
     cells = [f"{table.frame.columns[j]} = {table.frame.iloc[i : i + 1, j].tolist()[0]!r}" for j in changed[:6]]
     return f"{row} with {', '.join(cells)}{' and others' * (len(changed) > 6)}" if cells else row
 
 
-def _cause(ensemble: Imported, table: Table, apart: np.ndarray, probed: np.ndarray | None) -> str:
-    """Guess from which rows differ in their scores."""
-    if ensemble.predictor.custom:
+def _likely_cause(ensemble: ImportedEnsemble, table: Table, apart: np.ndarray, probed: np.ndarray | None) -> str:
+    """Guess what was misread, from the rows whose probabilities are `apart`."""
+    if ensemble.predictor.custom_method:
         return (
-            f"that {ensemble.predictor.custom} overrides the library's own, and does more than add up the trees. "
-            "If it only moves the cut-off, use the plain model with `cutoff`"
+            f"that {ensemble.predictor.custom_method} overrides the library's own, and does more than add up the "
+            "trees. If it only moves the cut-off, use the plain model with `cutoff`"
         )
     if not apart.any():
         return "a cut-off, or a rule for ties, that the trees do not show"
     if apart.mean() > 0.9:
         return "an offset, a weighting of the trees or a link function that was misread"
     d = len(ensemble.columns)
-    gaps, names = np.isnan(table.values[:, :d]), table.frame.columns
-    # For each way to pick out rows, the share of those rows that differ, if they are all the rows that differ.
-    suspects = {f"the way that a missing value of column {names[j]!r} is read": gaps[:, j] for j in range(d)}
-    suspects["the way that missing values are read"] = gaps.any(axis=1)
+    missing, names = np.isnan(table.values[:, :d]), table.frame.columns
+    of_missing = "the way that a missing value of column {!r} is read"
+    of_categories = "the way that the categories of column {!r} are read"
+    # Each suspect picks out some rows. The narrowest one that covers all the rows that differ is the likeliest.
+    suspects = {of_missing.format(names[j]): missing[:, j] for j in range(d)}
+    suspects["the way that missing values are read"] = missing.any(axis=1)
     for j in (j for j in range(d) if table.columns[j].categories is not None):
-        affected = np.isin(table.values[:, j], table.values[apart, j])
-        suspects[f"the way that the categories of column {names[j]!r} are read"] = affected
+        suspects[of_categories.format(names[j])] = np.isin(table.values[:, j], table.values[apart, j])
     explains = {cause: rows.mean() for cause, rows in suspects.items() if rows[apart].all() and not rows.all()}
     if explains and (probed is None or min(explains.values()) < 3 * apart.mean()):
         return min(explains, key=explains.__getitem__)
@@ -158,8 +158,8 @@ def _cause(ensemble: Imported, table: Table, apart: np.ndarray, probed: np.ndarr
     failed, tried = (np.bincount(part + 1, minlength=d + 1)[1:] for part in (probed[apart], probed))
     # A probe also changes the columns on the way to its split, so the culprit is one that most failures changed.
     j = int(np.argmax(table.changed[apart, :d].sum(axis=0) + failed / (tried + 1)))
-    if gaps[apart, j].all():
-        return f"the way that a missing value of column {names[j]!r} is read"
+    if missing[apart, j].all():
+        return of_missing.format(names[j])
     if table.columns[j].categories is not None:
-        return f"the way that the categories of column {names[j]!r} are read"
+        return of_categories.format(names[j])
     return f"the way that column {names[j]!r} is rounded or compared with a threshold"

@@ -9,22 +9,29 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from paperlib.data.features import encode
+from paperlib.data.formats import decode_text
 from paperlib.data.frames import ArraySource, Source, SparseSource
 from paperlib.ensemble import Trees
-from paperlib.importers.predictor import Predictor, Reading
-from paperlib.importers.splits import recoded
+from paperlib.importers.predictor import Predictor
+from paperlib.importers.splits import TreesAndColumns, recoded
 
 MAX_CATEGORY_CODE = 100_000
-# A softmax can round two scores that are this close to one probability, and then the first class wins.
-SOFTMAX_DOUBT = {np.float32: 2.0**-21, np.float64: 2.0**-50}
 
 
 def check_classifier(model: Any, classifier: type) -> None:
-    """By its class, since older boosters cannot answer scikit-learn's own questions."""
+    """Refuse all but a fitted `classifier`. scikit-learn's own checks fail on older boosters."""
     if not isinstance(model, classifier):
         raise TypeError(f"{type(model).__name__} is a regressor or a ranker; only classifiers can be attacked.")
     if not model.__sklearn_is_fitted__():  # type: ignore[attr-defined]
         raise NotFittedError(f"This {type(model).__name__} is not fitted yet.")
+
+
+def model_text(content: bytes) -> str:
+    """A model file as text, or an empty string if it is not text."""
+    try:
+        return decode_text(content)[0].lstrip()
+    except ValueError:
+        return ""
 
 
 def codes_up_to(largest: int) -> tuple[int, ...]:
@@ -40,11 +47,11 @@ def with_categories(
     source: Source | None,
     n_codes: Mapping[int, int],
     as_code: Callable[[np.ndarray], np.ndarray],
-) -> Reading:
-    """From trees on codes to trees on the table's own categories.
+) -> TreesAndColumns:
+    """Rewrite trees that split on codes as trees that split on the table's own categories.
 
-    `n_codes` has the columns that are split by sets of codes, and `as_code` says which code the library takes a
-    number in them for. That is NaN for a gap, and any large number for one that is in no set.
+    `n_codes` has the number of codes of each column that is split by sets. `as_code` gives the code that the library
+    takes a number in such a column for: NaN if it is missing, and any large number if it is in no set.
     """
     columns, values = list(predictor.columns), {}
     listed = [j for j, column in enumerate(columns) if column.categories is not None]
@@ -71,7 +78,7 @@ def with_categories(
                 numbers = np.array([*(column.categories or ()), MAX_CATEGORY_CODE + 1], float)
             values[j] = as_code(numbers) if j in n_codes else numbers
         columns[j] = column
-    return Reading(recoded(trees, values), tuple(columns))
+    return recoded(trees, values), tuple(columns)
 
 
 def valid_codes(numbers: np.ndarray) -> np.ndarray:

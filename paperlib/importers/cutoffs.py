@@ -1,24 +1,26 @@
-"""Moving the point at which a binary model changes its answer."""
+"""Turning a binary model's cut-off on its probability into a cut-off on the trees' score, to the last bit."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from paperlib.data.grids import FLOAT32, FLOAT64, round_down
 from paperlib.ensemble import LOGISTIC, MEAN, ONE_SCORE, SHARE, SHORTFALL, SOFTMAX, Trees, probabilities
-from paperlib.importers.splits import cut_where
+from paperlib.importers.splits import last_true
 
-Link = Callable[[Trees, np.ndarray], np.ndarray]
+Link = Callable[[Trees, np.ndarray], np.ndarray]  # from the second class's scores to the model's own output
 
 
 def with_cutoff(trees: Trees, link: Link | None, cutoff: float) -> Trees:
-    single = one_score(trees)
+    """Trees that answer the second class where its probability is at least `cutoff`."""
+    single = with_one_score(trees)
     if not 0 < cutoff < 1:
         raise ValueError(f"The cut-off is a probability between 0 and 1, not {cutoff!r}.")
-    return cut(single, lambda scores: binary_probabilities(single, link, scores)[:, 1].astype(float) < cutoff)
+    return cut_where(single, lambda scores: binary_proba(single, link, scores)[:, 1].astype(float) < cutoff)
 
 
-def one_score(trees: Trees, by_first: bool = False) -> Trees:
-    """The trees of a binary model, adding to the second class's score alone.
+def with_one_score(trees: Trees, by_first: bool = False) -> Trees:
+    """Rewrite a binary model so that its trees add to the second class's score alone.
 
     A forest's two shares add up to 1 only within rounding, so one that decides `by_first` keeps the first class's.
     """
@@ -27,7 +29,7 @@ def one_score(trees: Trees, by_first: bool = False) -> Trees:
     if trees.value.shape[1] == 2:
         if by_first and trees.link == MEAN:
             return trees._replace(value=-trees.value[:, :1], output=trees.output + 1, link=SHORTFALL)
-        # Votes for both classes: the second class's votes decide alone. AdaBoost's are each other's negatives.
+        # The second class's votes decide alone. AdaBoost's two votes are each other's negatives, hence the 2.
         link, slope = {MEAN: (SHARE, 1.0), SOFTMAX: (LOGISTIC, 2 * trees.slope)}[trees.link]
         return trees._replace(value=trees.value[:, 1:].copy(), output=trees.output + 1, link=link, slope=slope)
     if trees.link not in ONE_SCORE:
@@ -35,7 +37,11 @@ def one_score(trees: Trees, by_first: bool = False) -> Trees:
     return trees
 
 
-def binary_probabilities(trees: Trees, link: Link | None, scores: np.ndarray) -> np.ndarray:
+def both_classes(second: np.ndarray) -> np.ndarray:
+    return np.column_stack([1 - second, second])
+
+
+def binary_proba(trees: Trees, link: Link | None, scores: np.ndarray) -> np.ndarray:
     """What the model's own `predict_proba` gives at these scores of the second class, in its own precision."""
     if link:
         return link(trees, scores)
@@ -44,11 +50,14 @@ def binary_probabilities(trees: Trees, link: Link | None, scores: np.ndarray) ->
     return np.column_stack([-scores / trees.divisor if trees.link == SHORTFALL else 1 - second, second])
 
 
-def cut(trees: Trees, is_negative: Callable[[np.ndarray], np.ndarray]) -> Trees:
-    """`is_negative` says at which scores the model answers its first class."""
-    return trees._replace(base=np.array([cut_where(trees, is_negative), trees.base[1]]))
+def cut_where(trees: Trees, is_first_class: Callable[[np.ndarray], np.ndarray]) -> Trees:
+    """Set the first class's constant score to the largest score of the second at which the model `is_first_class`."""
+    grid = FLOAT32 if trees.single else FLOAT64
+    with np.errstate(all="ignore"):
+        cut = last_true(lambda scores: is_first_class(round_down(scores.ravel(), grid)), 1, limit=1e30, ways=255)
+    return trees._replace(base=np.append(round_down(cut, grid), trees.base[1]))
 
 
 def cut_at_half(trees: Trees, link: Link | None) -> Trees:
     """A booster answers its second class when the rounded probability is over 0.5, which takes a margin above 0."""
-    return cut(trees, lambda scores: binary_probabilities(trees, link, scores)[:, 1] <= 0.5)
+    return cut_where(trees, lambda scores: binary_proba(trees, link, scores)[:, 1] <= 0.5)

@@ -1,61 +1,79 @@
-"""Which importer reads a model."""
+"""Choosing the importer for a model, and noticing what its owner has overridden or changed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from paperlib.ensemble import Ensemble
-from paperlib.importers.predictor import Import, Predictor, Reading
-from paperlib.importers.state import state_of
+from paperlib.importers.predictor import ParsedModel, Predictor
 
-_KNOWN_CODE = ("imblearn", "lightgbm", "paperlib", "sklearn", "xgboost")
+# Each name is a package, and also the module here that reads its models. Any other model goes to `sklearn.py`.
+# A module has `parse(model, X) -> ParsedModel`. If its library has a file format, it also has `load(content)`, which
+# returns None for a file in another format. It imports its library only inside functions, since that is slow.
+LIBRARIES = ("xgboost", "lightgbm")
 
 
-def import_model(model: Any, X: Any) -> Import:
-    """`X` is a table that the model will be given, or None. A booster may need it to name its categories."""
-    found = _import(model, X)
-    predictor = replace(found.predictor, custom=custom_method(model) or found.predictor.custom)
-    return found._replace(predictor=predictor, state=state_of(model))
+def importer(library: str) -> ModuleType:
+    return import_module(f"paperlib.importers.{library}")
+
+
+def import_model(model: Any, X: Any) -> ParsedModel:
+    """Parse any supported model. `X` is a table that it will be given, or None: a booster may need its categories."""
+    parsed = _parse(model, X)
+    predictor = replace(parsed.predictor, custom_method=custom_method(model) or parsed.predictor.custom_method)
+    return parsed._replace(predictor=predictor, state=state_of(model))
+
+
+def _parse(model: Any, X: Any) -> ParsedModel:
+    if isinstance(ours := getattr(model, "ensemble_", None), Ensemble):
+        predictor = Predictor(model, ours.classes_, ours.columns, ours.named)
+        return ParsedModel(predictor, lambda source: (ours.trees, ours.columns))
+    packages = {_package(kind) for kind in type(model).__mro__}
+    return importer(next((library for library in LIBRARIES if library in packages), "sklearn")).parse(model, X)
+
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
 
 
 def custom_method(model: Any) -> str:
-    """The name of a method that predicts, if the user has put one of their own in its place."""
+    """The name of a method that predicts, if the user has overridden one, and otherwise an empty string."""
     for name in ("predict", "predict_proba", "decision_function"):
         owner = next((kind for kind in type(model).__mro__ if name in vars(kind)), None)
         is_set = name in getattr(model, "__dict__", ())
-        if is_set or (owner and owner.__module__.partition(".")[0] not in _KNOWN_CODE):
+        if is_set or (owner and _package(owner) not in (*LIBRARIES, "sklearn", "imblearn", "paperlib")):
             return f"{type(model).__name__}.{name}"
     return ""
 
 
-def _import(model: Any, X: Any) -> Import:
-    if isinstance(ours := getattr(model, "ensemble_", None), Ensemble):
-        predictor = Predictor(model, ours.classes_, ours.columns, ours.named)
-        return Import(predictor, lambda source: Reading(ours.trees, ours.columns))
-    # The libraries are slow to import, so only the model's own is.
-    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if "xgboost" in libraries:
-        from paperlib.importers.xgboost import from_xgboost
+def state_of(model: Any) -> list[Any]:
+    """The objects that a model and the estimators inside it hold now.
 
-        return from_xgboost(model, X)
-    if "lightgbm" in libraries:
-        from paperlib.importers.lightgbm import from_lightgbm
+    Fitting and `set_params` replace those, so their identities show a change far sooner than comparing trees would.
+    """
+    state, waiting, seen = [], [model], set()
+    while waiting:
+        state.append(part := waiting.pop())
+        if isinstance(part, type) or id(part) in seen:
+            continue
+        if isinstance(part, list | tuple):
+            seen.add(id(part))
+            waiting.extend(part)
+        elif type(part).__name__ == "Booster":  # XGBoost's or LightGBM's, which can go on training in place
+            rounds = getattr(part, "num_boosted_rounds", None) or part.current_iteration
+            state += [rounds(), vars(part).get("best_iteration")]
+        elif hasattr(type(part), "get_params"):
+            seen.add(id(part))
+            for name, value in vars(part).items():
+                if name in ("estimators_", "_predictors"):  # thousands of trees, which are only replaced or added to
+                    state += [value, len(value)]
+                else:
+                    waiting.append(value)
+    return state
 
-        return from_lightgbm(model, X)
-    import sklearn
-    from sklearn.pipeline import Pipeline
 
-    from paperlib.importers.pipelines import from_pipeline
-    from paperlib.importers.sklearn import from_sklearn
-    from paperlib.importers.wrappers import WRAPPERS, from_wrapper
-
-    try:
-        if isinstance(model, Pipeline):
-            return from_pipeline(model, X, import_model)
-        return from_wrapper(model, X, import_model) if isinstance(model, WRAPPERS) else from_sklearn(model)
-    except AttributeError as error:
-        if isinstance(error, ValueError):  # scikit-learn's NotFittedError is both
-            raise
-        raise ValueError(
-            f"This {type(model).__name__} lacks a part that scikit-learn {sklearn.__version__} gives it ({error}). "
-            "It was probably saved with another version: use that one, or train it again."
-        ) from error
+def is_same_state(old: Sequence[Any], new: list[Any]) -> bool:
+    pairs = zip(old, new, strict=False)
+    return len(old) == len(new) and all(a is b or (type(a) is type(b) is int and a == b) for a, b in pairs)

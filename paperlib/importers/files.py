@@ -1,21 +1,25 @@
-"""Model files: XGBoost's JSON and UBJSON, LightGBM's text, skops, and pickles on request."""
+"""Loading a saved model. skops files and pickles can hold any library's model; other formats go to their importer."""
 
+import bz2
 import io
 import json
+import lzma
 import re
+import warnings
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from paperlib.data.text import decode
 from paperlib.importers import as_ensemble
-from paperlib.importers.checks import check_tree, check_xgboost, checked_lightgbm, read_ubjson, require, within
-from paperlib.importers.fields import dart_weights
-from paperlib.importers.versions import Refused, saved_with, sklearn_version_in_pickle, sklearn_version_in_skops
+from paperlib.importers.checks import Refused, require, within
+from paperlib.importers.families import LIBRARIES, importer
+from paperlib.importers.predictor import example_row
 
 MAX_BYTES = 1_000_000_000  # after decompression
 # What supported models hold, beyond the types that skops trusts by itself.
@@ -33,14 +37,39 @@ _TRUSTED = re.compile(
     )""",
     re.VERBOSE,
 )
-_PICKLES = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18", b"ZF")
+# The first bytes of a pickle, plain or as joblib compresses it, with a decompressor if Python has one.
+_PICKLES: dict[tuple[bytes, ...], Callable[[], Any] | None] = {
+    (b"\x80", b"\x04\x22\x4d\x18", b"ZF"): None,
+    (b"\x78", b"\x1f\x8b"): lambda: zlib.decompressobj(zlib.MAX_WBITS | 32),  # zlib or gzip
+    (b"BZh",): bz2.BZ2Decompressor,
+    (b"\xfd7zXZ", b"\x5d\x00"): lzma.LZMADecompressor,
+}
 
 
 def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
-    """The library's own object. The file's content decides its format, not its name.
+    """Load a saved model as its library's own object. A damaged file is a ValueError.
 
-    A pickle or joblib file runs code as it loads, and so can a skops file with unknown types. Both need
-    `allow_pickle`, which is for files that you trust.
+    Parameters
+    ----------
+    path : str or Path
+        XGBoost's JSON or UBJSON, LightGBM's text, a skops file, or a pickle. The content decides, and not the name.
+    allow_pickle : bool
+        Also load a pickle or joblib file, or a skops file with unknown types. Those can run code as they load, so
+        allow it only for files that you trust.
+
+    Returns
+    -------
+    object
+        The estimator, Pipeline or booster that was saved.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, lightgbm, paperlib
+    >>> model = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(*paperlib.load_dataset("heart"))
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "model.txt")
+    >>> _ = model.booster_.save_model(path)
+    >>> paperlib.load_model(path).num_trees()
+    3
     """
     with open(path, "rb") as file:
         if Path(path).stat().st_size > MAX_BYTES:
@@ -52,7 +81,7 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
     except Refused as error:
         raise ValueError(f"{path}: {error}") from None
     except Exception as error:  # damage shows as whatever error the reader happens to meet first
-        if isinstance(error, TypeError) and str(error).startswith("This "):
+        if isinstance(error, TypeError) and str(error).startswith("This "):  # an importer's refusal
             raise TypeError(f"{path}: {error}") from None
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:200]
         if isinstance(error, ImportError):
@@ -62,69 +91,37 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
 
 def _load(content: bytes, allow_pickle: bool) -> Any:
     if content.startswith(b"PK"):
-        return _skops(content, allow_pickle)
-    if re.match(rb"\{[iUIlL]", content):
-        return _xgboost(read_ubjson(content), content)
-    if content.startswith(_PICKLES):
-        if not allow_pickle:
-            raise Refused(
-                "This looks like a pickle or joblib file, which runs code as it loads. If you trust it, "
-                "pass --allow-pickle (allow_pickle=True in Python). Otherwise save the model with skops."
-            )
-        import joblib
-
-        with saved_with(sklearn_version_in_pickle(content)) as is_other_version:
-            model = joblib.load(io.BytesIO(content))
-            return _tried_out(model) if is_other_version else model
-    try:
-        text = decode(content).text.lstrip()
-    except ValueError:
-        text = ""  # it is not text, and so in none of the formats that are left
-    if text.startswith("{"):
-        model = json.loads(text)
-        if "learner" in model:
-            return _xgboost(model, json.dumps(model, ensure_ascii=False).encode())
-    elif re.match(r"tree *[\r\n]", text):
-        import lightgbm
-
-        return lightgbm.Booster(model_str=checked_lightgbm(text))
+        return _load_skops(content, allow_pickle)
+    for starts, decompressor in _PICKLES.items():
+        if content.startswith(starts):
+            return _load_pickle(content, decompressor, allow_pickle)
+    for library in map(importer, LIBRARIES):
+        if hasattr(library, "load") and (model := library.load(content)) is not None:
+            return model
     raise Refused(
         "This is not a model in a known format. Those are XGBoost's JSON and UBJSON and LightGBM's text, "
         "each from save_model (not dump_model), skops, and pickle."
     )
 
 
-def _xgboost(model: dict[str, Any], content: bytes) -> Any:
-    import xgboost
-
-    check_xgboost(model)
-    # An estimator stops at its best iteration and a booster does not, so each comes back as what was saved.
-    saved = json.loads(model["learner"]["attributes"].get("scikit_learn", "{}"))
-    loaded = xgboost.XGBClassifier() if saved.get("_estimator_type") == "classifier" else xgboost.Booster()
-    loaded.load_model(bytearray(content))
-    booster = loaded if isinstance(loaded, xgboost.Booster) else loaded.get_booster()
-    before, after = _essentials(model["learner"]), _essentials(json.loads(booster.save_raw("json"))["learner"])
-    if lost := [part for part in before if before[part] != after[part]]:
+def _load_pickle(content: bytes, decompressor: Callable[[], Any] | None, is_allowed: bool) -> Any:
+    if not is_allowed:
         raise Refused(
-            f"XGBoost {xgboost.__version__} does not read the {lost[0]} of this model, which was saved with version "
-            f"{'.'.join(map(str, model.get('version', ['?'])))}. Install that version."
+            "This looks like a pickle or joblib file, which runs code as it loads. If you trust it, "
+            "pass --allow-pickle (allow_pickle=True in Python). Otherwise save the model with skops."
         )
-    return loaded
+    import joblib
+
+    start = content  # the version is looked for in the bytes, since loading may fail before it comes to it
+    with suppress(OSError, zlib.error, lzma.LZMAError):  # loading will report the damage
+        start = decompressor().decompress(content, 200_000_000) if decompressor else content
+    saved = re.search(rb"_sklearn_version.{1,12}?(\d\.\d+(\.\d+|\.dev\d|rc\d){0,2})", start, re.DOTALL)
+    with _naming_versions(saved) as is_other_version:
+        model = joblib.load(io.BytesIO(content))
+        return _smoke_tested(model) if is_other_version else model
 
 
-def _essentials(learner: dict[str, Any]) -> dict[str, Any]:
-    """The parts that versions of XGBoost store differently. An older one drops them in silence."""
-    part = learner["gradient_booster"]
-    categories = part.get("gbtree", part)["model"].get("cats", {}).get("enc", ())
-    base = np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32)
-    return {
-        "weights of the trees": [float(np.float32(weight)) for weight in dart_weights(learner) if weight != 1],
-        "base score": set(base.ravel().tolist()),
-        "categories": [bool(column.get("utf8_bytes") or column.get("values")) for column in categories].count(True),
-    }
-
-
-def _skops(content: bytes, trust_all: bool) -> Any:
+def _load_skops(content: bytes, trust_all: bool) -> Any:
     import skops.io
 
     archive = zipfile.ZipFile(io.BytesIO(content))
@@ -137,45 +134,24 @@ def _skops(content: bytes, trust_all: bool) -> Any:
             "If you trust the file, pass --allow-pickle (allow_pickle=True in Python)."
         )
     checked = _with_checked_boosters(archive)
-    with saved_with(sklearn_version_in_skops(archive.read("schema.json"))):
+    saved = re.search(rb'"_sklearn_version": \{[^}]*?"content": "\\"([\w.]{1,30})', archive.read("schema.json"))
+    with _naming_versions(saved):
         model = skops.io.loads(checked, trusted=types)
-        for part in _parts(model):
-            _check_sklearn_tree(part)
-        return _tried_out(model)
-
-
-def _tried_out(model: Any) -> Any:
-    """An object with parts missing loads well enough, and fails when it is used."""
-    try:
-        ensemble = as_ensemble(model)
-        trees, columns = ensemble.trees, ensemble.columns
-    except (ValueError, TypeError) as error:
-        if isinstance(error.__cause__, AttributeError):
-            raise error.__cause__ from None
-        return model  # a refusal, which whoever uses the model will get
-    within(trees.nodes["feature"], len(columns), "a split's column", start=-1)
-    within(trees.output + trees.value.shape[1] - 1, len(trees.base), "a tree's class")
-    require(len(trees.base) == len(ensemble.classes_), "it has two numbers of classes")
-    try:
-        ensemble.replay(ensemble.read(pd.DataFrame({c.name: [(c.categories or [0.0])[0]] for c in columns})))
-    except (ValueError, TypeError) as error:
-        if error.__cause__ and not isinstance(error.__cause__, ValueError | TypeError):
-            raise error.__cause__ from None
-    return model
+        importer("sklearn").check_loaded(_parts(model))
+        return _smoke_tested(model)
 
 
 def _with_checked_boosters(archive: zipfile.ZipFile) -> bytes:
-    """A booster inside a skops file is in its library's own format."""
+    """Check each booster in a skops file, where it is in its library's own format, and repack the file."""
     schema, packed = json.loads(archive.read("schema.json")), io.BytesIO()
     for part in _parts(schema):
         if not isinstance(part, dict) or part.get("__class__") != "Booster":
             continue
         for saved in filter(None, map(part["content"]["content"].get, ("handle", "_handle"))):
             if "file" in saved:
-                raw = archive.read(saved["file"])
-                check_xgboost((read_ubjson if raw[1:2] == b"L" else json.loads)(raw)["Model"])
+                importer("xgboost").check_snapshot(archive.read(saved["file"]))
             elif (text := json.loads(saved["content"])) is not None:
-                saved["content"] = json.dumps(checked_lightgbm(text))
+                saved["content"] = json.dumps(importer("lightgbm").checked_text(text))
     with zipfile.ZipFile(packed, "w") as copy:
         for name in archive.namelist():
             copy.writestr(name, json.dumps(schema) if name == "schema.json" else archive.read(name))
@@ -196,13 +172,39 @@ def _parts(whole: Any) -> Iterator[Any]:
             waiting.extend((part if isinstance(part, dict) else getattr(part, "__dict__", {})).values())
 
 
-def _check_sklearn_tree(part: Any) -> None:
-    if type(part).__name__ == "Tree":
-        require(part.node_count == part.capacity, "a tree lacks some of its nodes")
-        check_tree(part.children_left, part.children_right, part.feature, part.n_features)
-    elif type(part).__name__ == "TreePredictor":
-        nodes = part.nodes
-        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
-        check_tree(left, nodes["right"].astype(int), nodes["feature_idx"], 2**31)
-        sets = nodes["bitset_idx"][nodes["is_categorical"] > 0]
-        within(sets, len(part.raw_left_cat_bitsets), "a split's categories")
+@contextmanager
+def _naming_versions(saved: re.Match[bytes] | None) -> Iterator[bool]:
+    """Yield whether another scikit-learn saved the model. If so, a failure, or else a warning, names both versions."""
+    installed = version("scikit-learn")
+    if not saved or (theirs := saved[1].decode()) == installed:
+        yield False
+        return
+    both = f"The model was saved with scikit-learn {theirs}, and this is scikit-learn {installed}"
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Trying to unpickle estimator")  # once for each kind of part
+            yield True
+    except Exception as error:  # a part may have been renamed, moved or added, and each fails in its own way
+        cause = str(error).partition("\n")[0][:200]
+        raise Refused(f"{both}, which cannot use it ({cause}). Install {theirs}, or train it again.") from None
+    warnings.warn(f"{both}. It loads, but may not predict as it did.", stacklevel=2)
+
+
+def _smoke_tested(model: Any) -> Any:
+    """Import the model and predict one row, since an object with parts missing loads, and fails only when used."""
+    try:
+        ensemble = as_ensemble(model)
+    except (ValueError, TypeError) as error:
+        if isinstance(error.__cause__, AttributeError):
+            raise error.__cause__ from None
+        return model  # a refusal, which whoever uses the model will get
+    trees = ensemble.trees
+    within(trees.nodes["feature"], len(ensemble.columns), "a split's column", start=-1)
+    within(trees.output + trees.value.shape[1] - 1, len(trees.base), "a tree's class")
+    require(len(trees.base) == len(ensemble.classes_), "it has two numbers of classes")
+    try:
+        ensemble.replay(ensemble.read(example_row(ensemble.columns)))
+    except (ValueError, TypeError) as error:
+        if error.__cause__ and not isinstance(error.__cause__, ValueError | TypeError):
+            raise error.__cause__ from None
+    return model

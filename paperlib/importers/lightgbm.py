@@ -1,147 +1,164 @@
 """LightGBM, read from its text model."""
 
 import re
-from collections.abc import Hashable
-from functools import cache
 from typing import Any
 
-import lightgbm
 import numpy as np
 import pandas as pd
 
 from paperlib.data.features import Column, is_numeric
 from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
-from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, Tree, Trees, join
-from paperlib.importers.boosters import SOFTMAX_DOUBT, check_classifier, codes_up_to, valid_codes, with_categories
-from paperlib.importers.cutoffs import cut_at_half
-from paperlib.importers.fields import check_fields, check_lightgbm_fields
-from paperlib.importers.predictor import Import, Predictor, Reading
-from paperlib.importers.splits import bits, missing_band, subset, through_float32
+from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, SingleTree, Trees, join
+from paperlib.importers.boosters import check_classifier, codes_up_to, model_text, valid_codes, with_categories
+from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, check_fields, check_offsets, check_tree, require, within
+from paperlib.importers.cutoffs import both_classes, cut_at_half
+from paperlib.importers.predictor import ParsedModel, Predictor
+from paperlib.importers.splits import TreesAndColumns, bitset_codes, category_mask, range_as_missing, through_float32
 
+HEADER_FIELDS = """average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class
+    num_tree_per_iteration objective tree tree_sizes version"""
+TREE_FIELDS = """cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight is_linear
+    leaf_count leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage split_feature split_gain
+    threshold"""
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _UNDER_ZERO = float(np.nextafter(-ZERO, -1))
-_LINKS = {
-    **dict.fromkeys(("binary", "cross_entropy", "cross_entropy_lambda"), LOGISTIC),
-    **{"multiclass": SOFTMAX, "multiclassova": ONE_VS_ALL},
-}
-# One sigmoid for each class ties sooner than a softmax, the larger the margins. This covers margins up to about 20.
-_DOUBTS = {"multiclass": SOFTMAX_DOUBT[np.float64], "multiclassova": 1e-7}
-# The bits of a node's decision_type.
-_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
-_READS_ARROW = tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7)  # before, an estimator made it an array
+_LINKS = dict.fromkeys(("binary", "cross_entropy", "cross_entropy_lambda"), LOGISTIC)
+_LINKS |= {"multiclass": SOFTMAX, "multiclassova": ONE_VS_ALL}
+# Scores this close can round to one probability, and then the first class wins. With one sigmoid for each class that
+# happens sooner the larger the margins are, and the figure covers margins up to about 20.
+_DOUBTS = {"multiclass": 2.0**-50, "multiclassova": 1e-7}
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # the bits of a node's decision_type
 _ARROW_TYPES = r"U?Int(8|16|32|64)|Float(32|64)|Boolean"
+Fields = dict[str, str]
 
 
-def from_lightgbm(model: Any, X: Any) -> Import:
-    bare = isinstance(model, lightgbm.Booster)
-    if not bare:
+def parse(model: Any, X: Any) -> ParsedModel:
+    import lightgbm
+
+    is_bare = isinstance(model, lightgbm.Booster)
+    if not is_bare:
         check_classifier(model, lightgbm.LGBMClassifier)
         if str(model.get_params().get("pred_early_stop")).lower() in ("true", "+", "1"):
             raise TypeError(
                 "This LightGBM model has pred_early_stop, so its answer is not the sum of all its trees. "
                 "Turn that off, for the audit and in use: model.set_params(pred_early_stop=False)."
             )
-    booster = model if bare else model.booster_
+    booster = model if is_bare else model.booster_
     text = booster.model_to_string()  # like predict, it stops at the best iteration
-    blocks = re.split(r"\nTree=\d+\n", text.partition("\nend of trees")[0])
-    header, *fields = [dict(line.partition("=")[::2] for line in block.split("\n")) for block in blocks]
-    objective = header.get("objective", "custom").split()[0]
+    header, blocks, objective, options = _sections(text)
     if objective not in (*_LINKS, "custom"):
         raise TypeError(f"This LightGBM model has the objective {objective}, so it is a regressor or a ranker.")
-    if not fields:
+    if not blocks:
         raise ValueError("This LightGBM model has no trees.")
-    check_lightgbm_fields(header, fields)
 
-    link = _softplus if objective == "cross_entropy_lambda" else None
-
-    @cache
-    def trees_for(rounds_to_zero: bool) -> Trees:
-        trees = _trees(header, fields, _UNDER_ZERO if rounds_to_zero else -ZERO)
-        return cut_at_half(trees, link) if trees.link == LOGISTIC and objective != "custom" else trees
-
-    columns, categoricals, n_codes = _columns(header, text, booster.pandas_categorical or [], X)
-    predictor = Predictor(
-        model,
-        np.arange(max(2, int(header["num_tree_per_iteration"]))) if bare else model.classes_,
-        columns,
-        named=[column.name for column in columns] != [f"Column_{j}" for j in range(len(columns))],
-        gives="margins" if objective == "custom" else "probabilities" if bare else "labels",
-        categoricals=categoricals,
-        link=link,
-    )
-
-    def build(source: Source | None) -> Reading:
-        trees = trees_for(_rounds_to_zero(source, bare))
-        if source is not None and _is_narrowed(source, bare):
-            trees = trees._replace(nodes=trees.nodes.copy())
-            trees.nodes["threshold"] = through_float32(trees.nodes["threshold"])
-        return with_categories(trees, predictor, source, n_codes, _as_code)
-
-    def declines(source: Source) -> bool:
-        """An Arrow column of a type that it does not know can end the process."""
-        if not isinstance(source, ArrowSource):
-            return False
-        return not all(re.fullmatch(_ARROW_TYPES, str(dtype)) for dtype in source.wrapped.schema.values())
-
-    return Import(predictor, build, declines)
-
-
-def _rounds_to_zero(source: Source | None, bare: bool) -> bool:
-    """Whether -ZERO itself is read as 0. It is, except in compressed rows and in Arrow's columns."""
-    if isinstance(source, SparseSource):
-        return bool(source.X.format == "csc")
-    return not (isinstance(source, ArrowSource) and (bare or _READS_ARROW))
-
-
-def _is_narrowed(source: Source, bare: bool) -> bool:
-    """LightGBM turns an array that is not of floats into float32. An estimator first turns objects into float64."""
-    if isinstance(source, ArrowSource) and not (bare or _READS_ARROW):
-        source = ArraySource(source.X)
-    return isinstance(source, ArraySource) and source.X.dtype.kind in ("iuO" if bare else "iu")
-
-
-def _as_code(numbers: np.ndarray) -> np.ndarray:
-    return valid_codes(np.trunc(numbers))
-
-
-def _softplus(trees: Trees, scores: np.ndarray) -> np.ndarray:
-    """What cross_entropy_lambda gives as a probability."""
-    second = np.log1p(np.exp(scores / trees.divisor))
-    return np.column_stack([1 - second, second])
-
-
-def _trees(header: dict[str, str], fields: list[dict[str, str]], negative: float) -> Trees:
-    """`negative` is the largest number that counts as being under 0."""
-    objective, *options = header.get("objective", "custom").split()
-    settings = dict(option.partition(":")[::2] for option in options)
-    width = int(header["num_tree_per_iteration"])
-    return join(
-        [_tree(tree, t % width + (width == 1), negative) for t, tree in enumerate(fields)],
+    width, link = int(header["num_tree_per_iteration"]), _softplus if objective == "cross_entropy_lambda" else None
+    trees = join(
+        [_tree(block, t % width + (width == 1)) for t, block in enumerate(blocks)],
         np.zeros(max(width, 2)),
         _LINKS.get(objective, LOGISTIC if width == 1 else SOFTMAX),
-        slope=float(settings.get("sigmoid", 1)),
-        divisor=len(fields) // width if "average_output" in header else 1,
+        slope=float(options.get("sigmoid", 1)),
+        divisor=len(blocks) // width if "average_output" in header else 1,
     )._replace(doubt=(_DOUBTS.get(objective, 0.0), 0.0))
+    zero_is_missing = np.concatenate([_by_node(block, "decision_type", 0) for block in blocks]) & _ZERO_IS_MISSING > 0
+    if zero_is_missing.any():
+        trees = range_as_missing(trees, zero_is_missing, _UNDER_ZERO, ZERO)
+    if trees.link == LOGISTIC and objective != "custom":
+        trees = cut_at_half(trees, link)
+
+    names, stored = header["feature_names"].split(" "), booster.pandas_categorical or []
+    # feature_infos has "[least:most]" for a numeric column, "none" for an unused one, and otherwise the codes.
+    infos = {j: info for j, info in enumerate(header["feature_infos"].split(" ")) if not info.startswith(("[", "none"))}
+    codes = {j: codes_up_to(max(map(int, info.split(":")))) for j, info in infos.items()}
+    named = dict(zip(_categorical_positions(names, text, len(stored), X), map(tuple, stored), strict=False))
+    columns = [Column(name, allows_infinite=True) for name in names]
+    for j, categories in (codes | named).items():
+        columns[j] = Column(names[j], categories, allows_unseen=True)
+    predictor = Predictor(
+        model,
+        np.arange(max(2, width)) if is_bare else model.classes_,
+        tuple(columns),
+        named=names != [f"Column_{j}" for j in range(len(names))],
+        returns="margins" if objective == "custom" else "probabilities" if is_bare else "labels",
+        categoricals={names[j]: pd.Index(list(categories)) for j, categories in named.items()},
+        link=link,
+    )
+    # Before 4.7, an estimator turned an Arrow table into an array.
+    reads_arrow = is_bare or tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7)
+
+    def trees_for(source: Source | None) -> TreesAndColumns:
+        seen = ArraySource(source.X) if isinstance(source, ArrowSource) and not reads_arrow else source
+        nodes = trees.nodes.copy()
+        # -ZERO itself is read as 0, except in Arrow's columns and in a sparse matrix that is read by rows.
+        if not (isinstance(seen, ArrowSource) or (isinstance(seen, SparseSource) and seen.X.format != "csc")):
+            nodes["threshold"][nodes["threshold"] == -ZERO] = _UNDER_ZERO
+        # An array that is not of floats becomes float32, though an estimator first turns objects into float64.
+        if isinstance(seen, ArraySource) and seen.X.dtype.kind in ("iuO" if is_bare else "iu"):
+            nodes["threshold"] = through_float32(nodes["threshold"])
+        n_codes = {j: len(found) for j, found in codes.items()}
+        return with_categories(trees._replace(nodes=nodes), predictor, source, n_codes, _as_code)
+
+    return ParsedModel(predictor, trees_for, must_convert=_has_unknown_arrow_type)
 
 
-def _columns(
-    header: dict[str, str], text: str, stored: list[list], X: Any
-) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index], dict[int, int]]:
-    """The columns, the categories of those that were pandas categoricals, and how many codes each set can have."""
-    names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
-    columns, n_codes = [Column(name, allows_infinite=True) for name in names], {}
-    for j, info in enumerate(infos):
-        if info != "none" and not info.startswith("["):
-            columns[j] = Column(names[j], codes_up_to(max(map(int, info.split(":")))), allows_unseen=True)
-            n_codes[j] = len(columns[j].categories or ())
-    recoded = dict(zip(_categorical_positions(names, text, len(stored), X), stored, strict=False))
-    for j, categories in recoded.items():
-        columns[j] = Column(names[j], tuple(categories), allows_unseen=True)
-    return tuple(columns), {names[j]: pd.Index(categories) for j, categories in recoded.items()}, n_codes
+def _sections(text: str) -> tuple[Fields, list[Fields], str, Fields]:
+    """Split a text model into the fields of its header and of each tree, its objective, and the objective's options."""
+    header, *blocks = map(_fields, re.split(r"\nTree=\d+\n", text.partition("\nend of trees\n")[0]))
+    objective, *listed = header.get("objective", "custom").split(" ")
+    options = dict(option.partition(":")[::2] for option in listed)
+    if any(block.get("is_linear", "0") != "0" for block in blocks):
+        raise TypeError("This LightGBM model has linear leaves (linear_tree); only constant leaves are supported.")
+    check_fields("LightGBM", header, HEADER_FIELDS)
+    check_fields("LightGBM", options, "num_class sigmoid sqrt")
+    check_fields("LightGBM", (key for block in blocks for key in block), TREE_FIELDS)
+    check_fields("LightGBM", [f"version={header.get('version')}"], "version=v2 version=v3 version=v4")
+    return header, blocks, objective, options
+
+
+def _fields(block: str) -> Fields:
+    lines = block.strip("\n").split("\n")
+    fields = dict(line.partition("=")[::2] for line in lines)
+    require(len(fields) == len(lines), "it has a line twice")
+    require(all(re.fullmatch("[a-z_]+", key) for key in fields), "a line is damaged")
+    return fields
+
+
+def _array(block: Fields, key: str, dtype: Any = np.int64) -> np.ndarray:
+    return np.array(block.get(key, "").split(), dtype)
+
+
+def _by_node(block: Fields, key: str, at_leaves: int, dtype: Any = np.int64) -> np.ndarray:
+    """A field of the splits, extended to all the nodes. LightGBM numbers its leaves apart, and here they come last."""
+    return np.append(_array(block, key, dtype), np.full(int(block["num_leaves"]), at_leaves))
+
+
+def _children(block: Fields, key: str) -> np.ndarray:
+    """The left or right child of each node, where LightGBM writes a leaf as ~leaf."""
+    child, n_leaves = _array(block, key), int(block["num_leaves"])
+    return np.append(np.where(child < 0, len(child) + ~child, child), np.full(n_leaves, -1))
+
+
+def _tree(block: Fields, output: int) -> SingleTree:
+    threshold, kind = _by_node(block, "threshold", -1, float), _by_node(block, "decision_type", 0)
+    if (kind >= 12).any():
+        check_fields("LightGBM", [f"decision_type={kind.max()}"], "")
+    # In a column that had no missing values in training, LightGBM takes one for 0.
+    missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
+    missing_left &= kind & _CATEGORICAL == 0
+    words, bounds, subsets = _array(block, "cat_threshold", "<u4"), _array(block, "cat_boundaries"), {}
+    for n in np.flatnonzero(kind & _CATEGORICAL).tolist():
+        start, end = bounds[int(threshold[n]) :][:2]
+        subsets[n] = category_mask(bitset_codes(words[start:end]))
+    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, -ZERO, ZERO), threshold)
+    leaves = _array(block, "leaf_value", float)
+    value = np.append(np.zeros(len(kind) - len(leaves)), leaves)
+    left, right = _children(block, "left_child"), _children(block, "right_child")
+    return SingleTree(
+        _by_node(block, "split_feature", -1), threshold, left, right, missing_left, value, output, subsets
+    )
 
 
 def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> list[int]:
-    """It stores the categories of each pandas categorical in turn, but not which columns those were."""
+    """Infer which `count` columns were pandas categoricals. LightGBM stores their categories, but not their names."""
     if not count:
         return []
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", text, re.MULTILINE)
@@ -149,8 +166,8 @@ def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> l
     if X is not None and (source := source_of(X)).named:
         spelt = [str(name).replace(" ", "_") for name in source.names]
         at = [j for j, name in enumerate(spelt) if name in names]
-        worded = {spelt[j] for j, dtype in zip(at, source.frame(at).dtypes, strict=True) if not is_numeric(dtype)}
-        guesses.insert(0, [j for j, name in enumerate(names) if name in worded])
+        categorical = {spelt[j] for j, dtype in zip(at, source.frame(at).dtypes, strict=True) if not is_numeric(dtype)}
+        guesses.insert(0, [j for j, name in enumerate(names) if name in categorical])
     for guess in guesses:
         if len(guess) == count:
             return guess
@@ -162,28 +179,75 @@ def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> l
     )
 
 
-def _tree(fields: dict[str, str], output: int, negative: float) -> Tree:
-    def read(key: str, dtype: Any = np.int64) -> np.ndarray:
-        return np.array(fields.get(key, "").split(), dtype)
+def _as_code(numbers: np.ndarray) -> np.ndarray:
+    return valid_codes(np.trunc(numbers))  # truncating first makes -0.5 the code 0
 
-    feature, threshold, kind = read("split_feature"), read("threshold", float), read("decision_type")
-    if (kind >= 12).any():
-        check_fields("LightGBM", [f"decision_type={kind.max()}"], "")
-    missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
-    missing_left &= kind & _CATEGORICAL == 0
-    words, bounds, subsets = read("cat_threshold", "<u4"), read("cat_boundaries"), {}
-    for n in np.flatnonzero(kind & _CATEGORICAL).tolist():
-        start, end = bounds[int(threshold[n]) :][:2]
-        subsets[n] = subset(bits(words[start:end]))
-    threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, negative, ZERO), threshold)
 
-    # Its leaves are numbered apart, as ~leaf. Here they follow the splits.
-    leaves = read("leaf_value", float)
-    left, right = (
-        np.where(child < 0, len(feature) + ~child, child) for child in map(read, ("left_child", "right_child"))
-    )
-    none = np.full(len(leaves), -1)
-    arrays = (np.append(array, none) for array in (feature, threshold, left, right, missing_left))
-    tree = Tree._make([*arrays, np.append(np.zeros(len(feature)), leaves), output, subsets])
-    zero_is_missing = np.append(kind & _ZERO_IS_MISSING > 0, np.zeros(len(leaves), bool))
-    return missing_band(tree, zero_is_missing, _UNDER_ZERO, ZERO) if zero_is_missing.any() else tree
+def _has_unknown_arrow_type(source: Source) -> bool:
+    """An Arrow column of a type that LightGBM does not know can end the process."""
+    dtypes = source.wrapped.schema.values() if isinstance(source, ArrowSource) else ()
+    return not all(re.fullmatch(_ARROW_TYPES, str(dtype)) for dtype in dtypes)
+
+
+def _softplus(trees: Trees, scores: np.ndarray) -> np.ndarray:
+    """What cross_entropy_lambda gives as a probability."""
+    return both_classes(np.log1p(np.exp(scores / trees.divisor)))
+
+
+def load(content: bytes) -> Any:
+    """The booster in a text model file, or None if the file is in another format."""
+    if not re.match(r"tree *[\r\n]", text := model_text(content)):
+        return None
+    import lightgbm
+
+    return lightgbm.Booster(model_str=checked_text(text))
+
+
+def checked_text(text: str) -> str:
+    """Check a saved model, and drop its tree sizes, with which LightGBM parses on threads that cannot report errors."""
+    text = "\n".join(line.rstrip(" ") for line in re.split(r"\r\n?|\n", text) if not line.startswith("tree_sizes="))
+    require("\0" not in text, "it has stray control characters")
+    _, found, rest = text.partition("\nend of trees\n")
+    require(bool(found), "it ends early")
+    if "\nparameters:" in "\n" + rest:
+        listed = r"(?:^|\n)parameters:\n(\[\w+: [^\n]*\]\n|\n)*end of parameters\n"
+        require(re.search(listed, rest) and rest.count("parameters:\n") == 1, "it ends early")
+    header, blocks, _, _ = _sections(text)
+    n_columns, width = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
+    within(n_columns, MAX_COLUMNS, "the number of columns", start=1)
+    within(width, MAX_CLASSES, "the number of classes", start=1)
+    objective = header.get("objective", "custom")
+    require(re.fullmatch(r"\w+( \w+(:[-+.\de]+)?)*", objective), "its objective is damaged")
+    stated = re.findall(r"num_class:(\S+)", objective) or [width if objective == "custom" else 1]
+    require([int(count) == width for count in (header["num_class"], *stated)], "it has two numbers of classes")
+    require(len(blocks) % width == 0, "it lacks some of its trees")
+    for block in blocks:
+        _check_block(block, n_columns)
+    return text
+
+
+def _check_block(block: Fields, n_columns: int) -> None:
+    def checked(key: str, size: int, dtype: type = int) -> np.ndarray:
+        require(re.fullmatch(r"[-+.a-zA-Z0-9 ]*", block[key]), f"{key} is damaged")  # Python reads more than LightGBM
+        require(len(values := _array(block, key, dtype)) == size, f"a tree's {key} has the wrong length")
+        return values
+
+    (n_leaves,), (n_sets,) = checked("num_leaves", 1), checked("num_cat", 1)
+    require(n_leaves > 0 and np.isfinite(checked("leaf_value", n_leaves, float)).all(), "a leaf is not a number")
+    within(n_sets, n_leaves, "the number of category sets")
+    if (n := n_leaves - 1) == 0:
+        return
+    within([checked("left_child", n), checked("right_child", n)], n, "a node's child", start=-n_leaves)
+    feature = np.append(checked("split_feature", n), np.full(n_leaves, -1))
+    check_tree(_children(block, "left_child"), _children(block, "right_child"), feature, n_columns)
+    for key in block:
+        if key.startswith(("leaf_", "internal_", "split_gain")):
+            checked(key, n_leaves if key.startswith("leaf_") else n, float)
+    kinds, thresholds = checked("decision_type", n), checked("threshold", n, float)
+    within(kinds, 12, "a split's type")
+    require(~np.isnan(thresholds), "a threshold is not a number")
+    within(thresholds[kinds & _CATEGORICAL > 0], n_sets, "a split's categories")
+    if n_sets:
+        bounds = checked("cat_boundaries", n_sets + 1)
+        check_offsets(bounds, bounds[-1])
+        within(checked("cat_threshold", bounds[-1]), 2**32, "a split's categories")

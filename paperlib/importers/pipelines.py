@@ -2,7 +2,7 @@
 
 No step's arithmetic is repeated here. Each output depends on one raw column, so the steps' own `transform` is asked
 where each split falls: by bisection for a number, and by trying every value for a category. It is asked in the
-user's own kind of table, since dtypes and marks for gaps change what the steps do.
+user's own kind of table, since dtypes and markers of missing values change what the steps do.
 """
 
 import warnings
@@ -16,15 +16,22 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
-from paperlib.data.features import Column
+from paperlib.data.features import Column, describe, is_numeric, mixed_markers_error, unseen_error
 from paperlib.data.frames import Source, SparseSource, source_of
-from paperlib.data.grids import next_above
+from paperlib.data.grids import grid_of, limits, next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, sides
-from paperlib.importers.predictor import Import, Reading
-from paperlib.importers.raw_columns import as_in_training, check_accepted, table_of_cases
-from paperlib.importers.splits import absent_as_missing, banded, last_true, on_columns, recoded
-from paperlib.importers.steps import Trace, check_supported, flatten, markers_of, trace, transform
+from paperlib.importers.families import import_model
+from paperlib.importers.predictor import ParsedModel, Predictor, example_row
+from paperlib.importers.splits import (
+    TreesAndColumns,
+    absent_as_missing,
+    last_true,
+    on_columns,
+    range_as_missing,
+    recoded,
+)
+from paperlib.importers.steps import Trace, check_supported, flatten, markers_of, raw_columns, trace, transform
 
 # Bisection stays within the first of these that the steps take, since they refuse what overflows.
 LIMITS = (1e25, 2.0**15, 2.0**12, 2.0**9, 2.0**6)
@@ -32,7 +39,7 @@ PROBE_CELLS = 2_000_000
 PROBE_ROWS = 2000  # a transform of this many rows takes little longer than one of a single row
 
 
-def from_pipeline(model: Any, X: Any, import_model: Callable[[Any, Any], Import]) -> Import:
+def parse_pipeline(model: Any, X: Any) -> ParsedModel:
     *steps, last = flatten(model) or [None]
     for step in steps:
         check_supported(step)
@@ -44,121 +51,207 @@ def from_pipeline(model: Any, X: Any, import_model: Callable[[Any, Any], Import]
     names = list(first.feature_names_in_ if named else range(first.n_features_in_))
     inner = import_model(last, _first_outputs(steps, X, names))
     traces = trace(steps, [Trace(j) for j in range(len(names))])
-    columns, categoricals = as_in_training(names, traces, inner.predictor)
+    columns, categoricals = raw_columns(names, traces, inner.predictor)
     predictor = replace(inner.predictor, model=model, columns=columns, named=named, categoricals=categoricals)
     # A ColumnTransformer does not ask for the named columns that it drops.
-    idle = set(names) - {names[t.column] for t in traces}
-    optional = frozenset(idle if named and isinstance(steps[0], ColumnTransformer) else ())
+    dropped = set(names) - {names[t.column] for t in traces}
+    optional = frozenset(dropped if named and isinstance(steps[0], ColumnTransformer) else ())
 
-    def build(source: Source | None) -> Reading:
+    def trees_for(source: Source | None) -> TreesAndColumns:
         is_whole = source is not None and len(source.names) == len(names)
         kept = [j for j, name in enumerate(names) if is_whole or name not in optional]
-        place = {j: k for k, j in enumerate(kept)}
-        own = [replace(t, column=place[t.column]) for t in traces]
-        fed = replace(predictor, columns=tuple(columns[j] for j in kept))
+        position = {j: k for k, j in enumerate(kept)}
+        kept_traces = [replace(t, column=position[t.column]) for t in traces]
+        kept_predictor = replace(predictor, columns=tuple(columns[j] for j in kept))
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            cases, raw = table_of_cases(fed, source, own)
-            check_accepted(fed, steps, cases, raw)
-            return _rewrite(inner, steps, cases, raw, own)
+            samples, raw = _sample_rows(kept_predictor, source, kept_traces)
+            _check_accepted(kept_predictor, steps, samples, raw)
+            return _on_raw_columns(inner, steps, samples, raw, kept_traces)
 
-    return Import(predictor, build, has_steps=True, optional=optional, margin=inner.margin)
+    return ParsedModel(replace(predictor, is_pipeline=True), trees_for, optional=optional)
 
 
 def _first_outputs(steps: Sequence[Any], X: Any, names: list[Hashable]) -> Any:
-    """A booster may need to see which of its columns are categoricals. What is wrong with X is reported later."""
+    """Transform one row, to show a booster which of its columns are categorical. A fault in X is reported later."""
     with suppress(ValueError, TypeError, LookupError, AttributeError), warnings.catch_warnings(action="ignore"):
         source = source_of(X)
         return transform(steps, source.frame(range(len(source.names))).head(1).reindex(columns=names))
     return None
 
 
-def _rewrite(
-    inner: Import, steps: Sequence[Any], cases: Table, raw: Sequence[Column], traces: Sequence[Trace]
-) -> Reading:
-    """In `cases`, row c has each column's category c, and the last row has the gaps."""
+def _sample_rows(predictor: Predictor, source: Source | None, traces: Sequence[Trace]) -> tuple[Table, list[Column]]:
+    """A few rows of the source's own kind that show every special value, and columns that allow only those values.
+
+    Row c has each column's category c. The last row has the missing values, or what an imputer takes for one, and
+    the two before it the infinities, wherever the source has those. Every other cell holds an ordinary value.
+    """
+    if source is None:
+        source = source_of(predictor.as_trained(source_of(example_row(predictor.columns))))
+    elif isinstance(source, SparseSource) and not any(column.categories for column in predictor.columns):
+        cells = source.by_row.tocoo()  # it may be too wide to read whole, and only these rows have special values
+        rows = np.union1d(cells.row[~np.isfinite(cells.data)], [0])
+        source = SparseSource(source.by_row[rows].asformat(source.X.format))
+    used, markers = {t.column for t in traces}, markers_of(traces)
+    frame = source.frame(range(len(source.names)))
+    columns = [
+        replace(c, categories=_categories(c, dtype, predictor) if j in used else describe(frame.iloc[:, j]).categories)
+        for j, (c, dtype) in enumerate(zip(predictor.columns, frame.dtypes, strict=True))
+    ]
+    table = Table.of(source, columns, named=False)
+
+    sizes = [len(column.categories or ()) if j in used else 0 for j, column in enumerate(table.columns)]
+    samples = table.take(np.zeros(max(sizes) + 3, int))
+    values, raw = samples.values.copy(), list(table.columns)
+    for j in sorted(used):
+        values[:, j] = 0
+        values[: sizes[j], j] = np.arange(sizes[j])
+        values[-3:-1, j] = [end if (table.values[:, j] == end).any() else 0 for end in (-np.inf, np.inf)]
+        has_missing, has_infinity = bool(np.isnan(table.values[:, j]).any()), bool(np.isinf(values[:, j]).any())
+        values[-1, j] = np.nan if has_missing else 0 if sizes[j] else markers.get(j, 0)
+        raw[j] = replace(raw[j], allows_missing=has_missing, allows_infinite=has_infinity, allows_unseen=False)
+    return samples.moved(samples.snapped(values)), raw
+
+
+def _categories(column: Column, dtype: Any, predictor: Predictor) -> tuple[Any, ...] | None:
+    """The categories that a raw column can have in a table where it has this dtype."""
+    stored = predictor.categoricals.get(column.name)
+    if isinstance(dtype, pd.CategoricalDtype):
+        # Whatever reads a categorical, by its values or by its codes, trying each category settles it.
+        by_codes = column.name in predictor.categoricals and stored is None
+        return (not by_codes and column.categories) or tuple(dtype.categories.tolist())
+    if column.categories is None or not is_numeric(dtype):
+        return column.categories
+    if stored is not None:  # the booster is given the codes themselves
+        return tuple(range(len(stored)))
+    (least, most), grid = limits(dtype), grid_of(dtype)
+    return tuple(
+        c
+        for c in column.categories  # text stays, since a column of text with only missing values has a numeric dtype
+        if isinstance(c, str) or (least <= c <= most and round_down(np.array(float(c)), grid) == float(c))
+    )
+
+
+def _check_accepted(predictor: Predictor, steps: Sequence[Any], samples: Table, raw: Sequence[Column]) -> None:
+    """Refuse a table that the pipeline refuses, or a column with both None and NaN where the steps tell them apart."""
+    try:
+        predictor.predict(samples.native())
+    except ValueError:
+        _name_refused_value(predictor, samples.take(slice(1)), raw)
+        raise
+    for j, markers in samples.source.missing_markers.items():
+        if len(markers) > 1 and predictor.columns[j].categories != ():
+            rows = samples.take(np.zeros(len(markers), int)).native()
+            for row, marker in enumerate(markers):
+                (rows.iloc if isinstance(rows, pd.DataFrame) else rows)[row, j] = marker
+            outputs = Table.of(transform(steps, rows)).values
+            if not all(np.array_equal(outputs[0], other, equal_nan=True) for other in outputs):
+                raise mixed_markers_error(samples.frame.columns[j], markers)
+
+
+def _name_refused_value(predictor: Predictor, row: Table, raw: Sequence[Column]) -> None:
+    """Write each special value into an ordinary row in turn, and raise for the first that the pipeline refuses."""
+    for j, (column, trained) in enumerate(zip(raw, predictor.columns, strict=True)):
+        name, known = column.name, set(trained.categories or ())
+        new = [(code, c) for code, c in enumerate(column.categories or ()) if c not in known][:1]
+        suspects = {float(code): unseen_error(name, category, known) for code, category in new}
+        if column.allows_missing:
+            suspects[np.nan] = ValueError(f"Column {name!r} has missing values, which this model refuses.")
+        if column.allows_infinite:
+            suspects[np.inf] = ValueError(f"Column {name!r} has an infinite value, which this model refuses.")
+        for value, error in suspects.items() if trained.categories != () else ():
+            values = np.where(np.arange(len(raw)) == j, value, row.values)
+            if predictor.accepts(row.native()) and not predictor.accepts(row.moved(values).native()):
+                raise error from None
+
+
+def _on_raw_columns(
+    inner: ParsedModel, steps: Sequence[Any], samples: Table, raw: Sequence[Column], traces: Sequence[Trace]
+) -> TreesAndColumns:
+    """Move each split of the inner model from an output of the steps back to the raw column that it comes from."""
     origin = np.array([t.column for t in traces])
     is_number = np.array([column.categories is None for column in raw])
-    outputs = source_of(transform(steps, cases.native()))
-    trees, columns = inner.build(outputs)
+    outputs = source_of(transform(steps, samples.native()))
+    trees, columns = inner.trees_for(outputs)
     has_absent = inner.absent_is_missing and isinstance(outputs, SparseSource)
     if has_absent:
         trees, columns = absent_as_missing(trees, columns, np.flatnonzero(is_number[origin]))
-        raw = [replace(c, absent_is_missing=isinstance(cases.source, SparseSource)) for c in raw]
+        raw = [replace(c, absent_is_missing=isinstance(samples.source, SparseSource)) for c in raw]
     splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
     if not len(splits):
-        return Reading(trees, tuple(raw))
-    old = trees.nodes[splits]
-    used, output = np.unique(old["feature"], return_inverse=True)
+        return trees, tuple(raw)
+    old, sets = trees.nodes[splits], trees.sets
+    used, old["feature"] = np.unique(old["feature"], return_inverse=True)  # from here, a position in `used`
     lenient = [replace(columns[k], allows_missing=True, allows_infinite=True, allows_unseen=True) for k in used]
 
-    def seen(table: Table) -> np.ndarray:
-        """What the trees see of these raw rows, in the outputs that they split on."""
+    def outputs_of(table: Table) -> np.ndarray:
+        """What the inner trees see of these raw rows, in the outputs that they use."""
         return Table.of(transform(steps, table.native()), lenient, at=used.tolist()).values
 
-    values, on_number = seen(cases), is_number[origin[old["feature"]]]
+    # The sample rows show where each category and each missing value goes.
+    values, column = outputs_of(samples), origin[used][old["feature"]]
     if has_absent:  # the splits that `absent_as_missing` left as they were
         values[(values == 0) & ~is_number[origin[used]] & [c.categories is None for c in lenient]] = np.nan
-    missing_left = sides(old, trees.sets, values[-1, output])
     listed = {k: values[: len(raw[origin[k]].categories or ()) + 1, at] for at, k in enumerate(used.tolist())}
     trees = on_columns(recoded(trees, {k: v for k, v in listed.items() if not is_number[origin[k]]}), origin)
-    trees.nodes["missing_left"][splits] = missing_left
+    trees.nodes["missing_left"][splits] = sides(old, sets, values[-1, old["feature"]])
 
+    # Bisection finds the thresholds. Past its limit, a split on a column that no step changes stays where it was.
     markers = {j: marker for j, marker in markers_of(traces).items() if is_number[j]}
-    tests = pd.DataFrame({"column": origin[old["feature"]], "output": output, "threshold": old["threshold"]})[on_number]
-    found = _thresholds(seen, cases, markers, tests)
-    # Past the limit, a split on a column that no step changes stays where it was.
-    is_changed = np.array([t.scaled or bool(t.imputed) or t.is_flag for t in traces])[old["feature"][on_number]]
-    trees.nodes["threshold"][splits[on_number]] = np.where(np.isinf(found) & ~is_changed, tests["threshold"], found)
-    for j, marker in markers.items():
-        high = cases.snapped(np.full((1, len(raw)), marker))[:, j]
-        if high == marker or cases.frame.dtypes.iloc[j].kind == "f":
-            trees = banded(trees, [j], float(-next_above(-high, cases.grid[j])[0]), float(high[0]))
-    return Reading(trees, tuple(raw))
+    splits, old, column = (array[is_number[column]] for array in (splits, old, column))
+    found = _raw_thresholds(outputs_of, samples, markers, old, column)
+    is_changed = np.array([t.scaled or bool(t.imputed) or t.is_indicator for t in traces])[used][old["feature"]]
+    trees.nodes["threshold"][splits] = np.where(np.isinf(found) & ~is_changed, old["threshold"], found)
+    for j, marker in markers.items():  # a number that an imputer replaces goes the way of a missing value
+        high = samples.snapped(np.full((1, len(raw)), marker))[:, j]
+        if high == marker or samples.frame.dtypes.iloc[j].kind == "f":
+            low = -next_above(-high, samples.grid[j])
+            trees = range_as_missing(trees, trees.nodes["feature"] == j, float(low[0]), float(high[0]))
+    return trees, tuple(raw)
 
 
-def _thresholds(
-    seen: Callable[[Table], np.ndarray], cases: Table, markers: dict[int, float], tests: pd.DataFrame
+def _raw_thresholds(
+    outputs_of: Callable[[Table], np.ndarray],
+    samples: Table,
+    markers: dict[int, float],
+    splits: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
-    """For each test of an output, the largest raw value that passes it. One probe row serves every raw column."""
-    distinct = tests.drop_duplicates(ignore_index=True)
-    height = max(1, PROBE_CELLS // len(cases.columns))
-    batch, distinct["row"] = np.divmod(distinct.groupby("column").cumcount().to_numpy(), height)
-    found = np.empty(len(distinct))
-    limit = _limit(seen, cases, distinct["column"].unique())
-    for _, part in distinct.groupby(batch):
-        n_rows = part["row"].max() + 1
+    """For each numeric split on an output, the largest value of its raw column that goes left, or else an infinity.
+
+    Each distinct split gets a cell of its raw column to bisect in, so one row serves a split of every column.
+    """
+    which = pd.DataFrame(splits).groupby(["feature", "threshold"], dropna=False).ngroup().to_numpy()
+    distinct = np.unique(which, return_index=True)[1]
+    splits, columns, height = splits[distinct], columns[distinct], max(1, PROBE_CELLS // len(samples.columns))
+    batch, row = np.divmod(pd.Series(columns).groupby(columns).cumcount().to_numpy(), height)
+
+    def blank_rows(count: int) -> Table:
+        """Ordinary rows to write on, and then the missing values, without which a step may choose another dtype."""
+        return samples.take(np.append(np.zeros(count, int), -1))
+
+    def goes_left(blank: Table, rows: np.ndarray, part: np.ndarray, x: np.ndarray) -> np.ndarray:
+        values = blank.values.copy()
+        values[rows, columns[part]] = x
+        values = blank.snapped(values)
+        for j, marker in markers.items():  # step over it, since imputing it would break the order
+            is_marker = values[:, j] == blank.snapped(np.full((1, values.shape[1]), marker))[0, j]
+            values[is_marker, j] = next_above(values[is_marker, j], blank.grid[j])
+        return sides(splits[part], np.empty(0), outputs_of(blank.moved(values))[rows, splits["feature"][part]])
+
+    limit, found = _bisection_limit(outputs_of, blank_rows(2), np.unique(columns)), np.empty(len(splits))
+    for part in (np.flatnonzero(batch == k) for k in np.unique(batch)):
+        n_rows = row[part].max() + 1
         ways = max(1, min(height, PROBE_ROWS) // n_rows)
-        copies = part.iloc[np.tile(np.arange(len(part)), ways)]
-        copies = copies.assign(row=copies["row"].to_numpy() + n_rows * np.repeat(np.arange(ways), len(part)))
-        passes = partial(_passes, seen, _blank_rows(cases, n_rows * ways), markers, copies)
-        found[part.index] = last_true(passes, len(part), limit, ways)
-    distinct["raw"] = np.where(abs(found) < limit, found, np.copysign(np.inf, found))
-    return tests.merge(distinct, "left", ["column", "output", "threshold"])["raw"].to_numpy()
+        rows = row[part] + n_rows * np.arange(ways)[:, None]
+        found[part] = last_true(partial(goes_left, blank_rows(n_rows * ways), rows, part), len(part), limit, ways)
+    return np.where(abs(found) < limit, found, np.copysign(np.inf, found))[which]
 
 
-def _blank_rows(cases: Table, count: int) -> Table:
-    """Ordinary rows to write on, and then the row with the gaps, without which a step may choose another dtype."""
-    return cases.take(np.append(np.zeros(count, int), -1))
-
-
-def _limit(seen: Callable[[Table], np.ndarray], cases: Table, numbers: np.ndarray) -> float:
-    ends = _blank_rows(cases, 2)
+def _bisection_limit(outputs_of: Callable[[Table], np.ndarray], rows: Table, columns: np.ndarray) -> float:
     for limit in LIMITS[:-1]:
-        values = ends.values.copy()
-        values[:2, numbers] = [[-limit], [limit]]
+        values = rows.values.copy()
+        values[:2, columns] = [[-limit], [limit]]
         with suppress(ValueError):
-            seen(ends.moved(ends.snapped(values)))
+            outputs_of(rows.moved(rows.snapped(values)))
             return limit
     return LIMITS[-1]
-
-
-def _passes(
-    seen: Callable[[Table], np.ndarray], rows: Table, markers: dict[int, float], tests: pd.DataFrame, x: np.ndarray
-) -> np.ndarray:
-    values = rows.values.copy()
-    values[tests["row"], tests["column"]] = x
-    values = rows.snapped(values)
-    for j, marker in markers.items():  # which would break the order; it gets splits of its own later
-        is_marker = values[:, j] == rows.snapped(np.full((1, values.shape[1]), marker))[0, j]
-        values[is_marker, j] = next_above(values[is_marker, j], rows.grid[j])
-    return seen(rows.moved(values))[tests["row"], tests["output"]] <= tests["threshold"].to_numpy()

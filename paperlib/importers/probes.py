@@ -1,63 +1,57 @@
-"""Rows that put an imported model to the test: each reaches one split, and sits on one side of it."""
-
-from typing import NamedTuple
+"""Probes: made-up rows on which a misread split, or an overridden `predict`, would show as a different answer."""
 
 import numpy as np
 
 from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, sides
-from paperlib.threats.allowed import Threat
+from paperlib.threats import Threat
 
 WORK = 100_000  # probes times trees
-FEWEST, MOST = 512, 16_384
+FEWEST, MOST = 512, 16_384  # probes
 MAX_CELLS = 4_000_000
 DRAWS = 16  # points in each row's reach
-FAR = 1e30  # a threshold beyond this only sets the gaps apart
-
-
-class Probes(NamedTuple):
-    rows: np.ndarray  # the table's row that each starts from
-    values: np.ndarray
-    column: np.ndarray  # the column of the split that it tests
+FAR = 1e30  # a threshold beyond this only sets the missing values apart
+Probes = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # the row that each starts from, its values, the column that it tests
 
 
 def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random.Generator) -> Probes:
-    """The last value at or below a threshold and the first above it, each category, and a gap where rows have them.
+    """Lead rows to a split, and try there the value on each side of its threshold, or each of its categories.
 
-    A small model gets them at every split. A large one gets a sample, half of it on the `movable` columns.
+    A missing value is tried too, in columns where the table has some. A small model is probed at every split, and a
+    large one at a sample, half of which is on the `movable` columns.
     """
-    has_gaps = np.isnan(table.values).any(axis=0)
+    has_missing = np.isnan(table.values).any(axis=0)
     sizes = np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
     splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
-    counts = (sizes + has_gaps)[trees.nodes["feature"][splits]]
+    counts = (sizes + has_missing)[trees.nodes["feature"][splits]]
     budget = min(int(np.clip(WORK // len(trees.roots), FEWEST, MOST)), MAX_CELLS // len(table.columns) + 2)
     ends = np.cumsum(counts)
     if counts.sum() <= budget:
         # Both sides of a split may give one row the same score, so a few splits are each tried from several rows.
         drawn = np.resize(np.arange(counts.sum()), max(counts.sum(), min(budget, FEWEST) * bool(len(splits))))
         at = np.searchsorted(ends, drawn, side="right")
-        case = drawn - (ends - counts)[at]
+        variant = drawn - (ends - counts)[at]
     else:
         preferred = np.flatnonzero(movable[trees.nodes["feature"][splits]])
         at = rng.integers(len(splits), size=budget)
         at[::2] = rng.choice(preferred, len(at[::2])) if len(preferred) else at[::2]
-        case = rng.integers(counts[at].clip(1))
+        variant = rng.integers(counts[at].clip(1))
     node, rows = splits[at], rng.integers(len(table), size=len(at))
-    probes = Probes(rows, table.values[rows], trees.nodes["feature"][node])
+    values, tests, each = table.values[rows], trees.nodes[node], np.arange(len(node))
 
     # Aiming at a leaf below the split, and not only at the split, makes it likelier that its two sides score apart.
-    _lead_to(trees, table, _leaf_below(trees, node, rng), probes.values, has_gaps, rng)
-    tests, each = trees.nodes[node], np.arange(len(node))
-    own = probes.values[each, probes.column]
-    beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, case == 0), own)
-    probes.values[each, probes.column] = np.where(
-        case >= sizes[probes.column], np.nan, np.where(tests["subset"] >= 0, case, beside)
-    )
-    return probes
+    _lead_to(trees, table, _leaf_below(trees, node, rng), values, has_missing, rng)
+    column = tests["feature"]
+    beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, variant == 0), values[each, column])
+    values[each, column] = np.where(variant >= sizes[column], np.nan, np.where(tests["subset"] >= 0, variant, beside))
+    return rows, values, column
 
 
 def _beside(tests: np.ndarray, table: Table, on_left: np.ndarray) -> np.ndarray:
+    """The value nearest to each threshold, on the given side of it, that the column's dtype can hold."""
     values, grids = np.empty(len(tests)), table.grid[tests["feature"]]
     for grid in set(table.grid.tolist()):
         at = grids == grid
@@ -75,7 +69,7 @@ def _leaf_below(trees: Trees, node: np.ndarray, rng: np.random.Generator) -> np.
 
 
 def _lead_to(
-    trees: Trees, table: Table, node: np.ndarray, values: np.ndarray, has_gaps: np.ndarray, rng: np.random.Generator
+    trees: Trees, table: Table, node: np.ndarray, values: np.ndarray, has_missing: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Change each row as little as it takes to reach its node, climbing from there to the root."""
     splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
@@ -91,10 +85,10 @@ def _lead_to(
         astray = sides(tests, trees.sets, values[live, tests["feature"]]) != wants_left
         rows, tests, wants_left = live[astray], tests[astray], wants_left[astray]
         j = tests["feature"]
-        # For a category, a few are drawn. A gap is the last resort, where the rows have them.
+        # For a categorical split, a few categories are drawn. A missing value is the last resort.
         number = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, wants_left), values[rows, j])
         drawn = np.where(sizes[j] > 0, rng.integers(sizes[j].clip(1), size=(8, len(j))), number)
-        tried = np.vstack([drawn, np.where(has_gaps[j], np.nan, drawn[0])])
+        tried = np.vstack([drawn, np.where(has_missing[j], np.nan, drawn[0])])
         works = sides(tests, trees.sets, tried) == wants_left
         found = works.any(axis=0)
         values[rows[found], j[found]] = tried[works.argmax(axis=0), np.arange(len(j))][found]
@@ -102,18 +96,17 @@ def _lead_to(
 
 def reach_probes(table: Table, threat: Threat, rng: np.random.Generator) -> Probes:
     """For each row, or for a sample of many, the two far corners of its reach and some points drawn within it."""
-    chosen = np.sort(
-        rng.permutation(len(table))[: max(1, min(MOST // DRAWS, MAX_CELLS // DRAWS // len(table.columns)))]
-    )
-    prices = threat.allowed_moves(table.take(chosen))
+    n_rows = max(1, min(MOST, MAX_CELLS // len(table.columns)) // DRAWS)
+    chosen = np.sort(rng.permutation(len(table))[:n_rows])
+    moves = threat.allowed_moves(table.take(chosen))
     each = np.repeat(np.arange(len(chosen)), DRAWS)
     own = table.values[chosen][each]
-    low, high = (np.where(abs(ends[each]) < FAR, ends[each], own) for ends in (prices.low, prices.high))
+    low, high = (np.where(abs(ends[each]) < FAR, ends[each], own) for ends in (moves.low, moves.high))
     share = rng.random(own.shape)
     share[0::DRAWS], share[1::DRAWS] = 0, 1
     with np.errstate(invalid="ignore"):
         values = np.where(np.isfinite(own), low + share * (high - low), own)
-    for choice in prices.choices:
+    for choice in moves.choices:
         first = np.searchsorted(choice.rows, np.arange(len(chosen) + 1))
         values[:, choice.columns] = choice.values[rng.integers(first[each], first[each + 1])]
-    return Probes(chosen[each], values, np.zeros(len(each), int))
+    return chosen[each], values, np.zeros(len(each), int)

@@ -1,30 +1,52 @@
-"""scikit-learn's tree classifiers."""
+"""scikit-learn's tree classifiers. Its pipelines and wrappers are passed on to their own modules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import ensemble as sk
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from paperlib.data.features import Column, mixed_gaps_error
+from paperlib.data.features import Column, mixed_markers_error
 from paperlib.data.frames import Source
-from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, Tree, Trees, join, sides
-from paperlib.importers.fields import SKLEARN_HISTOGRAM_NODE, SKLEARN_NODE, check_fields
-from paperlib.importers.predictor import Import, Predictor, Reading
-from paperlib.importers.splits import bits, recoded, through_float32
+from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, SingleTree, Trees, join, sides
+from paperlib.importers.checks import check_fields, check_tree, require, within
+from paperlib.importers.pipelines import parse_pipeline
+from paperlib.importers.predictor import ParsedModel, Predictor
+from paperlib.importers.splits import TreesAndColumns, bitset_codes, recoded, through_float32
+from paperlib.importers.wrappers import WRAPPERS, parse_wrapper
 
-_BY_BITS, _BY_HASH = 1, 2
+NODE_FIELDS = """feature impurity left_cat_bitset left_child missing_go_to_left n_node_samples right_child split_kind
+    threshold weighted_n_node_samples"""
+HISTOGRAM_NODE_FIELDS = """bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left
+    missing_go_to_left num_threshold right value"""
+_BY_BITS, _BY_HASH = 1, 2  # the two values of split_kind for a categorical split
 
 
-def from_sklearn(model: Any) -> Import:
+def parse(model: Any, X: Any) -> ParsedModel:
+    try:
+        if isinstance(model, Pipeline):
+            return parse_pipeline(model, X)
+        return parse_wrapper(model, X) if isinstance(model, WRAPPERS) else _parse_classifier(model)
+    except AttributeError as error:
+        if isinstance(error, ValueError):  # scikit-learn's NotFittedError is both
+            raise
+        raise ValueError(
+            f"This {type(model).__name__} lacks a part that scikit-learn {sklearn.__version__} gives it ({error}). "
+            "It was probably saved with another version: use that one, or train it again."
+        ) from error
+
+
+def _parse_classifier(model: Any) -> ParsedModel:
     name = type(model).__name__
     if isinstance(model, BaseEstimator):
         if is_regressor(model):
@@ -42,64 +64,63 @@ def from_sklearn(model: Any) -> Import:
         raise ValueError(f"This {name} has seen only one class, so nothing can change its answer.")
     named = hasattr(model, "feature_names_in_")
     names = model.feature_names_in_ if named else range(model.n_features_in_)
-    columns = [Column(name, allows_missing=get_tags(model).input_tags.allow_nan) for name in names]
-    trees = convert(model, columns)
-    known = tuple(
-        replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns
-    )
-    predictor = Predictor(model, model.classes_, known, named)
-    build = partial(_with_gaps, trees, columns, known)
-    if isinstance(model, sk.AdaBoostClassifier):
-        return Import(replace(predictor, link=_adaboost_link), build, margin=_adaboost_margin)
-    return Import(predictor, build)
+    is_histogram, allows_missing = convert is _histogram_boosting, get_tags(model).input_tags.allow_nan
+    columns = [Column(name, allows_missing=allows_missing, allows_infinite=is_histogram) for name in names]
+    if convert in (_forest, _histogram_boosting) and getattr(model, "is_categorical_", None) is not None:
+        encoder = model._preprocessor.named_transformers_["encoder" if is_histogram else "categorical"]
+        for j, found in zip(np.flatnonzero(model.is_categorical_), encoder.categories_, strict=True):
+            columns[j] = replace(columns[j], categories=tuple(v for v in found.tolist() if v == v), allows_unseen=True)
+    known = [replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns]
+    predictor = Predictor(model, model.classes_, tuple(known), named)
+    if convert is _adaboost:
+        predictor = replace(predictor, link=_adaboost_link, margin=_adaboost_margin)
+    return ParsedModel(predictor, partial(_none_as_missing, convert(model, columns), columns, predictor.columns))
 
 
-def _with_gaps(trees: Trees, found: list[Column], known: tuple[Column, ...], source: Source | None) -> Reading:
-    """To a model's own encoder, a None that it saw in training is a category, and a NaN is a gap."""
+def _none_as_missing(
+    trees: Trees, found: list[Column], known: tuple[Column, ...], source: Source | None
+) -> TreesAndColumns:
+    """To a model's own encoder, a None that it saw in training is a category. To us it is a missing value.
+
+    So that category is dropped, and in a table that writes missing values as None they go the way that it went.
+    """
     listed = {j: column.categories for j, column in enumerate(found) if column.categories and None in column.categories}
     # None comes last among the categories, so the others keep their codes.
     without = recoded(trees, {j: np.append(np.arange(len(values) - 1), np.nan) for j, values in listed.items()})
     for j, values in listed.items():
-        marks = () if source is None else source.gap_marks.get(j, ())
-        if len(marks) > 1:
-            raise mixed_gaps_error(known[j].name, marks)
-        if marks == (None,):
+        markers = () if source is None else source.missing_markers.get(j, ())
+        if len(markers) > 1:
+            raise mixed_markers_error(known[j].name, markers)
+        if markers == (None,):
             at = trees.nodes["feature"] == j
             without.nodes["missing_left"][at] = sides(trees.nodes[at], trees.sets, np.array(len(values) - 1.0))
-    return Reading(without, known)
+    return without, known
 
 
-def _tree(estimator: Any, value: np.ndarray, output: int = 0, columns: Sequence[Column] = ()) -> Tree:
+def _tree(estimator: Any, value: np.ndarray, output: int = 0, columns: Sequence[Column] = ()) -> SingleTree:
     t, subsets = estimator.tree_, {}
     nodes = t.__getstate__()["nodes"]
-    check_fields("scikit-learn", nodes.dtype.names, SKLEARN_NODE)
+    check_fields("scikit-learn", nodes.dtype.names, NODE_FIELDS)
     for n in np.flatnonzero(nodes["split_kind"] > 0).tolist() if "split_kind" in nodes.dtype.names else ():
         if not columns or (categories := columns[t.feature[n]].categories) is None:
             raise TypeError("This model's trees each encode categories on their own, which is not supported.")
-        subsets[n] = _members_going_left(_codes_going_left(nodes[n], len(categories)), categories, nodes[n])
-    threshold = through_float32(t.threshold)
-    return Tree(t.feature, threshold, t.children_left, t.children_right, t.missing_go_to_left, value, output, subsets)
+        subsets[n] = _left_mask(_codes_going_left(nodes[n], len(categories)), categories, nodes[n])
+    threshold, left, right = through_float32(t.threshold), t.children_left, t.children_right
+    return SingleTree(t.feature, threshold, left, right, t.missing_go_to_left, value, output, subsets)
 
 
 def _codes_going_left(node: Any, n_categories: int) -> Any:
     check_fields("scikit-learn", [f"split_kind={node['split_kind']}"], f"split_kind={_BY_BITS} split_kind={_BY_HASH}")
     if node["split_kind"] == _BY_BITS:
-        return bits(node["left_cat_bitset"])
+        return bitset_codes(node["left_cat_bitset"])
     from sklearn.tree._utils import _py_mix_uint32
 
     return [code for code in range(n_categories) if _py_mix_uint32(int(node["left_cat_bitset"][0]) ^ code) & 1]
 
 
-def _members_going_left(codes: Any, categories: Sequence[Any], node: Any) -> np.ndarray:
-    """For each category, and lastly for an unseen one, which scikit-learn takes for a gap."""
+def _left_mask(codes: Any, categories: Sequence[Any], node: Any) -> np.ndarray:
+    """Whether each category goes left, and lastly an unseen one, which scikit-learn takes for missing."""
     return np.append(np.isin(np.arange(len(categories)), codes), bool(node["missing_go_to_left"]))
-
-
-def _write_categories(model: Any, step: str, columns: list[Column]) -> None:
-    """Those that the model's own encoder found."""
-    encoder = model._preprocessor.named_transformers_[step]
-    for j, found in zip(np.flatnonzero(model.is_categorical_), encoder.categories_, strict=True):
-        columns[j] = replace(columns[j], categories=tuple(v for v in found.tolist() if v == v), allows_unseen=True)
 
 
 def _members(model: Any) -> list[Any]:
@@ -110,9 +131,6 @@ def _members(model: Any) -> list[Any]:
 
 
 def _forest(model: Any, columns: list[Column]) -> Trees:
-    """Also writes any categories into `columns`."""
-    if getattr(model, "is_categorical_", None) is not None:
-        _write_categories(model, "categorical", columns)
     trees = [_tree(member, member.tree_.value[:, 0], 0, columns) for member in getattr(model, "estimators_", [model])]
     return _averaged(model, trees)
 
@@ -127,8 +145,8 @@ def _bagging(model: Any, columns: list[Column]) -> Trees:
     return _averaged(model, trees)
 
 
-def _averaged(model: Any, trees: list[Tree]) -> Trees:
-    """With several jobs, the votes are added in another order than ours, which can tip a tie between fractions."""
+def _averaged(model: Any, trees: list[SingleTree]) -> Trees:
+    """Average the votes. With several jobs scikit-learn adds them in any order, which can tip a tie of fractions."""
     joined = join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
     has_fractions = (joined.value[joined.nodes["feature"] == LEAF] * 2**10 % 1).any()
     if getattr(model, "n_jobs", None) in (None, 1) or not has_fractions:
@@ -171,24 +189,21 @@ def _gradient_boosting(model: Any, columns: list[Column]) -> Trees:
 
 
 def _histogram_boosting(model: Any, columns: list[Column]) -> Trees:
-    """Also writes the categories into `columns`."""
     order = np.arange(len(columns))
-    columns[:] = [replace(column, allows_infinite=True) for column in columns]
     if model.is_categorical_ is not None:
         order = np.argsort(~model.is_categorical_, kind="stable")  # its encoder puts the categories first
-        _write_categories(model, "encoder", columns)
     base = model._baseline_prediction.ravel()
     binary, trees = len(base) == 1, []
     for stage in model._predictors:
         for k, predictor in enumerate(stage):
             n, subsets = predictor.nodes, {}
-            check_fields("scikit-learn", n.dtype.names, SKLEARN_HISTOGRAM_NODE)
+            check_fields("scikit-learn", n.dtype.names, HISTOGRAM_NODE_FIELDS)
             feature = order[n["feature_idx"]]
             for at in np.flatnonzero(n["is_categorical"]):
-                codes = bits(predictor.raw_left_cat_bitsets[n["bitset_idx"][at]])
-                subsets[at] = _members_going_left(codes, columns[feature[at]].categories or (), n[at])
+                codes = bitset_codes(predictor.raw_left_cat_bitsets[n["bitset_idx"][at]])
+                subsets[at] = _left_mask(codes, columns[feature[at]].categories or (), n[at])
             left = np.where(n["is_leaf"], -1, n["left"].astype(int))
-            tree = Tree(feature, n["num_threshold"], left, n["right"], n["missing_go_to_left"], n["value"])
+            tree = SingleTree(feature, n["num_threshold"], left, n["right"], n["missing_go_to_left"], n["value"])
             trees.append(tree._replace(output=k + binary, subsets=subsets))
     return join(trees, [0, *base], LOGISTIC) if binary else join(trees, base, SOFTMAX)
 
@@ -200,3 +215,17 @@ _CONVERTERS = [
     (sk.GradientBoostingClassifier, _gradient_boosting),
     (sk.HistGradientBoostingClassifier, _histogram_boosting),
 ]
+
+
+def check_loaded(parts: Iterable[Any]) -> None:
+    """Check the trees among the parts of a loaded model, before scikit-learn's compiled code walks them."""
+    for part in parts:
+        if type(part).__name__ == "Tree":
+            require(part.node_count == part.capacity, "a tree lacks some of its nodes")
+            check_tree(part.children_left, part.children_right, part.feature, part.n_features)
+        elif type(part).__name__ == "TreePredictor":
+            n = part.nodes
+            check_tree(
+                np.where(n["is_leaf"], -1, n["left"].astype(int)), n["right"].astype(int), n["feature_idx"], 2**31
+            )
+            within(n["bitset_idx"][n["is_categorical"] > 0], len(part.raw_left_cat_bitsets), "a split's categories")

@@ -1,6 +1,10 @@
-"""Which raw column each output of a pipeline's preprocessing comes from. Each has exactly one."""
+"""Which raw column each output of a pipeline's preprocessing comes from. Each has exactly one.
 
-from collections.abc import Sequence
+A new kind of step needs an entry in `SUPPORTED` and a branch in `_through`. Each output must be a function of one
+input column, and for a number that function must never decrease, since `pipelines.py` bisects it.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -14,6 +18,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from paperlib.data.features import Column
+from paperlib.importers.predictor import Predictor
+
 # Each is increasing to the last bit, since it only adds, multiplies and clips.
 SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
 SUPPORTED = (ColumnTransformer, *SCALERS, SimpleImputer, pre.OneHotEncoder, pre.OrdinalEncoder)
@@ -21,13 +28,13 @@ SUPPORTED = (ColumnTransformer, *SCALERS, SimpleImputer, pre.OneHotEncoder, pre.
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """What has been done to a raw column so far."""
+    """One output of the steps so far: the raw column that it comes from, and what has been done to that."""
 
     column: int
     scaled: bool = False
     categories: np.ndarray | None = None  # those of the first encoder
     imputed: tuple[Any, ...] = ()  # the raw values, besides NaN, that an imputer replaces
-    is_flag: bool = False  # an imputer's indicator of a gap
+    is_indicator: bool = False  # an imputer's flag for a missing value
 
 
 def flatten(model: Any) -> list[Any]:
@@ -47,20 +54,45 @@ def trace(steps: Sequence[Any], traces: list[Trace]) -> list[Trace]:
 
 
 def transform(steps: Sequence[Any], X: Any) -> Any:
-    """What the last step is given."""
     for step in steps:
         X = step.transform(X)
     return X
 
 
 def markers_of(traces: Sequence[Trace]) -> dict[int, float]:
-    """The raw columns in which an imputer takes a number for a gap, each with that number."""
+    """The raw columns in which an imputer takes a number for a missing value, each with that number."""
     markers: dict[int, float] = {}
     for t in traces:
         for marker in (float(marker) for marker in t.imputed if isinstance(marker, Real)):
             if markers.setdefault(t.column, marker) != marker:
                 raise TypeError(f"The pipeline imputes both {markers[t.column]} and {marker} in one column.")
     return markers
+
+
+def raw_columns(
+    names: Sequence[Hashable], traces: Sequence[Trace], inner: Predictor
+) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None]]:
+    """The pipeline's `Predictor.columns` and `Predictor.categoricals`, from those of the model at its end."""
+    if len(inner.columns) != len(traces):
+        raise ValueError(f"The pipeline's steps give {len(traces)} columns, but its model takes {len(inner.columns)}.")
+    found: dict[int, dict[Any, None] | None] = {}
+    categoricals = {}
+    for t, column in zip(traces, inner.columns, strict=True):
+        categories = column.categories if t.categories is None else (*t.categories.tolist(), *t.imputed)
+        if t.categories is None and categories is not None:  # no step encodes it, but the model itself does
+            if t.scaled or t.imputed:
+                raise TypeError(
+                    f"The pipeline changes column {names[t.column]!r} before its model reads it as a category."
+                )
+            if column.name in inner.categoricals:
+                categoricals[names[t.column]] = inner.categoricals[column.name]
+        known = found.setdefault(t.column, None)
+        if categories is not None:
+            found[t.column] = (known or {}) | dict.fromkeys(value for value in categories if not pd.isna(value))
+    # A column that no output reads gets no categories, and since it allows unseen ones it may hold anything.
+    listed = (found.get(j, {}) for j in range(len(names)))
+    columns = (Column(n, None if c is None else tuple(c), True, True, True) for n, c in zip(names, listed, strict=True))
+    return tuple(columns), categoricals
 
 
 def check_supported(step: Any) -> None:
@@ -90,7 +122,8 @@ def _imputer(step: SimpleImputer, traces: list[Trace]) -> list[Trace]:
             raise TypeError(f"A SimpleImputer of {marker!r} must be the first step that its columns meet.")
         traces = [replace(t, imputed=(marker,)) if t.categories is None else t for t in traces]
     kept = [t for t, fill in zip(traces, step.statistics_, strict=True) if step.keep_empty_features or fill == fill]
-    return kept + [replace(traces[j], is_flag=True) for j in (step.indicator_.features_ if step.add_indicator else ())]
+    flagged = step.indicator_.features_ if step.add_indicator else ()
+    return kept + [replace(traces[j], is_indicator=True) for j in flagged]
 
 
 def _encoder(step: Any, traces: list[Trace]) -> list[Trace]:

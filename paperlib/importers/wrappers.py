@@ -1,6 +1,5 @@
 """scikit-learn's wrappers around a fitted model: searches, frozen models and thresholds."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from paperlib.data.frames import Source
 from paperlib.ensemble import Trees
-from paperlib.importers.cutoffs import binary_probabilities, cut, one_score
-from paperlib.importers.predictor import Import, Reading
+from paperlib.importers.cutoffs import binary_proba, cut_where, with_one_score
+from paperlib.importers.families import import_model
+from paperlib.importers.predictor import ParsedModel, Predictor
+from paperlib.importers.splits import TreesAndColumns
 
 WRAPPERS = (BaseSearchCV, FrozenEstimator, FixedThresholdClassifier, TunedThresholdClassifierCV)
 
 
-def from_wrapper(model: Any, X: Any, import_model: Callable[[Any, Any], Import]) -> Import:
+def parse_wrapper(model: Any, X: Any) -> ParsedModel:
     inner = import_model(_wrapped(model), X)
     if isinstance(model, BaseSearchCV | FrozenEstimator):
         return inner._replace(predictor=replace(inner.predictor, model=model))
 
-    def build(source: Source | None) -> Reading:
-        trees, columns = inner.build(source)
-        return Reading(_thresholded(model, inner, trees), columns)
+    def trees_for(source: Source | None) -> TreesAndColumns:
+        trees, columns = inner.trees_for(source)
+        return _thresholded(model, inner.predictor, trees), columns
 
-    return inner._replace(predictor=replace(inner.predictor, model=model, gives="labels"), build=build)
+    return inner._replace(predictor=replace(inner.predictor, model=model, returns="labels"), trees_for=trees_for)
 
 
 def _wrapped(model: Any) -> Any:
@@ -41,24 +42,24 @@ def _wrapped(model: Any) -> Any:
     return model.best_estimator_ if isinstance(model, BaseSearchCV) else model.estimator_
 
 
-def _thresholded(model: Any, inner: Import, trees: Trees) -> Trees:
-    """It answers its positive label, which may be the first class, when that label's response reaches the threshold."""
+def _thresholded(model: Any, inner: Predictor, trees: Trees) -> Trees:
+    """The wrapper answers its positive label, which may be the first class, where its response reaches a threshold."""
     is_margin = model.response_method == "decision_function"
     if isinstance(model, TunedThresholdClassifierCV):
         threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
     else:
         threshold, positive = model.threshold, model.pos_label
         threshold = (0.0 if is_margin else 0.5) if threshold == "auto" else threshold
-    first_is_positive = bool(positive is not None and positive == inner.predictor.classes[0])
-    trees = one_score(trees, by_first=first_is_positive)
+    first_is_positive = bool(positive is not None and positive == inner.classes[0])
+    trees = with_one_score(trees, by_first=first_is_positive)
 
-    def is_negative(scores: np.ndarray) -> np.ndarray:
+    def is_first_class(scores: np.ndarray) -> np.ndarray:
         # The response is an array in the library's precision, so that it is compared just as the wrapper compares it.
         if is_margin:
-            margins = inner.margin(trees, scores).astype(np.float32 if trees.single else np.float64)
-            response = np.negative(margins) if first_is_positive else margins
+            margins = inner.margin(trees, scores) if inner.margin else scores
+            response = (-margins if first_is_positive else margins).astype(np.float32 if trees.single else np.float64)
         else:
-            response = binary_probabilities(trees, inner.predictor.link, scores)[:, int(not first_is_positive)]
+            response = binary_proba(trees, inner.link, scores)[:, int(not first_is_positive)]
         return np.asarray((response >= threshold) == first_is_positive)
 
-    return cut(trees, is_negative)
+    return cut_where(trees, is_first_class)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from paperlib.data.features import did_you_mean
+from paperlib.data.spelling import did_you_mean
 from paperlib.threats.base import Threat
 from paperlib.threats.documents import read_document
 from paperlib.threats.regions import Ball, Box

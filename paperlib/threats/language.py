@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from paperlib.data.features import did_you_mean
+from paperlib.data.spelling import did_you_mean
 from paperlib.data.table import Table
 from paperlib.threats.validation import Schema, error_prefix, is_finite, is_plain, require, show
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError, model_validator
 
-from paperlib.data.features import did_you_mean
+from paperlib.data.spelling import did_you_mean
 
 _SHORT = reprlib.Repr()
 _SHORT.maxlevel, _SHORT.maxstring = 2, 80

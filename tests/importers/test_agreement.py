@@ -18,8 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 import paperlib
 from paperlib import Ball, Box, verify
 from paperlib.data.grids import FLOAT32, FLOAT64, next_above
-from paperlib.importers import families, fields
-from paperlib.importers.predictor import Reading
+from paperlib.importers import families
+from paperlib.importers.xgboost import dart_weights
 from tests.support.models import COLOURS, FAMILIES, LGB, XGB, fitted, table
 
 REFUSAL = r"does not match it, so nothing can be proved\. On row \d+.*The likely cause is "
@@ -38,20 +38,20 @@ def case(family):
 
 def misread(monkeypatch, model, spoil):
     """From now on the model's importer gives trees that `spoil` has changed."""
-    real = families._import
+    real = families._parse
 
     def spoilt(given, X):
         found = real(given, X)
 
-        def build(source):
-            trees, columns = found.build(source)
+        def trees_for(source):
+            trees, columns = found.trees_for(source)
             trees = trees._replace(**{part: getattr(trees, part).copy() for part in ("nodes", "sets", "base")})
             spoil(trees, [column.name for column in columns])
-            return Reading(trees, columns)
+            return trees, columns
 
-        return found._replace(build=build) if given is model else found
+        return found._replace(trees_for=trees_for) if given is model else found
 
-    monkeypatch.setattr(families, "_import", spoilt)
+    monkeypatch.setattr(families, "_parse", spoilt)
 
 
 def splits_on(trees, names, name):
@@ -79,15 +79,15 @@ def change_the_offset(trees, names):
     trees.base[-1] += 1e-3
 
 
-WITH_GAPS = ["cart", "forest", "bagging", "histogram", "xgboost", "xgboost_dart", "lightgbm", "pipeline"]
+WITH_MISSING = ["cart", "forest", "bagging", "histogram", "xgboost", "xgboost_dart", "lightgbm", "pipeline"]
 
 
 @pytest.mark.parametrize(
     ("family", "spoil", "cause"),
     [
-        *((family, shift_one_threshold, "column 'a' is rounded or compared") for family in WITH_GAPS),
+        *((family, shift_one_threshold, "column 'a' is rounded or compared") for family in WITH_MISSING),
         *((family, shift_one_threshold, "rounded or compared") for family in ("adaboost", "boosting")),
-        *((family, flip_one_missing_side, "missing value of column 'a'") for family in WITH_GAPS),
+        *((family, flip_one_missing_side, "missing value of column 'a'") for family in WITH_MISSING),
         *((f, swap_two_categories, "categories of column 'colour'") for f in ("histogram", "xgboost", "lightgbm")),
         ("pipeline", swap_two_categories, "categories of column 'colour'"),
         *((family, change_the_offset, "an offset") for family in [*FAMILIES, "pipeline"]),
@@ -161,14 +161,14 @@ def test_probes_reach_a_split_that_is_far_from_every_row(monkeypatch):
         verify(model, X[:1], [False], Ball(0.6))
 
 
-def test_a_later_table_with_gaps_gets_probes_for_them(monkeypatch):
+def test_a_later_table_with_missing_values_gets_probes_for_them(monkeypatch):
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, np.nan], [0, 0]])
     model = DecisionTreeClassifier(random_state=0).fit(X, [0, 0, 0, 1, 1, 0])
 
-    def flip_every_gap(trees, names):
+    def flip_every_missing_side(trees, names):
         trees.nodes["missing_left"][trees.nodes["feature"] == 1] ^= True
 
-    misread(monkeypatch, model, flip_every_gap)
+    misread(monkeypatch, model, flip_every_missing_side)
     ensemble = paperlib.as_ensemble(model)
     assert verify(ensemble, X[:1], [0], Ball(0.1)).verdict == ["robust"]
     with pytest.raises(ValueError, match=f"{REFUSAL}.*missing value"):  # at this row itself, the two still agree
@@ -334,13 +334,15 @@ def test_an_unknown_field_of_a_lightgbm_file_is_refused(old, new, field, tmp_pat
 @pytest.mark.parametrize(
     ("family", "known", "field"),
     [
-        ("cart", "sklearn.SKLEARN_NODE", "missing_go_to_left"),
-        ("histogram", "sklearn.SKLEARN_HISTOGRAM_NODE", "bitset_idx"),
-        ("lightgbm", "fields.LIGHTGBM_TREE", "shrinkage"),
+        ("cart", "sklearn.NODE_FIELDS", "missing_go_to_left"),
+        ("histogram", "sklearn.HISTOGRAM_NODE_FIELDS", "bitset_idx"),
+        ("lightgbm", "lightgbm.TREE_FIELDS", "shrinkage"),
     ],
 )
 def test_an_unknown_field_of_a_model_in_memory_is_refused(family, known, field, monkeypatch):
-    monkeypatch.setattr(f"paperlib.importers.{known}", getattr(fields, known.split(".")[1]).replace(field, ""))
+    library, name = known.split(".")
+    importer = families.importer(library)
+    monkeypatch.setattr(importer, name, getattr(importer, name).replace(field, ""))
     with pytest.raises(TypeError, match=f"the field '{field}'"):
         paperlib.as_ensemble(fitted(family, 0)[0])
 
@@ -356,7 +358,7 @@ def test_weights_that_the_installed_xgboost_would_drop_are_refused(tmp_path):
     """Newer versions keep them with the trees, where older ones do not look."""
     model, X, _ = fitted("xgboost_dart", 0)
     saved = json.loads(model.get_booster().save_raw("json"))
-    part, weights = saved["learner"]["gradient_booster"], fields.dart_weights(saved["learner"])
+    part, weights = saved["learner"]["gradient_booster"], dart_weights(saved["learner"])
     saved["learner"]["gradient_booster"] = {
         "name": "gbtree",
         "model": part.get("gbtree", part)["model"] | {"weight_drop": weights},

@@ -24,6 +24,7 @@ import paperlib
 from paperlib import Ball, Box, Rules, attacks, min_distance, verify
 from paperlib.audit.case import load_case
 from paperlib.data import frames, grids
+from paperlib.data.compiled_grids import above, at_most
 from paperlib.importers import imported
 from tests.support.models import FAMILIES, LGB, XGB, table
 
@@ -211,7 +212,7 @@ def test_the_compiled_grids_agree_with_numpy(grid):
     values = rng.normal(size=300) * 10.0 ** rng.integers(-9, 7 if grid != grids.WHOLE else 19, 300)
     for x in np.append(values, [0, 1, -2048, 65504]):
         below, over = grids.round_down(np.array(x), grid), grids.next_above(np.array(x), grid)
-        assert below <= x < over and (grids.at_most(x, grid), grids.above(x, grid)) == (below, over)
+        assert below <= x < over and (at_most(x, grid), above(x, grid)) == (below, over)
         assert grid == grids.WHOLE or np.nextafter(grids.FLOATS[grid](below), grids.FLOATS[grid](np.inf)) == over
 
 
@@ -375,7 +376,7 @@ def test_none_and_nan_are_two_things_to_an_encoder(front, trained, given):
     assert_exact(model, marked(given), Box({"n": (-1, 1)}), step_n(marked(given)))
     mixed = pd.concat([marked(None), marked(np.nan)], ignore_index=True)
     if (model.predict_proba(marked(None)) != model.predict_proba(marked(np.nan))).any():
-        with pytest.raises(ValueError, match="'colour' writes its gaps both as None and as nan"):
+        with pytest.raises(ValueError, match="'colour' writes missing values both as None and as nan"):
             verify(model, mixed, model.predict(mixed), Ball(1))
 
 

@@ -1,0 +1,46 @@
+"""Matching words that are spelt differently. The command line uses this, so it imports only the standard library."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+WHITESPACE = " \t\r\n\0\u00a0\u202f\u3000\u200b\ufeff"
+FLAGS = {"true": True, "false": False}
+
+
+def did_you_mean(word: Any, known: Iterable[Any]) -> str:
+    """A hint to end a message with, if one of the known words is close."""
+    spelt = {str(other).lower(): other for other in known}
+    return "".join(
+        f"; did you mean {spelt[near]!r}?" for near in difflib.get_close_matches(str(word).lower(), spelt, 1)
+    )
+
+
+def fold(word: Any) -> str:
+    """Normalise a word's case, spacing and Unicode form, so that its different spellings compare equal."""
+    return " ".join(unicodedata.normalize("NFKC", str(word)).casefold().strip(WHITESPACE).split())
+
+
+def spelt_as(word: Any, known: Iterable[Any]) -> Any:
+    """The one of `known` that `word` is a spelling of, or else `word`."""
+    return as_known([word], list(known), ())[0]
+
+
+def as_known(words: list[Any], known: Sequence[Any], missing: Sequence[str]) -> list[Any]:
+    """`spelt_as` for many words, where "1.0" and "TRUE" are spellings of 1. An unknown one in `missing` gives None."""
+
+    def key(word: Any) -> Any:
+        text = fold(word)
+        try:
+            if re.fullmatch(r"-?\d+", text):  # as floats, long ids would equal their neighbours
+                return int(text)
+            return float(FLAGS.get(text, text.replace(",", "."))) if text != "nan" else text
+        except ValueError:
+            return text
+
+    exact, keys = {str(k).strip(WHITESPACE): k for k in known}, Counter(map(key, known))
+    loose = {key(k): k for k in known if keys[key(k)] == 1}
+    return [exact.get(str(w), loose.get(key(w), None if fold(w) in missing else w)) for w in words]
