@@ -166,7 +166,8 @@ def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> l
     if X is not None and (source := source_of(X)).named:
         spelt = [str(name).replace(" ", "_") for name in source.names]
         at = [j for j, name in enumerate(spelt) if name in names]
-        categorical = {spelt[j] for j, dtype in zip(at, source.frame(at).dtypes, strict=True) if not is_numeric(dtype)}
+        dtypes = source.frame(at).dtypes if at else []
+        categorical = {spelt[j] for j, dtype in zip(at, dtypes, strict=True) if not is_numeric(dtype)}
         guesses.insert(0, [j for j, name in enumerate(names) if name in categorical])
     for guess in guesses:
         if len(guess) == count:
