@@ -14,9 +14,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperlib.data.formats import RawColumn, RawTable, read_raw
+from paperlib.data.formats import read_raw
 from paperlib.data.grids import EXACT
 from paperlib.data.numbers import NumberParser
+from paperlib.data.raw import RawColumn, RawTable
 from paperlib.data.spelling import FLAGS, WHITESPACE, as_known, did_you_mean, fold
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")

@@ -1,17 +1,41 @@
-"""Inferring from a table's first rows what its file does not state: the separator, the header, and open quotes."""
+"""Inferring what a table's file does not state: its encoding, its separator, its header, and any open quote."""
 
 import csv
 import itertools
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
 SAMPLE_ROWS = 200  # the header is looked for among these
+WESTERN = "cp1252"  # a few accented words cannot tell code pages apart, so this is the only one that is assumed
 Row = Sequence[str]
 _NUMBER = re.compile(r"[-+−]?[.,]?\d([\d.,]|[eE][-+]?\d)*")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 _QUOTED = re.compile(rb'"(?:[^"]++|"")*+"')
+
+
+def decode_text(content: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """The text without a byte-order mark, and its encoding: Unicode if the bytes are valid in it, or else `WESTERN`.
+
+    Statistical detectors are not used: they take UTF-8 with many symbols for a code page, or a table that starts
+    with "ID3" for music. `json.detect_encoding` tells UTF-8, UTF-16 and UTF-32 apart by the first character.
+    """
+    from bs4 import UnicodeDammit
+
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff"), encoding
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"The file cannot be read as {encoding!r} ({error}). Set the option `encoding`.") from None
+    if not content.lstrip(b"\xef\xbb\xbf\xff\xfe"):  # the library takes an empty result for a failure
+        return "", "utf-8"
+    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), WESTERN])
+    used = found.original_encoding or "utf-8"
+    if found.contains_replacement_characters or not used.startswith(("utf", WESTERN)):
+        raise ValueError("This is not in a known format. If it is text, set the option `encoding`.")
+    return found.unicode_markup or "", used
 
 
 def split_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:

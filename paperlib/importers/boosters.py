@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from paperlib.data.features import encode
-from paperlib.data.formats import decode_text
 from paperlib.data.frames import ArraySource, Source, SparseSource
+from paperlib.data.sniffing import decode_text
 from paperlib.ensemble import Trees
 from paperlib.importers.predictor import Predictor
 from paperlib.importers.splits import TreesAndColumns, recoded

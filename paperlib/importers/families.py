@@ -9,9 +9,10 @@ from typing import Any
 from paperlib.ensemble import Ensemble
 from paperlib.importers.predictor import ParsedModel, Predictor
 
-# Each name is a package, and also the module here that reads its models. Any other model goes to `sklearn.py`.
-# A module has `parse(model, X) -> ParsedModel`. If its library has a file format, it also has `load(content)`, which
-# returns None for a file in another format. It imports its library only inside functions, since that is slow.
+# Each name is a package, and also the module here that knows its models. Any other model goes to `sklearn.py`.
+# A module imports its library only inside functions, since that is slow. It has `parse(model, X) -> ParsedModel`, and
+# may have `load(content)` for the library's own file format, and `SKOPS_TYPES` for the classes that are safe to load.
+# If the library has a class `Booster`, the module also has `training_state` and `check_in_skops` for it.
 LIBRARIES = ("xgboost", "lightgbm")
 
 
@@ -30,8 +31,11 @@ def _parse(model: Any, X: Any) -> ParsedModel:
     if isinstance(ours := getattr(model, "ensemble_", None), Ensemble):
         predictor = Predictor(model, ours.classes_, ours.columns, ours.named)
         return ParsedModel(predictor, lambda source: (ours.trees, ours.columns))
-    packages = {_package(kind) for kind in type(model).__mro__}
-    return importer(next((library for library in LIBRARIES if library in packages), "sklearn")).parse(model, X)
+    return importer(_library_of(model) or "sklearn").parse(model, X)
+
+
+def _library_of(model: Any) -> str | None:
+    return next((package for package in map(_package, type(model).__mro__) if package in LIBRARIES), None)
 
 
 def _package(kind: type) -> str:
@@ -61,9 +65,8 @@ def state_of(model: Any) -> list[Any]:
         if isinstance(part, list | tuple):
             seen.add(id(part))
             waiting.extend(part)
-        elif type(part).__name__ == "Booster":  # XGBoost's or LightGBM's, which can go on training in place
-            rounds = getattr(part, "num_boosted_rounds", None) or part.current_iteration
-            state += [rounds(), vars(part).get("best_iteration")]
+        elif type(part).__name__ == "Booster" and (library := _library_of(part)):  # it can go on training in place
+            state += importer(library).training_state(part)
         elif hasattr(type(part), "get_params"):
             seen.add(id(part))
             for name, value in vars(part).items():

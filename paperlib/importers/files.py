@@ -22,21 +22,6 @@ from paperlib.importers.families import LIBRARIES, importer
 from paperlib.importers.predictor import example_row
 
 MAX_BYTES = 1_000_000_000  # after decompression
-# What supported models hold, beyond the types that skops trusts by itself.
-_TRUSTED = re.compile(
-    r"""collections\.OrderedDict | functools\.partial | numpy\.dtype
-    | lightgbm\.(basic\.Booster | sklearn\.LGBMClassifier) | xgboost\.(core\.Booster | sklearn\.XGB(RF)?Classifier)
-    | _loss\.Cy\w+Loss  # as conda-forge's build of scikit-learn names them
-    | imblearn\.(pipeline\.Pipeline | (over_sampling|under_sampling|combine)\.[\w.]+\.[A-Z]\w+)
-    | sklearn\.(
-        tree\._tree\.Tree | ensemble\._hist_gradient_boosting\.(predictor\.TreePredictor | binning\._BinMapper)
-        | _loss\.(_loss|loss|link)\.[A-Z]\w+ | compose\._column_transformer\.(make_column_selector | _RemainderColsList)
-        | metrics\.((_classification|_ranking)\.\w+_(score|loss|corrcoef) | _scorer\._\w*Scorer)
-        | model_selection\._split\.\w+(Fold|Split|Out)
-        | utils\.(_metadata_requests\.(Method)?MetadataRequest | validation\.check_array | _bunch\.Bunch)
-    )""",
-    re.VERBOSE,
-)
 # The first bytes of a pickle, plain or as joblib compresses it, with a decompressor if Python has one.
 _PICKLES: dict[tuple[bytes, ...], Callable[[], Any] | None] = {
     (b"\x80", b"\x04\x22\x4d\x18", b"ZF"): None,
@@ -128,7 +113,8 @@ def _load_skops(content: bytes, trust_all: bool) -> Any:
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
         raise Refused(f"The model is larger than the limit of {MAX_BYTES:,} bytes.")
     types = skops.io.get_untrusted_types(data=content)
-    if not trust_all and (unknown := [name for name in types if not _TRUSTED.fullmatch(name)]):
+    safe = "|".join(getattr(importer(library), "SKOPS_TYPES", "") for library in (*LIBRARIES, "sklearn"))
+    if not trust_all and (unknown := [name for name in types if not re.fullmatch(safe, name, re.VERBOSE)]):
         raise Refused(
             f"The model holds {', '.join(unknown[:5])}, which is not known to be safe to load. "
             "If you trust the file, pass --allow-pickle (allow_pickle=True in Python)."
@@ -145,13 +131,9 @@ def _with_checked_boosters(archive: zipfile.ZipFile) -> bytes:
     """Check each booster in a skops file, where it is in its library's own format, and repack the file."""
     schema, packed = json.loads(archive.read("schema.json")), io.BytesIO()
     for part in _parts(schema):
-        if not isinstance(part, dict) or part.get("__class__") != "Booster":
-            continue
-        for saved in filter(None, map(part["content"]["content"].get, ("handle", "_handle"))):
-            if "file" in saved:
-                importer("xgboost").check_snapshot(archive.read(saved["file"]))
-            elif (text := json.loads(saved["content"])) is not None:
-                saved["content"] = json.dumps(importer("lightgbm").checked_text(text))
+        is_booster = isinstance(part, dict) and part.get("__class__") == "Booster"
+        if is_booster and (library := part["__module__"].partition(".")[0]) in LIBRARIES:
+            importer(library).check_in_skops(part["content"]["content"], archive)
     with zipfile.ZipFile(packed, "w") as copy:
         for name in archive.namelist():
             copy.writestr(name, json.dumps(schema) if name == "schema.json" else archive.read(name))

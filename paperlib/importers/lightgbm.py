@@ -1,7 +1,9 @@
 """LightGBM, read from its text model."""
 
+import json
 import re
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ HEADER_FIELDS = """average_output feature_infos feature_names label_index max_fe
 TREE_FIELDS = """cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight is_linear
     leaf_count leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage split_feature split_gain
     threshold"""
+SKOPS_TYPES = r"lightgbm\.(basic\.Booster|sklearn\.LGBMClassifier)"
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _UNDER_ZERO = float(np.nextafter(-ZERO, -1))
 _LINKS = dict.fromkeys(("binary", "cross_entropy", "cross_entropy_lambda"), LOGISTIC)
@@ -98,6 +101,10 @@ def parse(model: Any, X: Any) -> ParsedModel:
         return with_categories(trees._replace(nodes=nodes), predictor, source, n_codes, _as_code)
 
     return ParsedModel(predictor, trees_for, must_convert=_has_unknown_arrow_type)
+
+
+def training_state(booster: Any) -> list[int]:
+    return [booster.current_iteration(), booster.best_iteration]
 
 
 def _sections(text: str) -> tuple[Fields, list[Fields], str, Fields]:
@@ -201,10 +208,18 @@ def load(content: bytes) -> Any:
         return None
     import lightgbm
 
-    return lightgbm.Booster(model_str=checked_text(text))
+    return lightgbm.Booster(model_str=_checked_text(text))
 
 
-def checked_text(text: str) -> str:
+def check_in_skops(attributes: dict[str, Any], archive: ZipFile) -> None:
+    """Check a booster in a skops file, given the schema of its attributes, and put the checked text in its handle."""
+    for handle in filter(None, map(attributes.get, ("handle", "_handle"))):
+        require("file" not in handle, "its trees are not text")
+        if (text := json.loads(handle["content"])) is not None:
+            handle["content"] = json.dumps(_checked_text(text))
+
+
+def _checked_text(text: str) -> str:
     """Check a saved model, and drop its tree sizes, with which LightGBM parses on threads that cannot report errors."""
     text = "\n".join(line.rstrip(" ") for line in re.split(r"\r\n?|\n", text) if not line.startswith("tree_sizes="))
     require("\0" not in text, "it has stray control characters")

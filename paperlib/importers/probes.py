@@ -12,9 +12,8 @@ FEWEST, MOST = 512, 16_384  # probes
 MAX_CELLS = 4_000_000
 DRAWS = 16  # points in each row's reach
 FAR = 1e30  # a threshold beyond this only sets the missing values apart
-Probes = tuple[
-    np.ndarray, np.ndarray, np.ndarray
-]  # the row that each starts from, its values, the column that it tests
+# For each probe: the row that it starts from, its values, and the column that it tests.
+Probes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random.Generator) -> Probes:

@@ -29,6 +29,17 @@ NODE_FIELDS = """feature impurity left_cat_bitset left_child missing_go_to_left 
     threshold weighted_n_node_samples"""
 HISTOGRAM_NODE_FIELDS = """bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left
     missing_go_to_left num_threshold right value"""
+# What the supported models hold, beyond the types that skops trusts by itself. It is a verbose regular expression.
+SKOPS_TYPES = r"""collections\.OrderedDict | functools\.partial | numpy\.dtype
+    | _loss\.Cy\w+Loss  # as conda-forge's build of scikit-learn names them
+    | imblearn\.(pipeline\.Pipeline | (over_sampling|under_sampling|combine)\.[\w.]+\.[A-Z]\w+)
+    | sklearn\.(
+        tree\._tree\.Tree | ensemble\._hist_gradient_boosting\.(predictor\.TreePredictor | binning\._BinMapper)
+        | _loss\.(_loss|loss|link)\.[A-Z]\w+ | compose\._column_transformer\.(make_column_selector | _RemainderColsList)
+        | metrics\.((_classification|_ranking)\.\w+_(score|loss|corrcoef) | _scorer\._\w*Scorer)
+        | model_selection\._split\.\w+(Fold|Split|Out)
+        | utils\.(_metadata_requests\.(Method)?MetadataRequest | validation\.check_array | _bunch\.Bunch)
+    )"""
 _BY_BITS, _BY_HASH = 1, 2  # the two values of split_kind for a categorical split
 
 

@@ -1,6 +1,6 @@
 """Which raw column each output of a pipeline's preprocessing comes from. Each has exactly one.
 
-A new kind of step needs an entry in `SUPPORTED` and a branch in `_through`. Each output must be a function of one
+A new kind of step needs an entry in `SUPPORTED` and a branch in `trace`. Each output must be a function of one
 input column, and for a number that function must never decrease, since `pipelines.py` bisects it.
 """
 
@@ -48,8 +48,17 @@ def flatten(model: Any) -> list[Any]:
 
 
 def trace(steps: Sequence[Any], traces: list[Trace]) -> list[Trace]:
+    """The traces of the steps' outputs, from those of their inputs."""
     for step in steps:
-        traces = _through(step, traces)
+        check_supported(step)
+        if isinstance(step, SCALERS):
+            traces = [replace(t, scaled=True) for t in traces]
+        elif isinstance(step, SimpleImputer):
+            traces = _imputer(step, traces)
+        elif isinstance(step, pre.OneHotEncoder | pre.OrdinalEncoder):
+            traces = _encoder(step, traces)
+        elif isinstance(step, ColumnTransformer):
+            traces = _columns(step, traces)
     return traces
 
 
@@ -103,17 +112,6 @@ def check_supported(step: Any) -> None:
             f"{', '.join(known.__name__ for known in SUPPORTED)} and passthrough."
         )
     check_is_fitted(step)
-
-
-def _through(step: Any, traces: list[Trace]) -> list[Trace]:
-    check_supported(step)
-    if isinstance(step, SCALERS):
-        return [replace(t, scaled=True) for t in traces]
-    if isinstance(step, SimpleImputer):
-        return _imputer(step, traces)
-    if isinstance(step, pre.OneHotEncoder | pre.OrdinalEncoder):
-        return _encoder(step, traces)
-    return _columns(step, traces) if isinstance(step, ColumnTransformer) else traces
 
 
 def _imputer(step: SimpleImputer, traces: list[Trace]) -> list[Trace]:

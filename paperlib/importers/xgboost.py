@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,7 @@ FIELDS = {
         left_children loss_changes right_children split_conditions split_indices split_type sum_hessian tree_param""",
     "tree_param": "num_deleted num_feature num_nodes size_leaf_vector",
 }
+SKOPS_TYPES = r"xgboost\.(core\.Booster|sklearn\.XGB(RF)?Classifier)"
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _MARGIN = ("binary:logitraw", "binary:hinge")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
@@ -65,7 +67,7 @@ def parse(model: Any, X: Any) -> ParsedModel:
     is_bare = isinstance(model, xgboost.Booster)
     if not is_bare:
         check_classifier(model, xgboost.XGBClassifier)
-    learner = json.loads((model if is_bare else model.get_booster()).save_raw("json"))["learner"]
+    learner = _learner(model)
     forest, objective = _forest(learner), learner["objective"]["name"]
     if objective not in _LOGISTIC + _MARGIN + _SOFTMAX:
         raise TypeError(
@@ -118,6 +120,15 @@ def parse(model: Any, X: Any) -> ParsedModel:
     return ParsedModel(predictor, trees_for, must_convert=has_other_codes, absent_is_missing=True)
 
 
+def _learner(model: Any) -> Json:
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    return json.loads(booster.save_raw("json"))["learner"]
+
+
+def training_state(booster: Any) -> list[int]:
+    return [booster.num_boosted_rounds()]
+
+
 def _forest(learner: Json) -> Json:
     """The part of the model that has the trees, which must have a number in each leaf."""
     part = learner["gradient_booster"]
@@ -162,9 +173,8 @@ def _trees(learner: Json, is_bare: bool) -> Trees:
         cut = 0.5 if objective == "binary:logitraw" and not is_bare else 0.0  # an estimator cuts even a margin at 0.5
         flat = join(trees, [cut, base[0]], LOGISTIC, single=True)
     else:
-        flat = join(
-            trees, np.broadcast_to(base, int(learner["learner_model_param"]["num_class"])), SOFTMAX, single=True
-        )
+        n_classes = int(learner["learner_model_param"]["num_class"])
+        flat = join(trees, np.broadcast_to(base, n_classes), SOFTMAX, single=True)
     # XGBoost goes left when float32(x) < condition.
     flat.nodes["threshold"] = through_float32(np.nextafter(flat.nodes["threshold"].astype("f4"), np.float32(-np.inf)))
     # Versions differ in how they round a weighted leaf, each by about one step of float32.
@@ -314,11 +324,7 @@ def load(content: bytes) -> Any:
     saved = json.loads(model["learner"]["attributes"].get("scikit_learn", "{}"))
     loaded = xgboost.XGBClassifier() if saved.get("_estimator_type") == "classifier" else xgboost.Booster()
     loaded.load_model(bytearray(content))
-    booster = loaded if isinstance(loaded, xgboost.Booster) else loaded.get_booster()
-    before, after = (
-        _versioned_parts(model["learner"]),
-        _versioned_parts(json.loads(booster.save_raw("json"))["learner"]),
-    )
+    before, after = _versioned_parts(model["learner"]), _versioned_parts(_learner(loaded))
     if lost := [part for part in before if before[part] != after[part]]:
         raise Refused(
             f"XGBoost {xgboost.__version__} does not read the {lost[0]} of this model, which was saved with version "
@@ -337,9 +343,11 @@ def _versioned_parts(learner: Json) -> dict[str, Any]:
     }
 
 
-def check_snapshot(content: bytes) -> None:
-    """Check a booster in the form in which XGBoost pickles it, which is how a skops file holds it."""
-    _check_learner((_read_ubjson if content[1:2] == b"L" else json.loads)(content)["Model"]["learner"])
+def check_in_skops(attributes: Json, archive: ZipFile) -> None:
+    """Check a booster in a skops file, given the schema of its attributes. Its handle is a snapshot of the model."""
+    if "file" in (handle := attributes["handle"]) or json.loads(handle["content"]) is not None:
+        content = archive.read(handle["file"])
+        _check_learner((_read_ubjson if content[1:2] == b"L" else json.loads)(content)["Model"]["learner"])
 
 
 def _read_ubjson(content: bytes) -> Any:

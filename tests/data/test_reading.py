@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from paperlib import read_table
-from paperlib.data import formats
-from paperlib.data.formats import decode_text
+from paperlib.data.raw import LIMITS
 from paperlib.data.reading import TableFile
+from paperlib.data.sniffing import decode_text
 
 CLEAN = """age,income,rate,region,member,default
 34,52000.5,0.125,north,true,no
@@ -159,7 +159,7 @@ def test_bad_tables(content, message, tmp_path):
 
 
 def test_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_BYTES", 1000)
+    monkeypatch.setitem(LIMITS, "bytes", 1000)
     for path in (write(tmp_path, CLEAN * 9), write(tmp_path, gzip.compress(CLEAN.encode() * 9), "loans.gz")):
         with pytest.raises(ValueError, match="limit of 1,000 bytes"):
             read_table(path)
@@ -357,7 +357,7 @@ def test_an_accent_in_the_last_row_decides_and_a_wrong_encoding_is_named():
 
 
 def test_formatted_empty_cells_do_not_count_towards_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_CELLS", 9)
+    monkeypatch.setitem(LIMITS, "cells", 9)
     rows = [["a", "b", "y"], [1, 2, 0], [3, 4, 1]]
     found, _ = read_table(sheet(tmp_path, rows, ["XFD1", "XFD3", "XFD1048576"]))
     assert found.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
@@ -380,7 +380,7 @@ def test_parquet_text_past_the_limit_is_refused_unless_it_is_ignored(tmp_path, m
     table = pa.table({"t": [f"{'x' * 500}{i}" for i in range(3000)], "n": range(3000), "y": [0, 1] * 1500})
     pq.write_table(table, tmp_path / "t", use_dictionary=False, column_encoding={"t": "DELTA_BYTE_ARRAY"})
     assert read_table(tmp_path / "t")[0].t.tolist() == table["t"].to_pylist()
-    monkeypatch.setattr(formats, "MAX_BYTES", 500_000)
+    monkeypatch.setitem(LIMITS, "bytes", 500_000)
     with pytest.raises(ValueError, match="limit of 500,000 bytes"):
         read_table(tmp_path / "t")
     assert read_table(tmp_path / "t", ignore="t")[0].n.tolist() == list(range(3000))
