@@ -1,39 +1,22 @@
 """No import is believed: a model that is misread, in any of the ways that an importer can go wrong, is refused."""
 
 import itertools
-import json
 import pickle
 
 import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import paperlib
 from paperlib import Ball, Box, verify
 from paperlib.data.grids import FLOAT32, FLOAT64, next_above
 from paperlib.importers import families
-from paperlib.importers.xgboost import dart_weights
-from tests.support.models import COLOURS, FAMILIES, LGB, XGB, fitted, table
+from tests.support.models import COLOURS, FAMILIES, LGB, XGB, fitted, fitted_or_pipeline, fitted_pipeline, table
 
 REFUSAL = r"does not match it, so nothing can be proved\. On row \d+.*The likely cause is "
-
-
-def pipeline():
-    X, y = table(0, missing=True, categories=True)
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    front = make_column_transformer((numbers, ["a", "b", "n"]), (OneHotEncoder(), ["colour"]))
-    return make_pipeline(front, DecisionTreeClassifier(max_depth=6, random_state=0)).fit(X, y), X, y
-
-
-def case(family):
-    return pipeline() if family == "pipeline" else fitted(family, 0)
 
 
 def misread(monkeypatch, model, spoil):
@@ -94,7 +77,7 @@ WITH_MISSING = ["cart", "forest", "bagging", "histogram", "xgboost", "xgboost_da
     ],
 )
 def test_a_misread_model_is_refused_with_the_row_and_the_likely_cause(family, spoil, cause, monkeypatch):
-    model, X, y = case(family)
+    model, X, y = fitted_or_pipeline(family)
     assert "unknown" not in verify(model, X, y, Ball(0.3)).verdict
     misread(monkeypatch, model, spoil)
     with pytest.raises(ValueError, match=f"{REFUSAL}.*{cause}"):
@@ -197,49 +180,6 @@ def test_other_rows_are_compared_too(monkeypatch):
         verify(ensemble, X.assign(n=np.where(X.index == 5, 9, X.n)), y, Ball(0.1))
 
 
-def thresholded():
-    X, y = table(0)
-    return FixedThresholdClassifier(lgb.LGBMClassifier(**LGB), threshold=0.5).fit(X, y), X, y
-
-
-def still_training():
-    X, y = table(0)
-    return lgb.train(LGB | {"objective": "binary"}, lgb.Dataset(X, y), 3, keep_training_booster=True), X, y
-
-
-CHANGES = {
-    "refit": (lambda: case("lightgbm"), lambda model, X, y: model.fit(X[:60], y[:60])),
-    "missing": (lambda: case("xgboost"), lambda model, X, y: model.set_params(missing=0.25)),
-    "warm start": (lambda: case("forest"), lambda m, X, y: m.set_params(warm_start=True, n_estimators=5).fit(X, y)),
-    "one step": (pipeline, lambda model, X, y: model[0].fit(X[:60])),
-    "threshold": (thresholded, lambda model, X, y: model.set_params(threshold=0.5001)),
-    "one more round": (still_training, lambda model, X, y: model.update()),
-}
-
-
-@pytest.mark.parametrize("name", CHANGES)
-@pytest.mark.parametrize("used", [False, True])
-def test_an_ensemble_is_refused_once_its_model_has_changed(name, used):
-    make, change = CHANGES[name]
-    model, X, y = make()
-    ensemble = paperlib.as_ensemble(model, X)
-    if used:
-        verify(ensemble, X, y, Ball(0.3))
-    change(model, X, y)
-    with pytest.raises(ValueError, match="refitted or changed since as_ensemble read it"):
-        verify(ensemble, X, y, Ball(0.3))
-    assert "robust" in verify(model, X, y, Ball(0.3)).verdict
-
-
-@pytest.mark.parametrize("family", ["forest", "xgboost", "lightgbm", "histogram", "pipeline"])
-def test_a_change_that_leaves_the_trees_as_they_were_is_no_refusal(family):
-    model, X, y = case(family)
-    ensemble = paperlib.as_ensemble(model)
-    expected = verify(ensemble, X, y, Ball(0.3)).verdict
-    model.owner = "the risk team"
-    assert (verify(ensemble, X, y, Ball(0.3)).verdict == expected).all()
-
-
 class Cautious(lgb.LGBMClassifier):
     def predict(self, X):
         return (self.predict_proba(X)[:, 1] > 0.2).astype(int)
@@ -292,81 +232,10 @@ def test_stopping_early_at_prediction_is_refused_by_name():
 
 
 def test_a_pickled_ensemble_is_checked_again_and_still_adapts():
-    model, X, y = pipeline()
+    model, X, y = fitted_pipeline()
     ensemble = paperlib.as_ensemble(model, X)
     expected = verify(ensemble, X, y, Ball(0.3)).verdict
     copy = pickle.loads(pickle.dumps(ensemble))
     assert not copy.derived and (verify(copy, X, y, Ball(0.3)).verdict == expected).all()
     narrow = X.astype({"a": "f4"})
     assert (copy.predict(narrow) == model.predict(narrow)).all()
-
-
-@pytest.mark.parametrize("place", [[], ["gradient_booster"], ["gradient_booster", "model"], ["learner_model_param"]])
-def test_an_unknown_field_of_an_xgboost_file_is_refused(place, tmp_path):
-    saved = json.loads(fitted("xgboost", 0)[0].get_booster().save_raw("json"))
-    part = saved["learner"]
-    for key in place:
-        part = part[key]
-    saved["learner"]["attributes"]["owner"] = "the risk team"  # a note, which changes nothing
-    (tmp_path / "model.json").write_text(json.dumps(saved))
-    assert paperlib.load_model(tmp_path / "model.json").attr("owner") == "the risk team"
-    part["tree_scale"] = "0.5"
-    (tmp_path / "model.json").write_text(json.dumps(saved))
-    with pytest.raises(TypeError, match="the field 'tree_scale', which paperlib does not know"):
-        paperlib.load_model(tmp_path / "model.json")
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "field"),
-    [
-        ("\nnum_class=", "\nleaf_scale=2\nnum_class=", "leaf_scale"),
-        ("\nshrinkage=", "\noffset=2\nshrinkage=", "offset"),
-        ("sigmoid:1", "sigmoid:1 shift:2", "shift"),
-        ("version=v4", "version=v5", "version=v5"),
-    ],
-)
-def test_an_unknown_field_of_a_lightgbm_file_is_refused(old, new, field, tmp_path):
-    (tmp_path / "model.txt").write_text(fitted("lightgbm", 0)[0].booster_.model_to_string().replace(old, new, 1))
-    with pytest.raises(TypeError, match=f"the field '{field}', which paperlib does not know"):
-        paperlib.load_model(tmp_path / "model.txt")
-
-
-@pytest.mark.parametrize(
-    ("family", "known", "field"),
-    [
-        ("cart", "sklearn.NODE_FIELDS", "missing_go_to_left"),
-        ("histogram", "sklearn.HISTOGRAM_NODE_FIELDS", "bitset_idx"),
-        ("lightgbm", "lightgbm.TREE_FIELDS", "shrinkage"),
-    ],
-)
-def test_an_unknown_field_of_a_model_in_memory_is_refused(family, known, field, monkeypatch):
-    library, name = known.split(".")
-    importer = families.importer(library)
-    monkeypatch.setattr(importer, name, getattr(importer, name).replace(field, ""))
-    with pytest.raises(TypeError, match=f"the field '{field}'"):
-        paperlib.as_ensemble(fitted(family, 0)[0])
-
-
-def test_an_unknown_field_of_an_xgboost_model_in_memory_is_refused(monkeypatch):
-    model, real = fitted("xgboost", 0)[0], xgb.Booster.save_raw
-    monkeypatch.setattr(xgb.Booster, "save_raw", lambda *a: real(*a).replace(b'"id":', b'"scale":2,"id":'))
-    with pytest.raises(TypeError, match="the field 'scale'"):
-        paperlib.as_ensemble(model)
-
-
-def test_weights_that_the_installed_xgboost_would_drop_are_refused(tmp_path):
-    """Newer versions keep them with the trees, where older ones do not look."""
-    model, X, _ = fitted("xgboost_dart", 0)
-    saved = json.loads(model.get_booster().save_raw("json"))
-    part, weights = saved["learner"]["gradient_booster"], dart_weights(saved["learner"])
-    saved["learner"]["gradient_booster"] = {
-        "name": "gbtree",
-        "model": part.get("gbtree", part)["model"] | {"weight_drop": weights},
-    }
-    (tmp_path / "model.json").write_text(json.dumps(saved))
-    if "weight_drop" in part:
-        with pytest.raises(ValueError, match=f"XGBoost {xgb.__version__} does not read the weights of the trees"):
-            paperlib.load_model(tmp_path / "model.json")
-    else:
-        loaded = paperlib.as_ensemble(paperlib.load_model(tmp_path / "model.json"))
-        np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-6)

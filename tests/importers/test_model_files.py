@@ -152,6 +152,34 @@ def test_the_limit_on_size_holds_after_unpacking(tmp_path, monkeypatch):
             paperlib.load_model(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("family", "sound", "damaged"),
+    [
+        ("xgboost", rb"(?s)(left_children\[\$l#L.{8}).{4}", rb"\1zzzz"),
+        ("lightgbm", rb"left_child=-?\d", b"left_child=99"),
+    ],
+)
+def test_a_booster_inside_a_skops_file_is_checked(family, sound, damaged, tmp_path):
+    source = zipfile.ZipFile(save(make_pipeline(fitted(family, 0)[0]), tmp_path / "model.skops"))
+    with zipfile.ZipFile(tmp_path / "damaged", "w") as archive:
+        for name in source.namelist():
+            archive.writestr(name, re.sub(sound, damaged, source.read(name), count=1))
+    with pytest.raises(ValueError, match="damaged or cut short: a node's child is out of range"):
+        paperlib.load_model(tmp_path / "damaged")
+
+
+@pytest.mark.parametrize(
+    ("family", "suffix", "expected"),
+    [("forest", ".skops", ""), ("xgboost", ".ubj", "xgboost"), ("lightgbm", ".txt", "lightgbm")],
+)
+def test_only_the_models_own_library_is_imported(family, suffix, expected, tmp_path):
+    path = save(fitted(family, 0)[0], tmp_path / f"model{suffix}")
+    script = "import sys, paperlib; paperlib.as_ensemble(paperlib.load_model(sys.argv[1])); "
+    script += "print(*{'xgboost', 'lightgbm'} & set(sys.modules))"
+    run = subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True, text=True)
+    assert run.stdout.strip() == expected
+
+
 def mutate(content, rng):
     """Cut it, drop a stretch, change a byte, or put another number in a number's place."""
     at, kind = int(rng.integers(len(content))), rng.integers(6)

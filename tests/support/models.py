@@ -5,6 +5,10 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 from sklearn import ensemble as sk
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier as Cart
 
 LGB = {"verbose": -1, "n_jobs": 1, "min_child_samples": 3, "min_data_per_group": 1, "num_leaves": 6}
@@ -95,3 +99,14 @@ def tangle(model, seed):
         tree.feature[splits], tree.threshold[splits] = tree.feature[order], tree.threshold[order]
         tree.value[:] = rng.normal(0, 3, tree.value.shape)
     return model
+
+
+def fitted_pipeline():
+    X, y = table(0, missing=True, categories=True)
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    front = make_column_transformer((numbers, ["a", "b", "n"]), (OneHotEncoder(), ["colour"]))
+    return make_pipeline(front, Cart(max_depth=6, random_state=0)).fit(X, y), X, y
+
+
+def fitted_or_pipeline(family):
+    return fitted_pipeline() if family == "pipeline" else fitted(family, 0)
