@@ -1,63 +1,67 @@
 """The audit's figures, as tidy tables."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from paperlib.audit.case import Case
+from paperlib.audit.formatting import describe_changes
+from paperlib.audit.inputs import AuditInput, encode_like
 from paperlib.audit.rows import Limits, Outcome, attack_rows
-from paperlib.audit.training import MAX_TRAINING_ROWS, hardened, hold_out
+from paperlib.audit.training import MAX_TRAINING_ROWS, check_hardening, hold_out, train_hardened
+from paperlib.data.grids import FLOAT64
 from paperlib.data.table import Table
 from paperlib.exact.verify import verify
 from paperlib.importers import as_ensemble
-from paperlib.threats.allowed import AllowedMoves, Choices, Threat, same
+from paperlib.threats import Threat
+from paperlib.threats.allowed import same
 
-SHARES = (0.75, 0.5, 0.25, 0.125, 0.03125)  # of the budget
-MULTIPLES = (1.5, 2.0)
+BUDGETS = (0.03125, 0.125, 0.25, 0.5, 0.75, 1.5, 2.0)  # multiples of the threat's own
 MAX_GROUPS = 20
 MAX_FEATURES = 15
 
 
-def interval(hits: int, total: int) -> tuple[float, float]:
-    """Wilson's 95% interval."""
+def wilson_interval(hits: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a proportion."""
     return tuple(binomtest(int(hits), int(total)).proportion_ci(method="wilson")) if total else (np.nan, np.nan)
 
 
-def _measure(clean: tuple[int, int], worst: tuple[int, int], best: tuple[int, int]) -> dict[str, float]:
-    """Each argument is hits and a total. `worst` counts the unknown rows as broken, and `best` as holding."""
+def _rates(clean: tuple[int, int], worst: tuple[int, int], best: tuple[int, int]) -> dict[str, float]:
+    """Each argument is hits and a total. `worst` counts the unknown rows as vulnerable, and `best` as robust."""
     rates = [hits / total if total else np.nan for hits, total in (clean, worst, best)]
-    ends = (*interval(*clean), interval(*worst)[0], interval(*best)[1])
+    ends = (*wilson_interval(*clean), wilson_interval(*worst)[0], wilson_interval(*best)[1])
     names = ("clean", "lower", "upper", "clean_from", "clean_to", "attacked_from", "attacked_to")
     return dict(zip(names, map(float, (*rates, *ends)), strict=True))
 
 
 def _accuracy(verdict: np.ndarray) -> dict[str, float]:
     n, robust, unknown = len(verdict), (verdict == "robust").sum(), (verdict == "unknown").sum()
-    return _measure(((verdict != "misclassified").sum(), n), (robust, n), (robust + unknown, n))
+    return _rates(((verdict != "misclassified").sum(), n), (robust, n), (robust + unknown, n))
 
 
-def scores(case: Case, outcome: Outcome) -> pd.DataFrame:
+def scores(inputs: AuditInput, outcome: Outcome) -> pd.DataFrame:
     """Accuracy, and each class's precision and recall. With over two classes, precision is under the attacks found."""
-    own, unknown = case.model.positions(case.y), outcome.verdict == "unknown"
-    rows: list[dict] = [{"measure": "accuracy", "label": None, "rows": len(own), **_accuracy(outcome.verdict)}]
-    for k, name in enumerate(case.class_names):
-        mine, said, led = own == k, outcome.before == k, outcome.after == k
-        hits, kept, open_ = (mine & said).sum(), (mine & led & ~unknown).sum(), (mine & unknown).sum()
-        intruders, maybe = (~mine & led).sum(), (~mine & unknown).sum()
-        precision = _measure(
-            (hits, said.sum()), (kept, kept + intruders + maybe), (kept + open_, kept + open_ + intruders)
-        )
-        rows.append({"measure": "precision", "label": name, "rows": int(said.sum()), **precision})
-        rows.append({"measure": "recall", "label": name, "rows": int(mine.sum()), **_accuracy(outcome.verdict[mine])})
+    truth, unknown = inputs.model.positions(inputs.y), outcome.verdict == "unknown"
+    rows: list[dict] = [{"measure": "accuracy", "label": None, "rows": len(truth), **_accuracy(outcome.verdict)}]
+    for k, name in enumerate(inputs.class_names):
+        actual, clean, attacked = truth == k, outcome.before == k, outcome.after == k
+        true, false = (actual & attacked & ~unknown).sum(), (~actual & attacked).sum()  # positives, under attack
+        maybe_true, maybe_false = (actual & unknown).sum(), (~actual & unknown).sum()
+        worst, best = (true, true + false + maybe_false), (true + maybe_true, true + maybe_true + false)
+        precision = _rates(((actual & clean).sum(), clean.sum()), worst, best)
+        recall = _accuracy(outcome.verdict[actual])
+        rows.append({"measure": "precision", "label": name, "rows": int(clean.sum()), **precision})
+        rows.append({"measure": "recall", "label": name, "rows": int(actual.sum()), **recall})
     return pd.DataFrame(rows).assign(label=pd.Series([row["label"] for row in rows], dtype=object))
 
 
-def by_group(case: Case, outcome: Outcome) -> pd.DataFrame | None:
-    """Many numbers become five bands, and rare categories one group."""
-    if (groups := case.groups) is None:
+def by_group(inputs: AuditInput, outcome: Outcome) -> pd.DataFrame | None:
+    """Accuracy in each group. A column with many numbers is cut into five bands, and rare categories are pooled."""
+    if (groups := inputs.groups) is None:
         return None
     if groups.nunique() > MAX_GROUPS and groups.dtype.kind in "fiu":
         bands = pd.qcut(groups.astype(float), 5, labels=False, duplicates="drop")
@@ -77,91 +81,109 @@ def by_group(case: Case, outcome: Outcome) -> pd.DataFrame | None:
     )
 
 
-def sampled(case: Case, outcome: Outcome, size: int) -> tuple[Case, Outcome]:
-    """The curve and the frozen features need many more searches, so a large table gives them a random part."""
+def sampled(inputs: AuditInput, outcome: Outcome, size: int) -> tuple[AuditInput, Outcome]:
+    """At most `size` rows drawn at random, for the measures that search each row many times."""
     if size < 1:
         raise ValueError(f"The sample is at least one row, not {size}.")
-    rows = np.sort(np.random.default_rng(case.about.get("seed", 0)).permutation(len(case.y))[:size])
-    return case.take(rows), outcome.take(rows)
+    rows = np.sort(np.random.default_rng(inputs.seed).permutation(len(inputs.y))[:size])
+    return inputs.take(rows), outcome.take(rows)
 
 
-def _again(case: Case, verdict: np.ndarray, rows: np.ndarray, threat: Any, limits: Limits) -> np.ndarray:
-    """The verdicts after `rows` are put to another threat."""
+def _reverified(
+    inputs: AuditInput, verdict: np.ndarray, rows: np.ndarray, threat: Threat, limits: Limits
+) -> np.ndarray:
+    """A copy of the verdicts, in which those of `rows` are against another threat."""
     verdict = verdict.copy()
     if rows.any():
-        verdict[rows] = verify(case.model, case.X[rows], case.y[rows], threat, progress=False, **vars(limits)).verdict
+        X, y = inputs.X[rows], inputs.y[rows]
+        verdict[rows] = verify(inputs.model, X, y, threat, progress=False, **vars(limits)).verdict
     return verdict
 
 
-def budget_curve(case: Case, outcome: Outcome, limits: Limits) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Accuracy against the attacker's budget, and each row's example from the smallest budget that broke it."""
-    verdicts, examples = {1.0: outcome.verdict}, outcome.examples
-    verdict = outcome.verdict
-    for share in SHARES:  # a row that holds against a budget holds against a smaller one
-        verdict = verdict.copy()
+def budget_curve(
+    inputs: AuditInput, outcome: Outcome, limits: Limits, budgets: Sequence[float] = BUDGETS
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Accuracy at each multiple of the attacker's budget, and each row's witness from the smallest that has one."""
+    threats = {budget: inputs.threat.scaled(budget) for budget in sorted(budgets)}
+    verdict, examples = outcome.verdict, outcome.examples
+    verdicts = {0.0: np.where(verdict == "misclassified", verdict, "robust"), 1.0: verdict}
+    # A row that is robust at one budget is robust at any smaller one, so each pass searches only the others.
+    for budget in (budget for budget in reversed(threats) if 0 < budget < 1):
+        verdict = verdicts[budget] = verdict.copy()
         if len(rows := np.flatnonzero(np.isin(verdict, ["vulnerable", "unknown"]))):
-            found = attack_rows(case.model, case.X.iloc[rows], case.y[rows], case.threat.scaled(share), limits)
+            found = attack_rows(inputs.model, inputs.X.iloc[rows], inputs.y[rows], threats[budget], limits)
             verdict[rows], cheaper = found.verdict, found.examples[found.verdict == "vulnerable"]
-            examples = pd.concat([examples.drop(cheaper.index), cheaper]).loc[case.X.index]
-        verdicts[share] = verdict
-    verdicts[0.0] = np.where(verdict == "misclassified", verdict, "robust")
+            examples = pd.concat([examples.drop(cheaper.index), cheaper]).loc[inputs.X.index]
     verdict = outcome.verdict
-    for multiple in MULTIPLES:
+    for budget in (budget for budget in threats if budget > 1):
         try:
-            open_ = np.isin(verdict, ["robust", "unknown"])
-            verdict = verdicts[multiple] = _again(case, verdict, open_, case.threat.scaled(multiple), limits)
-        except ValueError:  # rules that fit their limit on states at the budget may pass it beyond
+            unbroken = np.isin(verdict, ["robust", "unknown"])
+            verdict = verdicts[budget] = _reverified(inputs, verdict, unbroken, threats[budget], limits)
+        except ValueError:  # with a larger budget, rules may allow more states than their limit; the curve ends there
             break
-    curve = pd.DataFrame({"budget": share, **_accuracy(verdicts[share])} for share in sorted(verdicts))
+    curve = pd.DataFrame({"budget": budget, **_accuracy(verdicts[budget])} for budget in sorted(verdicts))
     return curve[["budget", "lower", "upper", "attacked_from", "attacked_to"]], examples
 
 
-@dataclass(frozen=True)
-class Frozen:
-    """A threat that has to leave one column as it is."""
-
-    threat: Threat
-    column: int
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.threat, name)
-
-    def allowed_moves(self, table: Table, timeout: float = np.inf) -> AllowedMoves:
-        prices, own = self.threat.allowed_moves(table, timeout), table.values[:, self.column]
-        low, high, choices = prices.low.copy(), prices.high.copy(), []
-        low[:, self.column] = high[:, self.column] = own
-        for choice in prices.choices:
-            if self.column in choice.columns:
-                keep = same(choice.values[:, choice.columns.index(self.column)], own[choice.rows])
-                choice = Choices(choice.columns, choice.rows[keep], choice.values[keep], choice.cost[keep])
-            choices.append(choice)
-        return prices._replace(low=low, high=high, choices=choices)
-
-
-def encoded(case: Case, examples: pd.DataFrame) -> tuple[Table, np.ndarray]:
-    """The rows as the search reads them, and the examples in the same codes."""
-    table = case.model.read(case.X, also=case.threat.names)
-    return table, Table.of(examples[table.frame.columns], table.columns, named=False).values
+def cheapest_attacks(inputs: AuditInput, examples: pd.DataFrame, count: int = 6) -> pd.DataFrame:
+    """The attacks that use the least of the budget. For variety, those with a new class or new columns go first."""
+    table = inputs.read(inputs.X)
+    values = encode_like(table, examples)
+    changed = ~same(table.values, values)
+    if not len(rows := np.flatnonzero(changed.any(axis=1))):
+        return pd.DataFrame(columns=["row", "attack", "cost"])
+    table, values, changed = table.take(rows), values[rows], changed[rows]
+    truth = inputs.model.positions(inputs.y[rows])
+    order = np.lexsort((changed.sum(axis=1), inputs.threat.budget_share(table, values)))
+    repeats = pd.DataFrame(np.column_stack([changed, truth])[order]).duplicated().to_numpy()
+    best = order[np.sort(np.argsort(repeats, kind="stable")[:count])]
+    table, truth = table.take(best), truth[best]
+    after = table.moved(_rounded(inputs, table, values[best], truth))
+    names, answers = inputs.class_names, inputs.model.replay(after)
+    attacks = [
+        f"{text} turns {names[old]} into {names[new]}"
+        for text, old, new in zip(describe_changes(table, after), truth, answers, strict=True)
+    ]
+    found = {"row": table.frame.index + 1, "attack": attacks, "cost": inputs.threat.budget_share(table, after.values)}
+    return pd.DataFrame(found).sort_values("cost", kind="stable").drop_duplicates("attack", ignore_index=True)
 
 
-def features(case: Case, outcome: Outcome, limits: Limits) -> pd.DataFrame:
-    """How often the attacks change each feature, and the accuracy under attack if that one could not be changed."""
-    table, values = encoded(case, outcome.examples)
-    changed, rows = ~same(table.values, values), []
-    now, broken = _accuracy(outcome.verdict)["lower"], (outcome.verdict == "vulnerable").sum()
+def _rounded(inputs: AuditInput, table: Table, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """A witness lies just past a threshold, with many digits. Round it further on, as far as the attack still works."""
+    allowed, best = inputs.threat.allowed_moves(table), values.copy()
+    moved = np.argwhere(~same(values, table.values) & table.is_quantity & (table.grid == FLOAT64))
+    for digits in (12, 6, 4, 3, 2):
+        trial = values.copy()
+        for i, j in moved:
+            start, end = table.values[i, j], values[i, j]
+            # Enough significant digits of the new value to give the move itself `digits` of them.
+            places = digits + max(0, int(np.log10(max(abs(end), 1e-300)) - np.log10(abs(end - start))))
+            context = Context(places, ROUND_CEILING if end > start else ROUND_FLOOR)
+            trial[i, j] = float(context.create_decimal(repr(float(end))))
+        works = allowed.allows(table.values, trial) & (inputs.model.replay(table.moved(trial)) != truth)
+        best[works] = trial[works]
+    return best
+
+
+def features(inputs: AuditInput, outcome: Outcome, limits: Limits) -> pd.DataFrame:
+    """How often the attacks change each column, and the accuracy under attack if that one could not be changed."""
+    table, rows = inputs.read(inputs.X), []
+    changed = ~same(table.values, encode_like(table, outcome.examples))
+    now, n_attacks = _accuracy(outcome.verdict)["lower"], (outcome.verdict == "vulnerable").sum()
     for j in np.argsort(-changed.sum(axis=0), kind="stable")[: min(changed.any(axis=0).sum(), MAX_FEATURES)]:
-        # An attack that leaves the feature alone still works.
-        open_ = changed[:, j] | (outcome.verdict == "unknown")
-        frozen = _accuracy(_again(case, outcome.verdict, open_, Frozen(case.threat, j), limits))
-        used = changed[:, j].sum() / broken
-        rows.append((str(table.frame.columns[j]), used, frozen["lower"], frozen["upper"], frozen["lower"] - now))
+        name = table.frame.columns[j]
+        affected = changed[:, j] | (outcome.verdict == "unknown")  # an attack that leaves the column alone still works
+        frozen = _accuracy(_reverified(inputs, outcome.verdict, affected, inputs.threat.frozen([name]), limits))
+        rows.append(
+            (str(name), changed[:, j].sum() / n_attacks, frozen["lower"], frozen["upper"], frozen["lower"] - now)
+        )
     found = pd.DataFrame(rows, columns=["feature", "used", "lower", "upper", "gain"])
     return found.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Hardening:
-    """`comparison` has the `scores` of both models, on rows that the new one did not see."""
+    """A hardened model. `comparison` has its `scores` and the audited model's, on rows that it did not see."""
 
     model: Any
     comparison: pd.DataFrame
@@ -169,19 +191,52 @@ class Hardening:
     n_compared: int
 
 
-def harden_model(case: Case, outcome: Outcome, limits: Limits, scheduler: str | None = None) -> Hardening:
-    seed = case.about.get("seed", 0)
-    if case.training is None:
-        seen, held = hold_out(case.y, seed)
-        X, y, case, outcome = case.X.iloc[seen], case.y[seen], case.take(held), outcome.take(held)
+def harden_model(
+    inputs: AuditInput,
+    outcome: Outcome,
+    limits: Limits,
+    scheduler: str | None = None,
+    trainer: Callable[..., Any] | None = None,
+    max_rows: int = MAX_TRAINING_ROWS,
+) -> Hardening:
+    if inputs.training is None:
+        seen, held = hold_out(inputs.y, inputs.held_out, inputs.seed)
+        X, y, inputs, outcome = inputs.X.iloc[seen], inputs.y[seen], inputs.take(held), outcome.take(held)
     else:
-        X, y = case.training
-    if len(pd.unique(y)) != len(case.class_names):
+        X, y = inputs.training
+    check_hardening(inputs.threat, y)
+    if len(pd.unique(y)) != len(inputs.class_names):
         raise ValueError("Hardening needs rows of every class that the model has.")
-    # The new model reads the old one's columns, and knows the same categories.
-    names = list(case.model.read(X[:1], also=case.threat.names).frame)
-    model = hardened(X[names], y, case.threat, seed)
-    new = replace(case, model=as_ensemble(model, cutoff=case.cutoff))
+    rows = np.sort(np.random.default_rng(inputs.seed).permutation(len(y))[:max_rows])
+    columns = list(inputs.read(X[:1]).frame)  # so that the new model reads the same columns and categories as the old
+    model = train_hardened(trainer, X[columns].iloc[rows], y[rows], inputs.threat, inputs.seed)
+    new = replace(inputs, model=as_ensemble(model, cutoff=inputs.cutoff))
     found = attack_rows(new.model, new.X, new.y, new.threat, limits, scheduler)
-    parts = [scores(case, outcome).assign(model="audited"), scores(new, found).assign(model="hardened")]
-    return Hardening(model, pd.concat(parts, ignore_index=True), min(len(y), MAX_TRAINING_ROWS), len(case.y))
+    parts = [scores(inputs, outcome).assign(model="audited"), scores(new, found).assign(model="hardened")]
+    return Hardening(model, pd.concat(parts, ignore_index=True), len(rows), len(inputs.y))
+
+
+@dataclass(eq=False)
+class Findings:
+    """All that an audit has measured. A field is None until its step has run."""
+
+    inputs: AuditInput
+    outcome: Outcome
+    limits: Limits
+    n_sampled: int
+    curve: pd.DataFrame | None = None
+    features: pd.DataFrame | None = None
+    attacks: pd.DataFrame | None = None
+    hardening: Hardening | None = None
+
+    def results(self) -> dict[str, pd.DataFrame]:
+        """The tidy tables so far, by the names under which they are shown."""
+        tables = {
+            "scores": scores(self.inputs, self.outcome),
+            "groups": by_group(self.inputs, self.outcome),
+            "curve": self.curve,
+            "attacks": self.attacks,
+            "features": self.features,
+            "hardening": self.hardening.comparison if self.hardening else None,
+        }
+        return {name: rows for name, rows in tables.items() if rows is not None}

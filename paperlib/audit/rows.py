@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from paperlib.audit.inputs import encode_like
 from paperlib.cluster import map_blocks
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.exact.verify import verify
+from paperlib.exact.verify import VERDICTS, verify
 from paperlib.threads import over_rows
-from paperlib.threats.allowed import Threat, same
+from paperlib.threats import Threat
+from paperlib.threats.allowed import same
 
-BLOCK = 20_000
+BLOCK = 20_000  # rows handled at a time, which bounds the memory that a large table takes
 
 
 @dataclass(frozen=True)
 class Limits:
-    """On each row's search. Without a timeout, the answers are the same on every machine."""
+    """The arguments of `verify` for every search. Without a timeout, the answers are the same on every machine."""
 
     max_nodes: int | None = 100_000
     timeout: float | None = None
@@ -27,12 +29,15 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`before` and `after` are the model's answers, as positions in its classes, to the row and to its example."""
+    """What the search found for each row."""
 
     verdict: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    examples: pd.DataFrame
+    before: np.ndarray  # the model's answer to the row, as a position in its classes
+    after: np.ndarray  # its answer to the row's example
+    examples: pd.DataFrame  # the witness of a vulnerable row, and otherwise the row itself
+
+    def counts(self) -> dict[str, int]:
+        return {verdict: int((self.verdict == verdict).sum()) for verdict in VERDICTS}
 
     def take(self, rows: np.ndarray) -> "Outcome":
         return Outcome(self.verdict[rows], self.before[rows], self.after[rows], self.examples.iloc[rows])
@@ -47,8 +52,7 @@ def attack_rows(
         parts = [_attack_block((model, threat, limits), *block) for block in blocks]
     else:
         parts = map_blocks(scheduler, _attack_block, (model, threat, replace(limits, n_jobs=1)), blocks)
-    arrays = (np.concatenate([getattr(part, key) for part in parts]) for key in ("verdict", "before", "after"))
-    verdict, before, after = arrays
+    verdict, before, after = map(np.concatenate, zip(*((p.verdict, p.before, p.after) for p in parts), strict=True))
     return Outcome(verdict, before, after, pd.concat([part.examples for part in parts]))
 
 
@@ -56,38 +60,38 @@ def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.
     model, threat, limits = task
     report = verify(model, X, y, threat, progress=False, **vars(limits))
     table, before = model.read(X, also=threat.names), model.positions(y)
-    values = Table.of(report.examples[table.frame.columns], table.columns, named=False).values
+    values = encode_like(table, report.examples)
     if len(wrong := np.flatnonzero(report.verdict == "misclassified")):
         before[wrong] = model.replay(table.take(wrong))
     after = before.copy()
-    if len(broken := np.flatnonzero(report.verdict == "vulnerable")):
-        part, found, own = table.take(broken), values[broken], before[broken]
+    if len(vulnerable := np.flatnonzero(report.verdict == "vulnerable")):
+        part, witnesses, truth = table.take(vulnerable), values[vulnerable], before[vulnerable]
 
         def work(rows: slice, _: Any) -> np.ndarray:
-            return _pruned(model, threat, part.take(rows), found[rows], own[rows])
+            return _pruned(model, threat, part.take(rows), witnesses[rows], truth[rows])
 
         pruned = np.concatenate(over_rows(work, len(part), n_jobs=limits.n_jobs, block=2048))
-        after[broken] = model.replay(part.moved(pruned))
-        if (refuted := after[broken] == own).any():  # the model's own predict has the last word here too
-            pruned[refuted] = found[refuted]
-            after[broken] = model.replay(part.moved(pruned))
-        values[broken] = pruned
+        after[vulnerable] = model.replay(part.moved(pruned))
+        if (refuted := after[vulnerable] == truth).any():  # keep the whole witness if the model's own predict disagrees
+            pruned[refuted] = witnesses[refuted]
+            after[vulnerable] = model.replay(part.moved(pruned))
+        values[vulnerable] = pruned
     return Outcome(report.verdict, before, after, table.moved(values).native())
 
 
-def _pruned(model: Ensemble, threat: Threat, table: Table, found: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The witnesses without the changes that they can do without. The search takes every change that helps."""
-    prices, values = threat.allowed_moves(table), found.copy()
-    together = [list(choice.columns) for choice in prices.choices if len(choice.columns) > 1]
-    for columns in [*together, *([j] for j in range(values.shape[1]))]:
+def _pruned(model: Ensemble, threat: Threat, table: Table, witnesses: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Undo, a column at a time, each change that a witness does not need. The search makes every change that helps."""
+    allowed, values = threat.allowed_moves(table), witnesses.copy()
+    linked = [list(choice.columns) for choice in allowed.choices if len(choice.columns) > 1]
+    for columns in [*linked, *([j] for j in range(values.shape[1]))]:
         changed = ~same(values, table.values)
         rows = np.flatnonzero(changed[:, columns].any(axis=1) & np.delete(changed, columns, axis=1).any(axis=1))
         if not len(rows):
             continue
         trial = values.copy()
         trial[:, columns] = table.values[:, columns]
-        if any(columns[0] in group for group in together):  # otherwise staying put is always allowed
-            rows = rows[prices.allows(table.values, trial)[rows]]
-        rows = rows[model.decide(trial[rows]) != own[rows]]
+        if any(columns[0] in group for group in linked):  # any other column may always keep its own value
+            rows = rows[allowed.allows(table.values, trial)[rows]]
+        rows = rows[model.decide(trial[rows]) != truth[rows]]
         values[rows] = trial[rows]
     return values

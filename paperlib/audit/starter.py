@@ -9,8 +9,8 @@ import pandas as pd
 MAX_LISTED = 30
 
 
-def starter(X: pd.DataFrame, y: pd.Series | None) -> str:
-    """A box in which each number moves by a tenth of its spread. Categories are there, commented out."""
+def starter_threat(X: pd.DataFrame, y: pd.Series | None) -> str:
+    """A box in which each number moves by a tenth of its spread. Categories are listed, but commented out."""
     lines = [
         "# What an attacker may change. These are placeholders, not findings: delete the lines of the columns",
         "# that nobody can change, and size the others by what a person could really get away with.",
@@ -40,28 +40,30 @@ def starter(X: pd.DataFrame, y: pd.Series | None) -> str:
 
 
 def _entry(name: str, column: pd.Series) -> str:
+    """A column's line of the box. It is commented out unless the column is a quantity, rather than a flag or an ID."""
     values = column.dropna()
     if values.nunique() < 2:
         return f"# {_yaml(name)} never varies"
     if column.dtype.kind in "fiu":
         line = f"{_yaml(name)}: [-{_step(values)}, {_step(values)}]  # from {values.min():g} to {values.max():g}"
-        return f"# {line}" if values.nunique() == 2 or (column.dtype.kind != "f" and _counts_rows(values)) else line
+        return f"# {line}" if values.nunique() == 2 or (column.dtype.kind != "f" and _is_row_number(values)) else line
     if values.nunique() > MAX_LISTED:
         return f"# {_yaml(name)} has {values.nunique():,} categories"
     return f"# {_yaml(name)}: {_yaml(sorted(values.unique().tolist()))}"
 
 
-def _counts_rows(values: pd.Series) -> bool:
+def _is_row_number(values: pd.Series) -> bool:
     return len(values) > 20 and bool((values.diff().dropna() == 1).all())
 
 
 def _step(values: pd.Series) -> str:
+    """A tenth of the interquartile range, or else of the standard deviation, to one significant digit."""
     low, high = values.dropna().astype(float).quantile([0.25, 0.75])
     step = float(f"{((high - low) or values.std()) / 10:.1g}") if np.isfinite(values.std()) else 1.0
     return np.format_float_positional(step if values.dtype.kind == "f" else max(1, round(step)), trim="-")
 
 
 def _yaml(value: Any) -> str:
-    """JSON is YAML, and keeps any name on one line. What YAML takes for a line break or refuses is escaped."""
+    """A value on one line of YAML: JSON, with escapes for the characters that YAML refuses or takes for line breaks."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)

@@ -67,6 +67,8 @@ def execute_notebook(
     del notebook.metadata["papermill"]
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {"tags": cell.metadata.get("tags", [])}
+        if "outputs" in cell:  # a progress bar leaves an empty output, but only if its cell happened to be slow
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     return notebook
 
 

@@ -19,7 +19,8 @@ from paperlib.threats.documents import read_document
 
 OUT = "out"  # where a notebook saves its results and figures, inside its job's folder
 SUMMARY = "00_summary"
-SUMMARISED = {"table1", "lipschitz", "census", "ablation", "exact", "attacks", "robust_training"}  # its tables
+SUMMARISED = {"table1", "lipschitz", "ablation", "exact", "attacks", "robust_training"}  # its tables, on any dataset
+CENSUS = "results/census/census.csv"  # which it needs on Census itself
 LIBRARIES = ("paperlib", "lightgbm", "numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost")
 
 
@@ -78,7 +79,8 @@ class Plan:
     def summary(self, results: dict[str, bytes]) -> Job | None:
         """The last job, which reads the others' rows. None if a table that it needs is missing."""
         path = f"notebooks/{SUMMARY}.ipynb"
-        if not (self.home / path).exists() or SUMMARISED - {Path(name).parent.name for name in results}:
+        has_tables = SUMMARISED.issubset(Path(name).parent.name for name in results) and CENSUS in results
+        if not (has_tables and (self.home / path).exists()):
             return None
         inputs = {path: (self.home / path).read_bytes()} | results
         return Job(SUMMARY, path, {"results": "results", "out": OUT}, inputs)

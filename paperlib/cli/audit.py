@@ -139,14 +139,14 @@ def _audit(args: argparse.Namespace) -> int:
 
 
 def _threat(args: argparse.Namespace) -> int:
-    from paperlib.audit.starter import starter
+    from paperlib.audit.starter import starter_threat
     from paperlib.data.reading import read_table
 
     if args.out and os.path.lexists(args.out):
         raise ValueError(f"{args.out} exists already, and may hold your edits. Choose another name.")
     try:
         with warnings.catch_warnings(record=True) as caught:
-            text = starter(*read_table(args.table, args.target, **_reading(args)))
+            text = starter_threat(*read_table(args.table, args.target, **_reading(args)))
     except ValueError as error:
         raise ValueError(_with_flags(str(error))) from None
     for warning in caught:

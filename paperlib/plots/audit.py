@@ -13,6 +13,7 @@ from paperlib.plots.style import BLUE, GREEN, GREY, RED, WIDTH
 
 
 def curve(rows: pd.DataFrame) -> Figure:
+    """Accuracy under attack against the attacker's budget."""
     figure, ax = plt.subplots(figsize=(WIDTH, 2.9))
     ax.fill_between(
         rows.budget, rows.attacked_from, rows.attacked_to, color=RED, alpha=0.15, lw=0, label="95% interval"
@@ -29,6 +30,7 @@ def curve(rows: pd.DataFrame) -> Figure:
 
 
 def features(rows: pd.DataFrame) -> Figure:
+    """How often the attacks change each column, beside what freezing it gains."""
     figure, (used, gain) = plt.subplots(1, 2, figsize=(WIDTH, 0.9 + 0.28 * len(rows)), sharey=True)
     used.barh(np.arange(len(rows)), rows.used, color=RED)
     gain.barh(np.arange(len(rows)), 100 * rows.gain, color=GREEN)
@@ -57,7 +59,7 @@ def before_and_after(rows: pd.DataFrame, key: str) -> Figure:
 
 
 def _name_rows(ax: Axes, names: Iterable[str]) -> None:
-    """The names are the user's, so dollar signs are not mathematics."""
+    """Label the bars with the user's names, shortened, and without reading their dollar signs as mathematics."""
     plain = ["".join(c if c.isprintable() else " " for c in name) for name in names]
     short = [name if len(name) <= 32 else name[:31] + "…" for name in plain]
     ax.set_yticks(range(len(short)), short, parse_math=False)

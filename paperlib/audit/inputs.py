@@ -1,0 +1,52 @@
+"""What is audited: a model, its rows and a threat."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from paperlib.data.table import Table
+from paperlib.ensemble import Ensemble
+from paperlib.threats import Threat
+
+
+@dataclass(frozen=True, eq=False)
+class AuditInput:
+    """A model, rows and a threat that have been checked against each other."""
+
+    model: Ensemble
+    X: pd.DataFrame  # its index is the row's position in the user's table
+    y: np.ndarray  # in the model's own labels
+    threat: Threat
+    class_names: tuple[Any, ...]  # what the table calls each of the model's classes
+    cutoff: float | None
+    groups: pd.Series | None  # the column to break the results down by
+    training: tuple[pd.DataFrame, np.ndarray] | None  # the rows that a baseline learnt from
+    held_out: float  # the share of the rows that a model trained by the audit does not see
+    seed: int
+    table_name: str
+    model_type: str
+    files: dict[str, Any]  # the name and SHA-256 of the table, the model and the threat
+    notes: tuple[str, ...]
+
+    def take(self, rows: np.ndarray) -> Self:
+        groups = None if self.groups is None else self.groups.iloc[rows]
+        return replace(self, X=self.X.iloc[rows], y=self.y[rows], groups=groups)
+
+    def read(self, X: pd.DataFrame) -> Table:
+        """The rows as the search reads them: the model's columns, and any others that the threat names."""
+        return self.model.read(X, also=self.threat.names)
+
+    def describe_threat(self) -> list[str]:
+        """A sentence on who attacks and with what budget, and then a line for each change that they may make."""
+        classes = self.model.classes_.tolist()
+        labels = [str(self.class_names[classes.index(label)]) for label in self.threat.labels or ()]
+        who = f"Each row whose true label is {' or '.join(labels)}" if labels else "Each row"
+        budget, *changes = self.threat.describe(self.read(self.X[:1]))
+        return [f"{who} {budget}", *changes]
+
+
+def encode_like(table: Table, examples: pd.DataFrame) -> np.ndarray:
+    """The values of changed rows, with the same columns and category codes as `table.values`."""
+    return Table.of(examples[table.frame.columns], table.columns, named=False).values

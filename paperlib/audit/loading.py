@@ -1,0 +1,213 @@
+"""Reading a table, a model and a threat, and checking them against each other before any long work."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperlib.audit.columns import read_columns
+from paperlib.audit.inputs import AuditInput
+from paperlib.audit.steps import Audit
+from paperlib.audit.training import check_hardening, hold_out, train_baseline
+from paperlib.data.datasets import NAMES, load_dataset
+from paperlib.data.spelling import did_you_mean, spelt_as
+from paperlib.data.table import Table
+from paperlib.ensemble import Ensemble
+from paperlib.files import locate
+from paperlib.folders import digest
+from paperlib.importers.files import load_model
+from paperlib.importers.imported import import_renamed
+from paperlib.importers.predictor import Predictor
+from paperlib.threats import Ball, Threat, load_threat
+from paperlib.types import Model
+
+MAX_CLASSES = 100
+
+
+def load_audit(
+    dataset: str | Path,
+    target: str | None = None,
+    model_file: str | Path | None = None,
+    threat_file: str | Path | None = None,
+    *,
+    baseline: Callable[[pd.DataFrame, np.ndarray], Model] | None = None,
+    held_out: float = 0.3,
+    radius: float = 0.05,
+    cutoff: float | None = None,
+    by: str | None = None,
+    classes: Sequence[str] | None = None,
+    allow_pickle: bool = False,
+    allow_unseen: bool = False,
+    harden: bool = False,
+    reading: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Audit:
+    """Read a table, a model and a threat, and check them against each other.
+
+    Parameters
+    ----------
+    dataset : str or Path
+        A table's file, or the name of a bundled table.
+    target : str, optional
+        The column with the true labels. The default is the last.
+    model_file, threat_file : str or Path, optional
+        Files for `load_model` and `load_threat`. Without a threat, Census gets the paper's rules, and any other table
+        a ball of `radius`.
+    baseline : callable, optional
+        Needed without a model. ``baseline(X, y)`` returns a fitted tree model, which is audited on the other rows.
+        It gets text as pandas categoricals, the names x0, x1, ... for the columns, and 0, 1, ... for the labels.
+    held_out : float, default 0.3
+        The share of each class that a baseline or a hardened model does not learn from.
+    radius : float, default 0.05
+        How far the default ball moves each number, as a share of its column's range.
+    cutoff : float, optional
+        As in `verify`.
+    by : str, optional
+        A column to break the results down by.
+    classes : sequence of str, optional
+        The table's labels for the model's classes, in their order.
+    allow_pickle, allow_unseen : bool, default False
+        Whether to load a pickle, which runs its code, and whether to audit categories that the model has not seen.
+    harden : bool, default False
+        Check now that `Audit.harden` can take this threat and these labels, and not after the other steps.
+    reading : mapping, optional
+        Keyword arguments of `read_table`.
+    seed : int, default 0
+        For the split, the sample and the hardening.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib.audit import load_audit
+    >>> load_audit("heart", baseline=DecisionTreeClassifier(max_depth=3).fit, radius=0.1)
+    Audit(heart: 89 not verified yet)
+    """
+    is_bundled = dataset in NAMES and not Path(dataset).is_file()
+    paths = {"table": None if is_bundled else dataset, "model": model_file, "threat": threat_file}
+    if is_bundled and dataset == "census" and not threat_file:
+        threat_file = locate("params/threats/census.yml")
+    threat: Threat | None = load_threat(threat_file) if threat_file else None
+    for name, share in (("The cut-off is a probability", cutoff), ("`held_out` is a share", held_out)):
+        if share is not None and not 0 < share < 1:
+            raise ValueError(f"{name} between 0 and 1, not {share!r}.")
+
+    with warnings.catch_warnings(record=True) as caught:  # our own warnings become the report's notes
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", ".* was read as |The model was saved with|The model has kept only")
+        model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
+        if is_bundled:
+            X, y, groups, own_names = _read_bundled(str(dataset), by)
+        else:
+            X, y, groups, own_names = read_columns(str(dataset), target, model, threat, by, classes, reading or {})
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    if threat is None:
+        spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
+        threat = Ball(radius, scale=spans.fillna(0))
+
+    if model is None:
+        names = _classes_to_learn(y, classes)
+        labels, own_classes, table = pd.Index(names).get_indexer(y), list(range(len(names))), Table.of(X)
+    else:
+        ensemble: Any = import_renamed(model, X, own_names, cutoff)
+        table = ensemble.read(X, also=threat.names)
+        # A Pipeline's encoder takes new categories only if its owner told it to, so that needs no further consent.
+        notes += _check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
+        names, positions = _classes_of(ensemble, y, classes)
+        labels, own_classes = ensemble.classes_[positions], ensemble.classes_.tolist()
+    threat = _with_own_labels(threat, names, own_classes)
+    if cutoff is not None and len(names) != 2:
+        raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
+    threat.allowed_moves(table.take(slice(200)))  # raises if the threat does not fit the table
+    threat = threat.fixed_for(table)  # since parts of the table are verified separately
+    if harden:
+        check_hardening(threat, labels)
+        hold_out(labels, held_out, seed)
+
+    training, rows = None, np.arange(len(X))
+    if model is None:
+        if baseline is None:
+            raise ValueError("There is no model to audit. Give `model_file`, or a `baseline` that trains one.")
+        if unused := [name for name in X if _is_identifier(X[name]) and name not in threat.names]:
+            notes.append(f"The baseline leaves out {', '.join(unused)}: most of the rows have a text of their own.")
+        X, (seen, rows) = X.drop(columns=unused), hold_out(labels, held_out, seed)
+        training = X.iloc[seen], labels[seen]
+        model, ensemble = train_baseline(baseline, *training, cutoff)
+    files = {role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()}
+    about = Path(dataset).name, type(model).__name__, files, tuple(notes)
+    inputs = AuditInput(ensemble, X, labels, threat, tuple(names), cutoff, groups, training, held_out, seed, *about)
+    return Audit(inputs.take(rows))
+
+
+def _read_bundled(name: str, by: str | None) -> tuple[pd.DataFrame, pd.Series, pd.Series | None, dict[str, Any]]:
+    X, y = load_dataset(name)
+    if by is not None and by not in X:
+        raise ValueError(f"The table has no column {by!r}{did_you_mean(by, X)}")
+    return X, y, None if by is None else X[by], {}
+
+
+def _classes_to_learn(y: pd.Series, classes: Sequence[str] | None) -> list[Any]:
+    """The labels of a baseline's classes: sorted, or in the order of `classes`."""
+    found = sorted(y.unique().tolist())
+    if not 2 <= len(found) <= MAX_CLASSES:
+        raise ValueError(
+            f"Column {y.name!r} has {len(found):,} different labels, and a baseline needs 2 to {MAX_CLASSES}."
+        )
+    if classes and sorted(names := [spelt_as(name, found) for name in classes], key=str) != sorted(found, key=str):
+        raise ValueError(f"The option `classes` has {list(classes)}, but the labels are {found}.")
+    return names if classes else found
+
+
+def _classes_of(ensemble: Ensemble, y: pd.Series, classes: Sequence[str] | None) -> tuple[list[Any], np.ndarray]:
+    """The table's label for each of the model's classes, and each row's position among those."""
+    known, (codes, found) = ensemble.classes_.tolist(), pd.factorize(y)
+    if classes and len(set(classes)) != len(known):
+        raise ValueError(f"The option `classes` names {len(set(classes))} classes, but the model has {len(known)}.")
+    names = list(classes or known)
+    meant = [spelt_as(label, names) for label in found.tolist()]
+    if unknown := [label for label in meant if label not in names]:
+        raise ValueError(
+            f"The model does not know the label {unknown[0]!r} in column {y.name!r}; its classes are {names}. "
+            "If the table has other names for them, give those in this order in the option `classes`."
+        )
+    return names, np.array([names.index(label) for label in meant])[codes]
+
+
+def _with_own_labels(threat: Threat, names: list[Any], own: list[Any]) -> Threat:
+    """Translate the threat's labels from the table's `names` to the model's `own` classes, which the search uses."""
+    if threat.labels is None:
+        return threat
+    meant = [spelt_as(label, names) for label in threat.labels]
+    if unknown := [label for label in meant if label not in names]:
+        raise ValueError(f"The threat names the label {unknown[0]!r}, but the classes are {names}.")
+    return threat.with_labels([own[names.index(label)] for label in meant])
+
+
+def _check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str]:
+    """Refuse, or else note, text that the model has not seen. Some libraries take any, which hides a misread table."""
+    notes = []
+    for j, column in enumerate(predictor.columns):
+        name, known = table.frame.columns[j], column.categories or ()
+        new = (table.columns[j].categories or ())[len(known) :]
+        if not new or not any(isinstance(category, str) for category in known):
+            continue
+        if not allowed:
+            raise ValueError(
+                f"Column {name!r} has the category {new[0]!r}, which the model has not seen"
+                f"{did_you_mean(new[0], known) or '.'} To audit such rows too, pass --allow-unseen."
+            )
+        count = (table.values[:, j] >= len(known)).sum()
+        notes.append(f"The model has not seen the {name} of {count:,} of the rows, such as {new[0]!r}.")
+    return notes
+
+
+def _is_identifier(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.nunique() > max(20, len(column) / 2)

@@ -1,0 +1,61 @@
+"""The audit's figures, against trying every change."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from paperlib.audit import measures
+from tests.support.loans import LIMITS, MATHS, MOVES, SCRIPT, loans, worst_answers
+
+
+def test_scores_and_groups_are_those_of_trying_every_change(files, audited):
+    (X, y), worst = loans(), worst_answers(files[3], MOVES)
+    scores = measures.scores(*audited)
+    for column, answers in (("clean", files[3].predict(X)), ("lower", worst), ("upper", worst)):
+        by_class = np.array(metrics.precision_recall_fscore_support(y, answers)[:2]).T.ravel()
+        np.testing.assert_allclose(scores[column], [(answers == y).mean(), *by_class])
+    assert scores.lower[0] < scores.clean[0] - 0.1
+    groups = measures.by_group(*audited).set_index("group")
+    assert groups.lower.to_dict() == pd.Series(worst == y).groupby(X[SCRIPT]).mean().to_dict()
+    assert measures.wilson_interval(8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
+
+
+def test_many_numbers_become_bands_that_hold_every_row(audited):
+    inputs, outcome = audited
+    groups = measures.by_group(replace(inputs, groups=inputs.X.rate.mask(inputs.X.hours < 22)), outcome)
+    assert len(groups) == 6 and groups.group.iloc[-1] == "(missing)" and groups.rows.sum() == len(inputs.y)
+
+
+def test_the_curve_and_the_frozen_features_are_those_of_trying_every_change(files, audited):
+    y, curve = loans()[1], measures.budget_curve(*audited, LIMITS)[0].set_index("budget")
+    for budget, hours, steps in ((0.5, range(3), [0]), (2, range(9), range(-2, 3))):
+        assert curve.lower[budget] == (worst_answers(files[3], MOVES | {"hours": hours, MATHS: steps}) == y).mean()
+    features = measures.features(*audited, LIMITS).set_index("feature")
+    assert set(features.index) == set(MOVES)
+    for name in MOVES:
+        assert features.lower[name] == (worst_answers(files[3], MOVES | {name: [0]}) == y).mean()
+
+
+def test_the_cheapest_attacks_work_as_they_are_written(files, audited):
+    inputs, outcome = audited
+    attacks = measures.cheapest_attacks(inputs, measures.budget_curve(inputs, outcome, LIMITS)[1])
+    assert attacks.cost.is_monotonic_increasing and len(attacks) > 3
+    for number, attack in zip(attacks.row, attacks.attack, strict=True):
+        row = loans()[0].iloc[[number - 1]].copy()
+        for change in attack.removesuffix(" turns rejected into approved").split(", "):
+            name, old, _, new = change.rsplit(" ", 3)
+            assert str(row[name].item()) == old
+            row[name] = new if name == SCRIPT else int(new)
+        assert files[3].predict(row) == "approved"
+
+
+def test_unknown_rows_widen_the_figures_around_the_truth(audited):
+    inputs, outcome = audited
+    verdict, after = outcome.verdict.copy(), outcome.after.copy()
+    open_ = (verdict != "misclassified") & (np.arange(len(verdict)) % 3 == 0)
+    verdict[open_], after[open_] = "unknown", outcome.before[open_]
+    truth, bounds = measures.scores(*audited), measures.scores(inputs, replace(outcome, verdict=verdict, after=after))
+    assert ((bounds.lower < truth.lower) & (truth.upper <= bounds.upper)).all()
