@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from paperlib.attacks.exhaustive import Margins
 from paperlib.defences import AdversarialTrainingClassifier
-from paperlib.defences.lightgbm_rounds import Batch, Grower
+from paperlib.defences.lightgbm_rounds import LightGBMRounds
 from paperlib.experiments.census import census_split, census_threat
 
 
@@ -37,10 +37,10 @@ class WithPredict:
 
     def __init__(self) -> None:
         self.values: np.ndarray | None = None
-        self.real_grow = Grower.grow
+        self.real_grow = LightGBMRounds.grow
 
-    def grow(self, grower: Grower, batch: Batch) -> lightgbm.Booster:
-        self.booster = self.real_grow(grower, batch)
+    def grow(self, rounds: LightGBMRounds, *batch: np.ndarray) -> lightgbm.Booster:
+        self.booster = self.real_grow(rounds, *batch)
         return self.booster
 
     def add(self, state: Margins) -> None:
@@ -60,7 +60,7 @@ def train(rounds: int, copies: int, with_predict: bool) -> Run:
     model.fit(X[:500], y[:500]).set_params(n_estimators=rounds)  # loads the compiled code
     if with_predict:
         slow = WithPredict()
-        patch.object(Grower, "grow", lambda grower, batch: slow.grow(grower, batch)).start()
+        patch.object(LightGBMRounds, "grow", lambda *arguments: slow.grow(*arguments)).start()
         patch.object(Margins, "add", lambda state, _: slow.add(state)).start()
     with threadpool_limits(1):
         start = time.process_time()

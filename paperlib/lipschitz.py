@@ -1,33 +1,47 @@
 """Local Lipschitzness: how fast a model's output can change near each row (the AADA paper's eqs. 9 and 10)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from paperlib.attacks.zoo_steps import snap
+from paperlib.attacks.zoo_steps import closest_within
 from paperlib.compiled import compiled
 from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, score_row
 from paperlib.exact.lipschitz import exact_lipschitz
 from paperlib.importers import prepare
+from paperlib.results import Result
 from paperlib.threads import over_rows
 from paperlib.threats import Ball
+from paperlib.types import Model, TableLike
 
 EPSILONS = np.arange(1, 101) / 100  # the paper's radii
 STEP = 1 / 5  # of the radius
-ROUNDING = 1e-9  # of a step: there and back again may miss by this much
+ROUNDING = 1e-9  # of a step; by rounding, a step forward and a step back may end this far from the start
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lipschitzness:
-    """Bounds on the largest ratio in eq. 9, with a row for each row of X and a column for each radius."""
+class Lipschitzness(Result):
+    """What `local_lipschitz` returns. `float` of it is the mean of `lower`, which is the paper's eq. 10.
+
+    Attributes
+    ----------
+    epsilons, by_radius : ndarray
+        The radii, and the mean of `lower` over the rows at each.
+    lower, upper : ndarray of shape (rows, radii)
+        Bounds on the largest ratio, equal where the exact search finished. An estimate's `upper` is infinite.
+    """
 
     epsilons: np.ndarray
     lower: np.ndarray
-    upper: np.ndarray  # equal to `lower` where the exact search finished; an estimate has no upper bound
+    upper: np.ndarray
 
     @property
     def by_radius(self) -> np.ndarray:
@@ -35,31 +49,55 @@ class Lipschitzness:
         return self.lower.mean(axis=0)
 
     def __float__(self) -> float:
-        """Eq. 10, from the lower bounds."""
         return float(self.lower.mean())
 
-    def __repr__(self) -> str:
-        return f"Lipschitzness({float(self):.4g} to {self.upper.mean():.4g})"
+    def _summary(self) -> str:
+        return f"{float(self):.4g} to {self.upper.mean():.4g}"
+
+    def _table(self) -> pd.DataFrame:
+        means = {"lower": self.by_radius, "upper": self.upper.mean(axis=0)}
+        return pd.DataFrame(means, pd.Index(self.epsilons, name="radius"))
 
 
 def local_lipschitz(
-    model: Any,
-    X: Any,
-    epsilons: Any = None,
-    method: str = "exact",
+    model: Model,
+    X: TableLike,
+    epsilons: ArrayLike | None = None,
+    method: Literal["exact", "pgd"] = "exact",
     *,
-    output: str = "proba",
+    output: Literal["proba", "label"] = "proba",
     max_nodes: int = 100_000,
     steps: int = 10,
     restarts: int = 1,
-    random_state: Any = 0,
+    random_state: int | np.random.Generator | None = 0,
     n_jobs: int | None = -1,
 ) -> Lipschitzness:
     """The most that a tree model's output changes (in L1) per unit of move (in L-infinity), within each radius.
 
-    The output is the probabilities, or with `output="label"` the one-hot answer. "exact" searches up to
-    `max_nodes` nodes. "pgd" is the paper's projected ascent, of `steps` steps, from the row itself and from
-    `restarts` random points of its ball. `epsilons` defaults to the paper's 0.01, 0.02, ..., 1.
+    Parameters
+    ----------
+    model, X, n_jobs
+        As in `verify`.
+    epsilons : float or list of float, optional
+        The radii. By default they are the paper's 0.01, 0.02, ..., 1.
+    method, max_nodes
+        "exact" searches up to `max_nodes` nodes for each row. "pgd" is the paper's estimate by projected ascent.
+    output : {"proba", "label"}
+        The probabilities, or the one-hot answer. The exact search on probabilities needs a binary model.
+    steps, restarts, random_state
+        "pgd" ascends for `steps` steps from the row itself, and from `restarts` random points of its ball.
+
+    Returns
+    -------
+    Lipschitzness
+        Bounds for each row and radius.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import local_lipschitz
+    >>> local_lipschitz(DecisionTreeClassifier().fit([[0], [1]], [0, 1]), [[0.25]], [0.1, 0.5]).by_radius.round(3)
+    array([0., 8.])
     """
     for name, value, known in (("method", method, ("exact", "pgd")), ("output", output, ("proba", "label"))):
         if value not in known:
@@ -68,7 +106,7 @@ def local_lipschitz(
         if not isinstance(count, Integral) or count < least:
             raise ValueError(f"{name} is a whole number of at least {least}, not {count!r}.")
     radii = _radii(EPSILONS if epsilons is None else epsilons)
-    ensemble, table = prepare(model, X, Ball(radii.max()))
+    ensemble, table, _ = prepare(model, X, None, Ball(radii.max()))
     if method == "exact":
         bounds = exact_lipschitz(ensemble, table, radii, output=output, max_nodes=max_nodes, n_jobs=n_jobs)
         return Lipschitzness(radii, *bounds)
@@ -82,7 +120,7 @@ def local_lipschitz(
     return Lipschitzness(radii, lower, np.full_like(lower, np.inf))
 
 
-def _radii(epsilons: Any) -> np.ndarray:
+def _radii(epsilons: ArrayLike) -> np.ndarray:
     try:
         radii = np.array(epsilons, float, ndmin=1)
     except (TypeError, ValueError):
@@ -93,18 +131,13 @@ def _radii(epsilons: Any) -> np.ndarray:
 
 
 def _estimate(
-    trees: Trees,
-    table: Table,
-    radii: np.ndarray,
-    starts: np.ndarray,
-    steps: int,
-    label: bool,
-    clock: np.ndarray,
+    trees: Trees, table: Table, radii: np.ndarray, starts: np.ndarray, steps: int, label: bool, clock: np.ndarray
 ) -> np.ndarray:
+    """The largest ratio that the ascents find for each row and radius. `starts` are offsets, in radii."""
     lower = np.zeros((len(table), len(radii)))
     d, k = len(table.columns), len(trees.base)
-    shapes = {"z": d, "before": d, "sides": (d, 2), "changes": (d, 2, k), "home": k, "scores": k, "spare": k}
-    work = _Work(seen=np.empty((d, 2), np.int64), **{name: np.empty(shape) for name, shape in shapes.items()})
+    shapes = {"z": d, "before": d, "sides": (d, 2), "changes": (d, 2, k), "own": k, "scores": k, "spare": k}
+    scratch = _AscentState(seen=np.empty((d, 2), np.int64), **{name: np.empty(shape) for name, shape in shapes.items()})
     for e, radius in enumerate(radii):
         if clock[0] == np.inf:
             break
@@ -112,33 +145,33 @@ def _estimate(
         low, high = table.reach(-reach, reach)
         strides = np.where(table.grid == WHOLE, max(1, round(radius * STEP)), radius * STEP).astype(float)
         ascent = _Ascent(table.grid, strides, steps, label)
-        lower[:, e] = _ascend_rows(trees, ascent, work, table.values, low, high, starts * radius, clock)
+        lower[:, e] = _ascend_rows(trees, ascent, scratch, table.values, low, high, starts * radius, clock)
     return lower
 
 
 class _Ascent(NamedTuple):
-    grid: np.ndarray
-    strides: np.ndarray
+    grid: np.ndarray  # of each column's dtype
+    strides: np.ndarray  # each column's step
     steps: int
-    label: bool
+    label: bool  # whether the output is the one-hot answer
 
 
-class _Work(NamedTuple):
+class _AscentState(NamedTuple):
     z: np.ndarray  # where the ascent stands
-    before: np.ndarray
-    sides: np.ndarray
-    seen: np.ndarray  # the last tree in which a probe left z's path, or -1
-    changes: np.ndarray
-    home: np.ndarray  # the output at the row itself
-    scores: np.ndarray
+    before: np.ndarray  # where it stood a step ago
+    sides: np.ndarray  # the probes: each column's value a step down and a step up
+    seen: np.ndarray  # the last tree in which each probe left z's path, or -1
+    changes: np.ndarray  # what each probe adds to z's scores
+    own: np.ndarray  # the output at the row itself
+    scores: np.ndarray  # at z
     spare: np.ndarray
 
 
 @compiled(allocates=False)
-def _look_around(
+def _probe(
     trees: Trees, z: np.ndarray, sides: np.ndarray, scores: np.ndarray, changes: np.ndarray, seen: np.ndarray
 ) -> None:
-    """The scores at z, and what they gain when one column j alone takes the value `sides[j, side]`.
+    """Write the scores at z, and what they gain when one column j alone takes the value `sides[j, side]`.
 
     Only the splits on z's own path can send such a probe elsewhere, so all of them cost little more than one.
     """
@@ -169,6 +202,7 @@ def _look_around(
 
 @compiled(allocates=False)
 def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
+    """Turn scores into probabilities, or into the one-hot answer, in place."""
     if not label:
         link_row(trees, scores)
         return
@@ -181,14 +215,14 @@ def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
 
 
 @compiled(allocates=False)
-def _jump(trees: Trees, a: _Ascent, w: _Work, change: np.ndarray) -> float:
-    """The top of eq. 9's ratio, where the scores are z's plus `change`. Overwrites `change`."""
+def _jump(trees: Trees, a: _Ascent, w: _AscentState, change: np.ndarray) -> float:
+    """The numerator of eq. 9's ratio, where the scores are z's plus `change`. Overwrites `change`."""
     for k in range(len(change)):
         change[k] += w.scores[k]
     _to_output(trees, change, a.label)
     jump = 0.0
     for k in range(len(change)):
-        jump += abs(change[k] - w.home[k])
+        jump += abs(change[k] - w.own[k])
     return jump
 
 
@@ -206,14 +240,14 @@ def _furthest(x: np.ndarray, z: np.ndarray) -> tuple[int, float, float]:
 
 
 @compiled(allocates=False)
-def _ascend(trees: Trees, a: _Ascent, w: _Work, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+def _ascend(trees: Trees, a: _Ascent, w: _AscentState, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
     """The largest ratio on the way up from `w.z`. Every column steps to whichever side has the larger ratio."""
     best, z = 0.0, w.z
     for _ in range(a.steps + 1):
         for j in range(len(z)):
-            w.sides[j, 0] = snap(z[j] - a.strides[j], low[j], high[j], a.grid[j])
-            w.sides[j, 1] = snap(z[j] + a.strides[j], low[j], high[j], a.grid[j])
-        _look_around(trees, z, w.sides, w.scores, w.changes, w.seen)
+            w.sides[j, 0] = closest_within(z[j] - a.strides[j], low[j], high[j], a.grid[j])
+            w.sides[j, 1] = closest_within(z[j] + a.strides[j], low[j], high[j], a.grid[j])
+        _probe(trees, z, w.sides, w.scores, w.changes, w.seen)
         column, most, second = _furthest(x, z)
         for k in range(len(w.spare)):
             w.spare[k] = 0.0
@@ -241,7 +275,7 @@ def _ascend(trees: Trees, a: _Ascent, w: _Work, x: np.ndarray, low: np.ndarray, 
 def _ascend_rows(
     trees: Trees,
     a: _Ascent,
-    w: _Work,
+    w: _AscentState,
     values: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
@@ -250,12 +284,12 @@ def _ascend_rows(
 ) -> np.ndarray:
     best = np.zeros(len(values))
     for i, x in enumerate(values):
-        score_row(trees, x, w.home)
-        _to_output(trees, w.home, a.label)
+        score_row(trees, x, w.own)
+        _to_output(trees, w.own, a.label)
         for start in starts[i]:
             if clock[0] == np.inf:
                 break
             for j in range(len(x)):
-                w.z[j] = w.before[j] = snap(x[j] + start[j], low[i, j], high[i, j], a.grid[j])
+                w.z[j] = w.before[j] = closest_within(x[j] + start[j], low[i, j], high[i, j], a.grid[j])
             best[i] = max(best[i], _ascend(trees, a, w, x, low[i], high[i]))
     return best

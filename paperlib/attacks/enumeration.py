@@ -1,7 +1,9 @@
 """Every perturbation that a threat allows, and the attack that tries them all (Calzavara et al., 2019)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,16 @@ from paperlib.attacks.exhaustive import Margins
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import LOGISTIC
-from paperlib.importers import prepare, read
-from paperlib.threats.allowed import Threat, attackers
+from paperlib.importers import prepare
+from paperlib.results import Result
+from paperlib.threats import Threat, check_threat
 from paperlib.threats.classes import model_classes, training_classes
 from paperlib.threats.perturbations import Perturbations, perturb
+from paperlib.types import Labels, Model, TableLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PerturbationList:
+class PerturbationList(Result):
     """What `perturbations` returns. It is held compactly until `to_frame` writes it out.
 
     Attributes
@@ -26,13 +30,9 @@ class PerturbationList:
         The number of perturbations of each row, the row itself included.
     """
 
-    _table: Table
+    sizes: np.ndarray
+    _rows: Table
     _listed: Perturbations
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """The number of perturbations of each row, the row itself included."""
-        return self._listed.sizes
 
     def to_frame(self) -> pd.DataFrame:
         """Write the perturbations out.
@@ -43,14 +43,17 @@ class PerturbationList:
             In the columns of `X`, and indexed by the position of the row perturbed. That row itself comes first.
         """
         rows = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        written = source_of(self._table.take(rows).moved(self._listed.values()).native())
+        written = source_of(self._rows.take(rows).moved(self._listed.values()).native())
         return written.frame(np.arange(len(written.names))).set_axis(pd.Index(rows, name="row"))
 
-    def __repr__(self) -> str:
-        return f"PerturbationList({self.sizes.sum():,} perturbations of {len(self.sizes):,} rows)"
+    def _summary(self) -> str:
+        return f"{self.sizes.sum():,} perturbations of {len(self.sizes):,} rows"
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame({"perturbations": self.sizes})
 
 
-def perturbations(X: Any, threat: Threat, classes: Any = None) -> PerturbationList:
+def perturbations(X: TableLike, threat: Threat, classes: TableLike | Model | None = None) -> PerturbationList:
     """List everything that a threat lets each row become.
 
     Parameters
@@ -73,19 +76,21 @@ def perturbations(X: Any, threat: Threat, classes: Any = None) -> PerturbationLi
     >>> attacks.perturbations([[1]], Box({0: (0, 5)}), classes=[[2], [4], [9]]).to_frame()[0].tolist()
     [1, 3, 5]
     """
+    check_threat(threat)
     if classes is None:
         table, partitions = Table.of(X), None
     elif callable(getattr(classes, "predict", None)):
-        ensemble, table = read(classes, X, also=threat.names)
+        ensemble, table, _ = prepare(cast(Model, classes), X, None, threat)
         partitions = model_classes(ensemble, table)
     else:
         known = Table.of(classes)
         table = Table.of(X, [replace(column, allows_unseen=True) for column in known.columns], named=not known.is_array)
         partitions = training_classes(known)
-    return PerturbationList(table, perturb(threat, table, partitions=partitions))
+    listed = perturb(threat, table, partitions=partitions)
+    return PerturbationList(listed.sizes, table, listed)
 
 
-def worst_margins(model: Any, X: Any, y: Any, threat: Threat) -> np.ndarray:
+def worst_margins(model: Model, X: TableLike, y: Labels, threat: Threat) -> np.ndarray:
     """Attack a binary booster exhaustively, by trying one perturbation from each of its equivalence classes.
 
     Parameters
@@ -107,13 +112,11 @@ def worst_margins(model: Any, X: Any, y: Any, threat: Threat) -> np.ndarray:
     >>> attacks.worst_margins(model, [[0.0], [0.4]], [0, 0], Ball(0.2)) > 0
     array([False,  True])
     """
-    ensemble, table = prepare(model, X, threat)
-    trees, labels = ensemble.trees, ensemble.positions(y)
-    if len(labels) != len(table):
-        raise ValueError(f"X has {len(table)} rows, but y has {len(labels)} labels.")
+    ensemble, table, labels = prepare(model, X, y, threat)
+    trees, classes = ensemble.trees, ensemble.classes_
     if trees.link != LOGISTIC:
         raise ValueError("worst_margins needs a binary booster with the logistic loss. For other models, use verify.")
-    listed = perturb(threat, table, attackers(threat, y, ensemble.classes_), model_classes(ensemble, table))
+    listed = perturb(threat, table, threat.attackers(classes[labels], classes), model_classes(ensemble, table))
     state = Margins.at(listed, labels)
     state.add(trees)
     return trees.slope * ensemble.scores(listed.values(state.worst))[:, 1] / trees.divisor

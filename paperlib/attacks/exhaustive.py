@@ -1,4 +1,4 @@
-"""The attack that tries everything: a booster's margin on every listed perturbation."""
+"""A binary booster's margin on every listed perturbation, kept up to date as trees are added."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +9,7 @@ from paperlib.compiled import compiled
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.threats.perturbations import Perturbations
 
-BLOCK = 4_000_000  # visits of a perturbation to a tree, between two chances for Ctrl-C
+BLOCK = 4_000_000  # perturbations times trees in one compiled call, since Ctrl-C is seen only between calls
 
 
 @dataclass(eq=False)
@@ -27,6 +27,7 @@ class Margins:
 
     @property
     def own(self) -> np.ndarray:
+        """Where each unperturbed row is among the perturbations."""
         return self.listed.start[:-1]
 
     def add(self, trees: Trees) -> None:
@@ -51,7 +52,7 @@ def _add(
     for i in range(first, stop):
         mine = margins[listed.start[i] : listed.start[i + 1]]
         for root in trees.roots:
-            _pour(trees, root, listed, i, mine, order, spare, sides, stack)
+            _add_tree(trees, root, listed, i, mine, order, spare, sides, stack)
         sign, best, at = 1.0 - 2.0 * y[i], -np.inf, 0
         for p in range(len(mine)):
             if sign * mine[p] > best:
@@ -60,7 +61,7 @@ def _add(
 
 
 @compiled(allocates=False)
-def _pour(
+def _add_tree(
     trees: Trees,
     root: int,
     listed: Perturbations,
@@ -71,13 +72,16 @@ def _pour(
     sides: np.ndarray,
     stack: np.ndarray,
 ) -> None:
-    """Send one row's perturbations down a tree together, and part them only where their states disagree."""
-    n, low, high, depth, whole = root, 0, len(margins), 0, True
+    """Send row i's perturbations down a tree together, and separate them only at splits on which they disagree.
+
+    Those at node n are `order[low:high]`, and `stack` holds the right-hand parts that wait for their turn.
+    """
+    n, low, high, depth, together = root, 0, len(margins), 0, True
     while True:
         node = trees.nodes[n]
         if node.feature == LEAF:
             value = trees.value[n, 0]
-            if whole:
+            if together:
                 for p in range(len(margins)):
                     margins[p] += value
                 return
@@ -92,21 +96,18 @@ def _pour(
         if g < 0:
             n = node.left if goes_left(node, trees.sets, listed.originals[i, node.feature]) else node.right
             continue
-        at, n_states = (
-            listed.offset[node.feature] + listed.first[g, i],
-            listed.first[g, i + 1] - listed.first[g, i],
-        )
-        lefts = 0
+        at = listed.offset[node.feature] + listed.first[g, i]
+        n_states, lefts = listed.first[g, i + 1] - listed.first[g, i], 0
         for s in range(n_states):
             sides[s] = goes_left(node, trees.sets, listed.options[at + s])
             lefts += sides[s]
         middle = high if lefts else low
         if 0 < lefts < n_states:
-            if whole:
+            if together:
                 for p in range(len(margins)):
                     order[p] = p
-                whole = False
-            middle = low + _part(order[low:high], spare, sides, listed.picks[g, listed.start[i] :])
+                together = False
+            middle = low + _partition(order[low:high], spare, sides, listed.picks[g, listed.start[i] :])
         if low < middle < high:
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = node.right, middle, high
             depth, high = depth + 1, middle
@@ -114,8 +115,8 @@ def _pour(
 
 
 @compiled(allocates=False)
-def _part(order: np.ndarray, spare: np.ndarray, sides: np.ndarray, picks: np.ndarray) -> int:
-    """Move those that go left to the front, without a branch, and count them."""
+def _partition(order: np.ndarray, spare: np.ndarray, sides: np.ndarray, picks: np.ndarray) -> int:
+    """Move the perturbations that go left to the front, without a branch, and count them."""
     lefts = rights = np.uint64(0)
     for p in order:
         side = np.uint64(sides[picks[p]])

@@ -1,5 +1,7 @@
 """The mixed-integer program of Kantchelian, Tygar and Joseph (2016), on the free solver HiGHS."""
 
+from __future__ import annotations
+
 import math
 import time
 from dataclasses import KW_ONLY, dataclass
@@ -8,50 +10,59 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
-from paperlib.attacks.result import AttackResult, labels_of, replayed
+from paperlib.attacks.base import Attack, AttackInput
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.highs import milp
 from paperlib.exact.leaves import Leaves, leaves_for, nearest_in
-from paperlib.importers import prepare
-from paperlib.threats import Ball
+from paperlib.types import Norm, Scale
 
 # The solver's tolerances are absolute, near 1e-6, so gains and costs are magnified. A win needs this much of a lead.
 MAGNIFY, LEAD = 1e3, 1e-5
 
 
 @dataclass(frozen=True)
-class Kantchelian:
-    """The smallest change in `norm` ("inf", 2, 1 or 0), to within the solver's tolerances.
+class Kantchelian(Attack):
+    """Find the smallest change that alters a tree model's answer, to within the solver's tolerances.
 
-    A binary variable says of each threshold whether the new point is at or under it, and a continuous one says of
-    each leaf whether the point is in it. At `timeout` seconds or `max_nodes` nodes for one row and class,
-    the best point so far is returned. `scale` is a `Ball`'s.
+    Parameters
+    ----------
+    norm, scale
+        As for a `Ball`.
+    timeout, max_nodes
+        The solver's limits in seconds and nodes for each row and class, or None. It then gives its best point so far.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import attacks
+    >>> attacks.Kantchelian().run(DecisionTreeClassifier().fit([[0], [4]], [0, 1]), [[1]]).distance
+    array([2.])
     """
 
-    norm: Any = "inf"
+    norm: Norm = "inf"
     _: KW_ONLY
-    scale: Any = None
+    scale: Scale = None
     timeout: float | None = 60
     max_nodes: int | None = None
 
+    _needs_exact_trees = True
+
     def __post_init__(self) -> None:
-        Ball(0, self.norm, self.scale)
+        super().__post_init__()
         if self.timeout is not None and not self.timeout >= 0:  # HiGHS would ignore it, and run without a limit
             raise ValueError(f"timeout is a number of seconds, or None, not {self.timeout!r}.")
 
-    def run(self, model: Any, X: Any, y: Any = None) -> AttackResult:
-        """Move each row out of its class in `y`. Without `y`, flip the prediction."""
-        ensemble, table = prepare(model, X, Ball(0, scale=self.scale))
-        labels, units = labels_of(ensemble, table, y), Ball(0, scale=self.scale).units(table)
-        values = table.values.copy()
-        for i in np.flatnonzero(ensemble.replay(table) == labels):
-            values[i] = self._nearest(ensemble, table, values[i], labels[i], units)
-        return replayed(ensemble, table, values, labels, 0, norm=self.norm, units=units)
+    def _search(self, given: AttackInput) -> tuple[np.ndarray, int]:
+        assert isinstance(given.victim, Ensemble)
+        values = given.table.values.copy()
+        for i in given.correct_rows():
+            values[i] = self._nearest(given.victim, given.table, values[i], given.labels[i], given.units)
+        return values, 0
 
     def _nearest(self, ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray) -> np.ndarray:
         leaves, base = leaves_for(ensemble.trees, x, units), ensemble.trees.base
-        program = _Program(leaves, table, x, units, float(self.norm))
+        program = _EvasionProgram(leaves, table, x, units, float(self.norm))
         best, least = x, math.inf
         for target in sorted(set(range(len(base))) - {own}):
             need = base[own] - base[target] + LEAD * (target > own)  # the first class wins a tie
@@ -64,50 +75,56 @@ class Kantchelian:
         return best
 
 
-class _Program:
-    """The variables are the leaves, then the L-infinity distance, then each column's thresholds in order."""
+class _EvasionProgram:
+    """The program for one row. Its variables come in three runs.
+
+    First is a continuous one for each leaf, which says whether the new point is in it. Then comes the L-infinity
+    distance. Last is a binary one for each threshold of each column, which says whether the point is at or under it.
+    """
 
     def __init__(self, leaves: Leaves, table: Table, x: np.ndarray, units: np.ndarray, norm: float) -> None:
         self.x, self.n_leaves = x, len(leaves.tree)
-        self.rows: list[tuple[Any, Any, float, float]] = []  # variables, their coefficients, least and most
+        self.constraints: list[tuple[Any, Any, float, float]] = []  # variables, coefficients, and both bounds
         self.cells: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # a column's variables, and its cells' values
         self.objective = [0.0] * self.n_leaves + [float(norm == math.inf)]
         self.trees = np.split(np.arange(self.n_leaves), np.flatnonzero(np.diff(leaves.tree)) + 1)
-        self.rows += [(tree, 1, 1, 1) for tree in self.trees]
+        self.constraints += [(tree, 1, 1, 1) for tree in self.trees]
         for j in range(len(x)):
             cuts = np.setdiff1d([leaves.low[:, j], leaves.high[:, j]], [-np.inf, np.inf])
             if len(cuts):
                 under = len(self.objective) + np.arange(len(cuts))
-                self._price(table, j, cuts, under, units[j], norm)
-                self._tie_leaves(leaves.low[:, j], leaves.high[:, j], cuts, under)
+                self._add_column(table, j, cuts, under, units[j], norm)
+                self._link_leaves(leaves.low[:, j], leaves.high[:, j], cuts, under)
 
-    def _price(self, table: Table, j: int, cuts: np.ndarray, under: np.ndarray, unit: float, norm: float) -> None:
+    def _add_column(self, table: Table, j: int, cuts: np.ndarray, under: np.ndarray, unit: float, norm: float) -> None:
+        """The thresholds cut column j into cells. Add the cost of moving to the nearest value of each."""
         low, high = np.full((2, len(cuts) + 1, len(self.x)), [[[-np.inf]], [[np.inf]]])
         low[1:, j], high[:-1, j] = cuts, cuts
         points, exists = nearest_in(table, self.x, low, high)
         self.cells[j] = under, points[:, j]
         move = np.where(exists, abs(points[:, j] - self.x[j]) / unit, 0)
         cost = MAGNIFY * np.where(move > 0, move ** (1 if norm == math.inf else norm), 0)
-        # The point is in cell i when under[i] - under[i - 1] is 1, which a cell that the dtype skips cannot be.
-        self.rows += [(under[i - 1 : i + 1], [-1, 1], 0, exists[i]) for i in range(1, len(cuts))]
-        self.rows += [(under[:1], 1, 0, exists[0]), (under[-1:], 1, not exists[-1], 1)]
+        # The point is in cell i when under[i] - under[i - 1] is 1. That is forbidden if the dtype has no value there.
+        self.constraints += [(under[i - 1 : i + 1], [-1, 1], 0, exists[i]) for i in range(1, len(cuts))]
+        self.constraints += [(under[:1], 1, 0, exists[0]), (under[-1:], 1, not exists[-1], 1)]
         if norm == math.inf:
-            self.rows.append(([*under, self.n_leaves], [*np.diff(cost), 1], cost[-1], math.inf))
+            self.constraints.append(([*under, self.n_leaves], [*np.diff(cost), 1], cost[-1], math.inf))
         self.objective += list(-np.diff(cost) * (norm != math.inf))
 
-    def _tie_leaves(self, low: np.ndarray, high: np.ndarray, cuts: np.ndarray, under: np.ndarray) -> None:
-        """A tree's leaves that lie under a threshold are open only if the point does too, and likewise over it."""
+    def _link_leaves(self, low: np.ndarray, high: np.ndarray, cuts: np.ndarray, under: np.ndarray) -> None:
+        """The point can be in a leaf that lies under a threshold only if it is under it too, and likewise over it."""
         for tree in self.trees:
             for cut in np.unique(high[tree][high[tree] < np.inf]):
-                below = tree[high[tree] <= cut]
-                self.rows.append(([*below, under[cuts.searchsorted(cut)]], [1] * len(below) + [-1], -math.inf, 0))
+                below, threshold = tree[high[tree] <= cut], under[cuts.searchsorted(cut)]
+                self.constraints.append(([*below, threshold], [1] * len(below) + [-1], -math.inf, 0))
             for cut in np.unique(low[tree][low[tree] > -np.inf]):
-                self.rows.append(([*tree[low[tree] >= cut], under[cuts.searchsorted(cut)]], 1, -math.inf, 1))
+                self.constraints.append(([*tree[low[tree] >= cut], under[cuts.searchsorted(cut)]], 1, -math.inf, 1))
 
     def solve(
         self, gain: np.ndarray, need: float, deadline: float, max_nodes: int | None
     ) -> tuple[float, np.ndarray | None]:
-        rows = [*self.rows, (np.arange(self.n_leaves), MAGNIFY * gain, MAGNIFY * need, math.inf)]
+        """The least cost at which the leaves' `gain` adds up to `need`, and that point, or None if none is found."""
+        rows = [*self.constraints, (np.arange(self.n_leaves), MAGNIFY * gain, MAGNIFY * need, math.inf)]
         variables, coefficients, least, most = zip(*rows, strict=True)
         data = np.concatenate([np.broadcast_to(c, len(v)) for v, c in zip(variables, coefficients, strict=True)])
         starts, place = np.cumsum([0, *map(len, variables)]), np.arange(len(self.objective))

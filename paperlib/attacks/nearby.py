@@ -14,65 +14,65 @@ from paperlib.ensemble import LEAF, Trees, add, goes_left, link_row
 SPLIT = np.dtype([("tree", "u4"), ("after", "i4"), ("left", "?")], align=True)
 
 
-class Home(NamedTuple):
+class Paths(NamedTuple):
     """One row's paths through the trees, and scratch space. Unsigned indices spare Numba a test for each."""
 
     row: np.ndarray
     first: np.ndarray  # for each column, the first node of its chain
     splits: np.ndarray  # for each node
-    leaves: np.ndarray  # for each tree, like the rest
-    at: np.ndarray
-    crossed: np.ndarray
-    walking: np.ndarray
+    leaves: np.ndarray  # the row's leaf in each tree
+    at: np.ndarray  # the point's node in each tree
+    crossed: np.ndarray  # whether the point leaves the row's path in each tree
+    walking: np.ndarray  # the trees in which the point has not yet reached a leaf
 
 
-def new_home(trees: Trees, n_columns: int) -> Home:
+def new_paths(trees: Trees, n_columns: int) -> Paths:
     for_columns = np.zeros(n_columns), np.zeros(n_columns, np.int32)
-    return Home(*for_columns, np.zeros(len(trees.nodes), SPLIT), *np.zeros((4, len(trees.roots)), np.uint32))
+    return Paths(*for_columns, np.zeros(len(trees.nodes), SPLIT), *np.zeros((4, len(trees.roots)), np.uint32))
 
 
 @compiled(allocates=False)
-def settle(trees: Trees, home: Home, row: np.ndarray) -> None:
-    """Make `row` the home."""
+def trace_row(trees: Trees, paths: Paths, row: np.ndarray) -> None:
+    """Record the path of `row` through each tree."""
     for j in range(len(row)):
-        home.row[j], home.first[j] = row[j], -1
+        paths.row[j], paths.first[j] = row[j], -1
     for t in range(len(trees.roots)):
         n = trees.roots[t]
         while trees.nodes[n].feature != LEAF:
-            node, split = trees.nodes[n], home.splits[n]
+            node, split = trees.nodes[n], paths.splits[n]
             split.tree, split.left = t, goes_left(node, trees.sets, row[node.feature])
-            split.after, home.first[node.feature] = home.first[node.feature], n
+            split.after, paths.first[node.feature] = paths.first[node.feature], n
             n = node.left if split.left else node.right
-        home.leaves[t] = n
+        paths.leaves[t] = n
 
 
 @compiled(allocates=False)
-def ask(trees: Trees, home: Home, point: np.ndarray, chances: np.ndarray) -> None:
-    """Write the probabilities at a point."""
+def proba_at(trees: Trees, paths: Paths, point: np.ndarray, proba: np.ndarray) -> None:
+    """Write the probabilities at a point near the row that was traced last."""
     for j in range(len(point)):
-        n = home.first[j] if point[j] != home.row[j] else -1
+        n = paths.first[j] if point[j] != paths.row[j] else -1
         while n >= 0:
-            split, node = home.splits[np.uint32(n)], trees.nodes[np.uint32(n)]
-            home.crossed[split.tree] |= goes_left(node, trees.sets, point[j]) != split.left
+            split, node = paths.splits[np.uint32(n)], trees.nodes[np.uint32(n)]
+            paths.crossed[split.tree] |= goes_left(node, trees.sets, point[j]) != split.left
             n = split.after
-    _walk(trees, home, point)
-    for k in range(len(chances)):
+    _walk(trees, paths, point)
+    for k in range(len(proba)):
         total = trees.base[k]
-        for t in range(len(home.at)):
+        for t in range(len(paths.at)):
             if 0 <= k - trees.output[t] < trees.value.shape[1]:
-                total = add(total, trees.value[home.at[t], k - trees.output[t]], trees.single)
-        chances[k] = total
-    link_row(trees, chances)
+                total = add(total, trees.value[paths.at[t], k - trees.output[t]], trees.single)
+        proba[k] = total
+    link_row(trees, proba)
 
 
 @compiled(allocates=False)
-def _walk(trees: Trees, home: Home, point: np.ndarray) -> None:
-    """The crossed trees descend a level at a time, by arithmetic: a processor would guess branches wrongly."""
-    nodes, at, walking, count = trees.nodes, home.at, home.walking, 0
+def _walk(trees: Trees, paths: Paths, point: np.ndarray) -> None:
+    """Find the point's leaves. All crossed trees descend a level at a time, with no branch to mispredict."""
+    nodes, at, walking, count = trees.nodes, paths.at, paths.walking, 0
     for t in range(len(at)):
-        at[t], walking[np.uint32(count)] = home.leaves[t], t
-        count += home.crossed[t]
-        home.crossed[t] = 0
+        at[t], walking[np.uint32(count)] = paths.leaves[t], t
+        count += paths.crossed[t]
+        paths.crossed[t] = 0
     for k in range(count):
         at[walking[k]] = trees.roots[walking[k]]
     while count:

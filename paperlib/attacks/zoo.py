@@ -1,56 +1,80 @@
 """ZOO (Chen et al., 2017): descent along coordinates, with slopes estimated from the model's probabilities."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from paperlib.attacks import zoo_steps
-from paperlib.attacks.black_box import BlackBox, as_victim
-from paperlib.attacks.nearby import new_home
-from paperlib.attacks.result import AttackResult, labels_of, replayed
-from paperlib.attacks.zoo_steps import CELL, ROW, Settings
+from paperlib.attacks.base import Attack, AttackInput
+from paperlib.attacks.black_box import BlackBox
+from paperlib.attacks.nearby import new_paths
+from paperlib.attacks.zoo_steps import BEGIN, CELL, JUDGE, PROBE, ROW, STEP, ZooSettings, attack_trees, for_running_rows
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.threads import over_rows
-from paperlib.threats import Ball
+from paperlib.types import Scale
 
 TREE_BLOCK = 128  # rows that a thread takes at a time
 BATCH_VALUES = 2_000_000  # numbers in one call of a black box's predict_proba
 LARGEST = float(np.finfo(np.float32).max)  # the tree libraries refuse anything larger
 
 
-@dataclass(frozen=True)
-class Zoo:
+@dataclass(frozen=True, kw_only=True)
+class Zoo(Attack):
     """Minimise the squared L2 distance plus `c` times a hinge on the model's log-probabilities.
 
-    Each of `search_steps` rounds starts at the row with a new `c`. Each of a round's `max_iter` iterations moves
-    `coordinates` columns, by slopes measured over `h` to either side. `scale` gives each column's unit, as for a
-    `Ball`, and `bounds` is (low, high), each a number or one for each column of X.
-    Missing values, flags and categories stay, and whole numbers stay whole.
+    Missing values, flags and categories stay, and whole numbers stay whole. A tree model is flat almost everywhere,
+    so the default `h`, which is the paper's, seldom finds a slope on one: see `like_art`.
 
-    A tree model is flat almost everywhere, so the default `h`, which is the paper's, seldom finds a slope on one.
+    Parameters
+    ----------
+    h, coordinates, learning_rate, solver
+        Each iteration draws `coordinates` columns, measures their slopes over `h` to either side, and takes a step.
+    max_iter, stop_early
+        The iterations in a round, and whether to end one whose loss has not fallen for a tenth of them.
+    search_steps, c
+        The number of rounds, and the hinge's first weight. That grows tenfold until a round succeeds, then is bisected.
+    loss, kappa
+        What the hinge compares, and the lead in it that the new class must have.
+    targeted, compound : bool
+        Whether `y` holds the classes to reach, and whether each iteration adds all the noise so far again.
+    scale, bounds
+        Each column's unit, as for a `Ball`, and its range `(low, high)`: each a number, or one for each column.
+    random_state, n_jobs
+        The result depends on the seed, and not on the number of threads.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import attacks
+    >>> model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    >>> attacks.Zoo(h=0.2).run(model, [[0.4], [0.0]]).success
+    array([ True, False])
     """
 
-    _: KW_ONLY
     h: float = 1e-4
     learning_rate: float = 0.01
     max_iter: int = 200
     search_steps: int = 9
     c: float = 0.01
     kappa: float = 0.0
-    solver: str = "adam"  # or "newton"
+    solver: Literal["adam", "newton"] = "adam"
     targeted: bool = False
     coordinates: int = 128
     stop_early: bool = True
-    loss: str = "log"  # or "probability"
-    compound: bool = False  # add all the noise so far again at each iteration
-    scale: Any = None
-    bounds: Any = None
-    random_state: Any = None
+    loss: Literal["log", "probability"] = "log"
+    compound: bool = False
+    scale: Scale = None
+    bounds: tuple[ArrayLike, ArrayLike] | None = None
+    random_state: int | np.random.Generator | None = None
     n_jobs: int | None = -1
+
+    norm = 2
 
     def __post_init__(self) -> None:
         for name in ("h", "learning_rate", "c", "kappa"):
@@ -66,53 +90,56 @@ class Zoo:
                 raise ValueError(f"ZOO's {name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
         if self.compound and self.solver == "newton":
             raise ValueError("Newton steps need compound=False, so that the probes surround the current point.")
-        Ball(0, scale=self.scale)  # checks the scale
+        super().__post_init__()
 
     @classmethod
-    def like_art(cls, **changes: Any) -> "Zoo":
-        """The Adversarial Robustness Toolbox's variant, with settings that suit trees on columns in [0, 1]."""
-        preset: dict[str, Any] = {
-            "h": 0.2,
-            "learning_rate": 0.1,
-            "max_iter": 20,
-            "search_steps": 10,
-            "c": 1e-3,
-        }
-        preset.update(coordinates=1, loss="probability", compound=True)
-        return cls(**preset | changes)
+    def like_art(cls, **changes: Any) -> Zoo:
+        """The Adversarial Robustness Toolbox's variant, with settings that suit trees on columns in [0, 1].
 
-    def run(self, model: Any, X: Any, y: Any = None) -> AttackResult:
-        """Move each row out of its class in `y`, or into it if `targeted`. Without `y`, flip the prediction."""
-        if self.targeted and y is None:
-            raise ValueError("A targeted attack needs y: the class that each row should be given.")
-        victim, table = as_victim(model, X)
-        labels, units = labels_of(victim, table, y), Ball(0, scale=self.scale).units(table)
-        low, high = self._limits(table, len(table.source.names))
+        Parameters
+        ----------
+        **changes
+            Any arguments of `Zoo`, which replace those settings.
+
+        Returns
+        -------
+        Zoo
+        """
+        steps = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
+        variant: dict[str, Any] = {"coordinates": 1, "loss": "probability", "compound": True}
+        return cls(**steps | variant | changes)
+
+    def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray]:
+        victim, table, labels, units = given
+        settings, (low, high) = self._settings(len(units)), self._limits(table)
         seeds = np.random.default_rng(self.random_state).integers(2**63, size=len(table))
-        settings = self._settings(len(units))
         best, queries = table.values.copy(), np.zeros(len(table), np.int64)
 
         def work(block: slice, clock: np.ndarray) -> None:
-            rows, cells = _state(table.values[block], table.grid, units, low[block], high[block])
-            rows["label"], rows["random"] = labels[block], seeds[block]
+            values = table.values[block]
+            rows, cells = np.zeros(len(values), ROW), np.zeros(values.shape, CELL)
+            free = (units > 0) & np.isfinite(values)
+            rows["label"], rows["random"], rows["free"] = labels[block], seeds[block], free.sum(axis=1)
+            cells["origin"] = cells["best"] = values
+            cells["unit"], cells["low"], cells["high"] = units, low[block], high[block]
+            cells["grid"], cells["order"] = table.grid, np.argsort(~free, axis=1, kind="stable")
             if isinstance(victim, Ensemble):
-                home = new_home(victim.trees, len(units))
-                zoo_steps.attack_trees(settings, victim.trees, home, rows, cells, clock)
+                attack_trees(settings, victim.trees, new_paths(victim.trees, len(units)), rows, cells, clock)
             else:
                 _attack_in_batches(settings, victim, table.take(block), rows, cells)
             best[block], queries[block] = cells["best"], rows["queries"]
 
         if isinstance(victim, Ensemble):
             over_rows(work, len(table), n_jobs=self.n_jobs, block=TREE_BLOCK, progress=None)
-        else:  # on this thread, since a stranger's model may not be safe on others
+        else:  # on this thread, since an unknown model may not be thread-safe
             size = max(1, BATCH_VALUES // (2 * settings.coordinates * len(units)))
             for first in range(0, len(table), size):
                 work(slice(first, first + size), np.zeros(1))
-        return replayed(victim, table, best, labels, queries, norm=2, units=units, targeted=self.targeted)
+        return best, queries
 
-    def _settings(self, n_columns: int) -> Settings:
+    def _settings(self, n_columns: int) -> ZooSettings:
         check_every = (self.max_iter // 10 or self.max_iter) if self.stop_early else 0
-        return Settings(
+        return ZooSettings(
             float(self.h),
             float(self.learning_rate),
             float(self.kappa),
@@ -127,8 +154,9 @@ class Zoo:
             bool(self.targeted),
         )
 
-    def _limits(self, table: Table, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    def _limits(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Each value's range. A value that is already out of bounds may stay, but goes no further out."""
+        n_columns = len(table.source.names)
         bounds = (-np.inf, np.inf) if self.bounds is None else self.bounds
         try:
             low, high = (np.array(side, float) for side in bounds)
@@ -144,23 +172,14 @@ class Zoo:
         return table.inward(np.fmin(low, table.values), np.fmax(high, table.values))
 
 
-def _state(
-    values: np.ndarray, grid: np.ndarray, units: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    rows, cells = np.zeros(len(values), ROW), np.zeros(values.shape, CELL)
-    free = (units > 0) & np.isfinite(values)
-    rows["free"], cells["order"] = free.sum(axis=1), np.argsort(~free, axis=1, kind="stable")
-    cells["origin"] = cells["best"] = values
-    cells["unit"], cells["low"], cells["high"], cells["grid"] = units, low, high, grid
-    return rows, cells
-
-
-def _attack_in_batches(s: Settings, model: BlackBox, table: Table, rows: np.ndarray, cells: np.ndarray) -> None:
-    """All rows in step, with two calls of the model for each iteration."""
-    zoo_steps.begin_all(s, rows, cells, model.chances(table))
-    while len(live := np.flatnonzero(rows["running"])):
-        owners = np.repeat(live, 2 * rows["chosen"][live])
-        probes, points = np.empty((len(owners), cells.shape[1])), np.empty((len(live), cells.shape[1]))
-        zoo_steps.probe_all(s, rows, cells, live, probes)
-        zoo_steps.step_all(s, rows, cells, live, model.chances(table.take(owners).moved(probes)), points)
-        zoo_steps.judge_all(s, rows, cells, live, model.chances(table.take(live).moved(points)), points)
+def _attack_in_batches(s: ZooSettings, model: BlackBox, table: Table, rows: np.ndarray, cells: np.ndarray) -> None:
+    """Advance all rows together, so that each iteration calls the model only twice."""
+    unused = np.empty((0, 0))
+    rows["running"] = True
+    for_running_rows(BEGIN, s, rows, cells, model.proba(table), unused)
+    while len(running := np.flatnonzero(rows["running"])):
+        owners = np.repeat(running, 2 * rows["chosen"][running])
+        probes, points = np.empty((len(owners), cells.shape[1])), np.empty((len(running), cells.shape[1]))
+        for_running_rows(PROBE, s, rows, cells, unused, probes)
+        for_running_rows(STEP, s, rows, cells, model.proba(table.take(owners).moved(probes)), points)
+        for_running_rows(JUDGE, s, rows, cells, model.proba(table.take(running).moved(points)), points)

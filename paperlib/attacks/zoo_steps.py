@@ -8,17 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paperlib.attacks.nearby import Home, ask, settle
+from paperlib.attacks.nearby import Paths, proba_at, trace_row
 from paperlib.compiled import compiled
-from paperlib.data.grids import closest
+from paperlib.data.compiled_grids import closest
 from paperlib.ensemble import Trees
 
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8
-LEAST_CHANCE = 1e-30  # a pure leaf gives probability 0, which has no logarithm
+LEAST_PROBA = 1e-30  # a pure leaf gives probability 0, which has no logarithm
 PROGRESS = 0.9999  # a round goes on while its loss falls below this share of the last one checked
+BEGIN, PROBE, STEP, JUDGE = range(4)
 
 
-class Settings(NamedTuple):
+class ZooSettings(NamedTuple):
+    """The arguments of `Zoo`, in fixed types so that Numba compiles each step only once."""
+
     h: float
     learning_rate: float
     kappa: float
@@ -33,15 +36,15 @@ class Settings(NamedTuple):
     targeted: bool
 
 
-# One column of one row. The attack stands at `origin + unit * (carried + noise)`.
+# The state of one column of one row. The attack stands at `origin + unit * (carried + noise)`, where `carried` is the
+# noise of earlier iterations if that is compounded. `order` lists the row's movable columns first, and among them those
+# chosen for this iteration.
 CELL = np.dtype(
     [(name, "f8") for name in ("origin", "unit", "low", "high", "best")]
     + [(name, "f8") for name in ("carried", "noise", "mean", "variance", "decay1", "decay2")]
-    + [
-        ("grid", "i8"),
-        ("order", "i8"),
-    ]  # `order` lists the row's free columns first, the chosen ones foremost
+    + [("grid", "i8"), ("order", "i8")]
 )
+# The state of one row. A size is a squared distance; `free` and `chosen` count the movable and the chosen columns.
 ROW = np.dtype(
     [(name, "f8") for name in ("c", "c_low", "c_high", "start_hinge", "hinge", "checked_loss", "last_size")]
     + [("best_size", "f8"), ("random", "u8")]
@@ -52,7 +55,7 @@ ROW = np.dtype(
 
 
 @compiled(allocates=False)
-def snap(value: float, low: float, high: float, grid: int) -> float:
+def closest_within(value: float, low: float, high: float, grid: int) -> float:
     """The nearest value in a range that a column's dtype can hold."""
     return closest(min(max(value, low), high), grid)
 
@@ -61,34 +64,34 @@ def snap(value: float, low: float, high: float, grid: int) -> float:
 def _value(cell: Any, offset: float) -> float:
     if offset == 0:
         return cell.origin
-    return snap(cell.origin + cell.unit * offset, cell.low, cell.high, cell.grid)
+    return closest_within(cell.origin + cell.unit * offset, cell.low, cell.high, cell.grid)
 
 
 @compiled(allocates=False)
-def _lead(s: Settings, chances: np.ndarray, label: int) -> float:
+def _lead(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     """How far the answer is from the one that the attacker wants: the first term of eq. 1."""
-    own, other = chances[label], 0.0
-    for k in range(len(chances)):
+    own, other = proba[label], 0.0
+    for k in range(len(proba)):
         if k != label:
-            other = max(other, chances[k])
+            other = max(other, proba[k])
     if s.log:
-        own, other = math.log(max(own, LEAST_CHANCE)), math.log(max(other, LEAST_CHANCE))
+        own, other = math.log(max(own, LEAST_PROBA)), math.log(max(other, LEAST_PROBA))
     return other - own if s.targeted else own - other
 
 
 @compiled(allocates=False)
-def _hinge(s: Settings, chances: np.ndarray, label: int) -> float:
+def _hinge(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     """Eq. 1 plus kappa, so that it is 0 once the attack has its margin."""
-    return max(_lead(s, chances, label) + s.kappa, 0.0)
+    return max(_lead(s, proba, label) + s.kappa, 0.0)
 
 
 @compiled(allocates=False)
-def _fooled(s: Settings, chances: np.ndarray, label: int) -> bool:
+def _fooled(s: ZooSettings, proba: np.ndarray, label: int) -> bool:
     answer = 0
-    for k in range(len(chances)):
-        if chances[k] > chances[answer]:
+    for k in range(len(proba)):
+        if proba[k] > proba[answer]:
             answer = k
-    return (answer == label) == s.targeted and _hinge(s, chances, label) == 0
+    return (answer == label) == s.targeted and _hinge(s, proba, label) == 0
 
 
 @compiled(allocates=False)
@@ -117,7 +120,7 @@ def _start_round(row: Any, cells: np.ndarray) -> None:
 
 
 @compiled(allocates=False)
-def _end_round(s: Settings, row: Any, cells: np.ndarray) -> None:
+def _end_round(s: ZooSettings, row: Any, cells: np.ndarray) -> None:
     """Search for c: tenfold until a round succeeds, then by bisection."""
     if row.found:
         row.c_high = row.c
@@ -130,17 +133,17 @@ def _end_round(s: Settings, row: Any, cells: np.ndarray) -> None:
 
 
 @compiled(allocates=False)
-def begin(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray) -> None:
+def begin(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray) -> None:
     """Start from the model's answer for the row itself."""
     row.c, row.c_high, row.best_size, row.queries = s.c, np.inf, np.inf, 1
     row.chosen = min(s.coordinates, row.free)
-    row.start_hinge = _hinge(s, chances, row.label)
-    row.running = row.free > 0 and not _fooled(s, chances, row.label)
+    row.start_hinge = _hinge(s, proba, row.label)
+    row.running = row.free > 0 and not _fooled(s, proba, row.label)
     _start_round(row, cells)
 
 
 @compiled(allocates=False)
-def probe(s: Settings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
+def probe(s: ZooSettings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
     """Choose coordinates at random, and write the points at +h and -h along each."""
     for j in range(len(cells)):
         value = _value(cells[j], cells[j].carried + cells[j].noise)
@@ -151,10 +154,8 @@ def probe(s: Settings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
         j = cells[other].order
         cells[other].order, cells[b].order = cells[b].order, j
         offset = cells[j].carried + cells[j].noise
-        points[2 * b, j], points[2 * b + 1, j] = (
-            _value(cells[j], offset + s.h),
-            _value(cells[j], offset - s.h),
-        )
+        points[2 * b, j] = _value(cells[j], offset + s.h)
+        points[2 * b + 1, j] = _value(cells[j], offset - s.h)
 
 
 @compiled(allocates=False)
@@ -168,11 +169,11 @@ def _adam(cell: Any, slope: float) -> float:
 
 
 @compiled(allocates=False)
-def step(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: np.ndarray) -> None:
-    """Move by the answers at the probes, and write the new point."""
+def step(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
+    """Estimate the slopes from the probabilities at the probes, descend along them, and write the new point."""
     for b in range(row.chosen):
         cell = cells[cells[b].order]
-        up, down = _hinge(s, chances[2 * b], row.label), _hinge(s, chances[2 * b + 1], row.label)
+        up, down = _hinge(s, proba[2 * b], row.label), _hinge(s, proba[2 * b + 1], row.label)
         # Eqs. 2 and 3. For the squared distance they give exactly 2 * noise and 2.
         slope = 2 * cell.noise + row.c * (up - down) / (2 * s.h)
         if s.newton:
@@ -190,14 +191,14 @@ def step(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: n
 
 
 @compiled(allocates=False)
-def judge(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: np.ndarray) -> None:
+def judge(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
     """Keep the new point if it is the nearest that fools the model, and see whether the round is over."""
     size = 0.0
     for b in range(row.free):
         j = cells[b].order
         size += ((point[j] - cells[j].origin) / cells[j].unit) ** 2
     row.queries += 2 * row.chosen + 1
-    row.hinge = _hinge(s, chances, row.label)
+    row.hinge = _hinge(s, proba, row.label)
     loss = size + row.c * row.hinge
     if row.hinge == 0 and not row.fine_tuning and row.checked_loss != row.last_size:
         row.fine_tuning = True
@@ -206,7 +207,7 @@ def judge(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: 
     stalled = False
     if s.check_every and row.iteration % s.check_every == 0:
         stalled, row.checked_loss = loss > PROGRESS * row.checked_loss, loss
-    if not stalled and _fooled(s, chances, row.label):
+    if not stalled and _fooled(s, proba, row.label):
         row.found = True
         if size < row.best_size:
             row.best_size = size
@@ -218,64 +219,41 @@ def judge(s: Settings, row: Any, cells: np.ndarray, chances: np.ndarray, point: 
 
 
 @compiled()
-def attack_trees(s: Settings, trees: Trees, home: Home, rows: np.ndarray, cells: np.ndarray, clock: np.ndarray) -> None:
+def attack_trees(
+    s: ZooSettings, trees: Trees, paths: Paths, rows: np.ndarray, cells: np.ndarray, clock: np.ndarray
+) -> None:
     """The whole attack on a tree model, one row after another."""
     points = np.empty((2 * s.coordinates, cells.shape[1]))
-    chances = np.empty((2 * s.coordinates, len(trees.base)))
+    proba = np.empty((2 * s.coordinates, len(trees.base)))
     for i in range(len(rows)):
         row = rows[i]
         for j in range(cells.shape[1]):
             points[0, j] = cells[i, j].origin
-        settle(trees, home, points[0])
-        ask(trees, home, points[0], chances[0])
-        begin(s, row, cells[i], chances[0])
+        trace_row(trees, paths, points[0])
+        proba_at(trees, paths, points[0], proba[0])
+        begin(s, row, cells[i], proba[0])
         while row.running and clock[0] < np.inf:
             probe(s, row, cells[i], points)
             for p in range(2 * row.chosen):
-                ask(trees, home, points[p], chances[p])
-            step(s, row, cells[i], chances, points[0])
-            ask(trees, home, points[0], chances[0])
-            judge(s, row, cells[i], chances[0], points[0])
+                proba_at(trees, paths, points[p], proba[p])
+            step(s, row, cells[i], proba, points[0])
+            proba_at(trees, paths, points[0], proba[0])
+            judge(s, row, cells[i], proba[0], points[0])
 
 
 @compiled()
-def begin_all(s: Settings, rows: np.ndarray, cells: np.ndarray, chances: np.ndarray) -> None:
-    for i in range(len(rows)):
-        begin(s, rows[i], cells[i], chances[i])
-
-
-@compiled()
-def probe_all(s: Settings, rows: np.ndarray, cells: np.ndarray, live: np.ndarray, points: np.ndarray) -> None:
-    """Here and below, row `live[a]` has its probes in a run of their own, in the order of `live`."""
-    first = 0
-    for i in live:
-        probe(s, rows[i], cells[i], points[first:])
-        first += 2 * rows[i].chosen
-
-
-@compiled()
-def step_all(
-    s: Settings,
-    rows: np.ndarray,
-    cells: np.ndarray,
-    live: np.ndarray,
-    chances: np.ndarray,
-    points: np.ndarray,
+def for_running_rows(
+    stage: int, s: ZooSettings, rows: np.ndarray, cells: np.ndarray, proba: np.ndarray, points: np.ndarray
 ) -> None:
-    first = 0
-    for a, i in enumerate(live):
-        step(s, rows[i], cells[i], chances[first:], points[a])
-        first += 2 * rows[i].chosen
-
-
-@compiled()
-def judge_all(
-    s: Settings,
-    rows: np.ndarray,
-    cells: np.ndarray,
-    live: np.ndarray,
-    chances: np.ndarray,
-    points: np.ndarray,
-) -> None:
-    for a, i in enumerate(live):
-        judge(s, rows[i], cells[i], chances[a], points[a])
+    """Do one stage for each row that is running. `proba` and `points` have each row's entries in turn."""
+    at = probes_at = 0
+    for i in np.flatnonzero(rows["running"]):
+        if stage == BEGIN:
+            begin(s, rows[i], cells[i], proba[at])
+        elif stage == PROBE:
+            probe(s, rows[i], cells[i], points[probes_at:])
+        elif stage == STEP:
+            step(s, rows[i], cells[i], proba[probes_at:], points[at])
+        else:
+            judge(s, rows[i], cells[i], proba[at], points[at])
+        at, probes_at = at + 1, probes_at + 2 * rows[i].chosen

@@ -1,8 +1,10 @@
 """Adaptive Anchor Data Augmentation: balls of new rows that reach halfway to the nearest other class."""
 
+from __future__ import annotations
+
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,8 @@ from sklearn.utils.multiclass import type_of_target
 
 from paperlib.data.table import Table
 from paperlib.defences.neighbours import nearest_other
-from paperlib.threats import Ball
+from paperlib.threats import Metric
+from paperlib.types import Labels, Scale, TableLike
 
 MAX_NEW_VALUES = 200_000_000  # 1.6 GB for each copy
 
@@ -19,30 +22,75 @@ MAX_NEW_VALUES = 200_000_000  # 1.6 GB for each copy
 class AADA(BaseEstimator):
     """Add `p` rows, uniform in an L2 ball, around each of a share `gamma` of the rows (the paper's eqs. 4 to 6).
 
-    A ball's radius is half the distance from its centre to the nearest row of any other class. `scale` gives
-    each column's unit, as for a `Ball`. Categories, flags, missing values and columns of unit 0 are copied from
-    the centre and add no distance. A centre with a twin in another class has radius 0, and gives copies of itself.
-    Whole-number columns become floats.
+    A ball's radius is half the distance from its centre to the nearest row of any other class, so a centre with a twin
+    in another class gives copies of itself. Categories, flags and missing values are copied from the centre, and add
+    no distance. Whole-number columns become floats.
 
-    After `fit` or `fit_resample`, `centres_` holds the centres' positions in X and `radii_` their radii.
+    Parameters
+    ----------
+    gamma, p
+        The share of the rows that become centres, and the number of new rows around each.
+    scale, random_state
+        Each column's unit, as for a `Ball`, and the seed. A column of unit 0 is copied.
+
+    Attributes
+    ----------
+    centres_, radii_ : ndarray
+        The centres' positions in `X`, and their radii.
+
+    Examples
+    --------
+    >>> from paperlib import defences
+    >>> aada = defences.AADA(gamma=1, p=3)
+    >>> X, y = aada.fit_resample([[0.0], [4.0]], [0, 1])
+    >>> y, aada.radii_
+    (array([0, 1, 0, 0, 0, 1, 1, 1]), array([2., 2.]))
     """
 
     centres_: np.ndarray
     radii_: np.ndarray
 
-    def __init__(self, gamma: float = 0.1, p: int = 5, *, scale: Any = None, random_state: Any = None) -> None:
+    def __init__(
+        self,
+        gamma: float = 0.1,
+        p: int = 5,
+        *,
+        scale: Scale = None,
+        random_state: int | np.random.Generator | None = None,
+    ) -> None:
         self.gamma = gamma
         self.p = p
         self.scale = scale
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> "AADA":
-        """Choose the centres and measure their radii."""
+    def fit(self, X: TableLike, y: Labels) -> Self:
+        """Choose the centres and measure their radii.
+
+        Parameters
+        ----------
+        X, y
+            The rows and their labels.
+
+        Returns
+        -------
+        self
+        """
         self._choose(Table.of(X), y, np.random.default_rng(self.random_state))
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The rows and labels as they were, and after them each centre's `p` new ones. An index starts afresh."""
+    def fit_resample(self, X: TableLike, y: Labels) -> tuple[TableLike, Labels]:
+        """Fit, and add the new rows.
+
+        Parameters
+        ----------
+        X, y
+            The rows and their labels.
+
+        Returns
+        -------
+        X, y
+            The rows as they were, and then each centre's `p` new ones, in the same kind of table with a fresh index.
+        """
         table, rng = Table.of(X), np.random.default_rng(self.random_state)
         units = self._choose(table, y, rng)
         parents, free = np.repeat(self.centres_, self.p), np.flatnonzero(units)
@@ -56,13 +104,13 @@ class AADA(BaseEstimator):
         labels = y.iloc[rows].reset_index(drop=True) if hasattr(y, "iloc") else np.asarray(y)[rows]
         return table.source.like(frame, rows, free), labels
 
-    def _choose(self, table: Table, y: Any, rng: np.random.Generator) -> np.ndarray:
+    def _choose(self, table: Table, y: Labels, rng: np.random.Generator) -> np.ndarray:
         """Set the fitted attributes, and give each column's unit."""
         if not isinstance(self.gamma, Real) or not 0 <= self.gamma <= 1:
             raise ValueError(f"AADA's gamma is a share of the rows, from 0 to 1, not {self.gamma!r}.")
         if not isinstance(self.p, Integral) or self.p < 0:
             raise ValueError(f"AADA's p is a whole number of at least 0, not {self.p!r}.")
-        classes, units = _classes(y, len(table)), Ball(0, scale=self.scale).units(table)
+        classes, units = _classes(y, len(table)), Metric(scale=self.scale).units(table)
         if not units.any():
             raise ValueError("AADA needs a numeric column that may move, and this table has none.")
         count = math.floor(self.gamma * len(table) + 0.5)
@@ -77,7 +125,7 @@ class AADA(BaseEstimator):
         return units
 
 
-def _classes(y: Any, n_rows: int) -> np.ndarray:
+def _classes(y: Labels, n_rows: int) -> np.ndarray:
     labels = np.asarray(y)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"y should have one label for each of X's {n_rows} rows, but its shape is {labels.shape}.")

@@ -3,15 +3,27 @@
 import numpy as np
 
 from paperlib.attacks.exhaustive import Margins
-from paperlib.defences.attacked_booster import AttackedBooster, logistic_batch, logistic_loss
-from paperlib.defences.lightgbm_rounds import Batch
+from paperlib.defences.attacked_booster import AttackedBooster, Batch, logistic_batch, logistic_loss
 
 
 class AdversarialBoostingClassifier(AttackedBooster):
-    """LightGBM that fits each tree to the training rows, and to the worst perturbation of each that can move.
+    """Binary LightGBM that fits each tree to the training rows, and to the worst perturbation of each that can move.
 
-    If only one class attacks, that class counts twice. The parameters are those of
-    `AdversarialTrainingClassifier`, less `temperature` and `sample`.
+    If only one class attacks, that class counts twice.
+
+    Parameters
+    ----------
+    threat, n_estimators, learning_rate, num_leaves, min_child_samples, reg_lambda
+        As in `AdversarialTrainingClassifier`.
+    n_iter_no_change, validation_fraction, random_state, n_jobs
+        Likewise, and so are the fitted attributes.
+
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.AdversarialBoostingClassifier(Ball(1)).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
     """
 
     def _batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
@@ -24,5 +36,6 @@ class AdversarialBoostingClassifier(AttackedBooster):
 
 
 def _augmented(state: Margins) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the clean rows and of their worst perturbations, and the label of each."""
     moves = state.listed.sizes > 1
     return np.sort(np.append(state.own, state.worst[moves])), np.repeat(state.y, 1 + moves)

@@ -1,58 +1,53 @@
 """Adversarial training of boosted trees (Calzavara, Lucchese and Tolomei, 2019)."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from paperlib.attacks.exhaustive import Margins
 from paperlib.compiled import compiled
-from paperlib.defences.attacked_booster import AttackedBooster, logistic_batch, logistic_loss
-from paperlib.defences.lightgbm_rounds import Batch
-from paperlib.threats.allowed import Threat
+from paperlib.defences.attacked_booster import AttackedBooster, Batch, logistic_batch, logistic_loss
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdversarialTrainingClassifier(AttackedBooster):
-    """LightGBM that minimises each row's worst logistic loss over its perturbations, or a smooth stand-in.
+    """Binary LightGBM that minimises each row's worst logistic loss over its perturbations, or a smooth maximum.
 
-    A row's loss is `T * log(sum(exp(loss / T)))` at `temperature` T. That is the paper's equation 3 at T = 1,
-    and the hard maximum of its equation 2 at T = 0. Above 0, each tree is fitted to all perturbations,
-    weighted by their softmax. With `sample`, it is fitted to one for each row, drawn by those weights.
+    Parameters
+    ----------
+    threat : Rules, Box or Ball
+        Its perturbations are all listed, so a box or a ball must move few columns.
+    temperature : float
+        At T, a row's loss is `T * log(sum(exp(loss / T)))`. That is the paper's equation 3 at T = 1, and the hard
+        maximum of its equation 2 at T = 0.
+    sample : bool
+        Above T = 0, fit each tree to one perturbation of each row, drawn by its softmax, and not to all of them.
+    n_estimators, learning_rate, num_leaves, min_child_samples, reg_lambda, n_jobs
+        As in LightGBM.
+    n_iter_no_change, validation_fraction
+        Stop after this many rounds without a lower objective on attacked validation rows, which are this share of
+        the rows unless `fit` is given others. With `n_iter_no_change=None`, every tree is kept.
+    random_state : int, RandomState or None
+        Seeds the validation split and `sample`.
 
-    Training stops after `n_iter_no_change` rounds without a better loss on attacked validation rows. The
-    other parameters are LightGBM's. `ensemble_` is the fitted model, and `to_lightgbm()` its booster.
+    Attributes
+    ----------
+    n_estimators_, n_perturbations_ : int
+        The number of trees kept, and of perturbations of the training rows.
+    validation_loss_ : ndarray
+        The objective on the validation rows after each round, if there were any.
+
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.AdversarialTrainingClassifier(Ball(1)).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
     """
 
-    def __init__(
-        self,
-        threat: Threat,
-        *,
-        temperature: float = 0.0,
-        sample: bool = True,
-        n_estimators: int = 500,
-        learning_rate: float = 0.05,
-        num_leaves: int = 24,
-        min_child_samples: int = 20,
-        reg_lambda: float = 10.0,
-        n_iter_no_change: int | None = 50,
-        validation_fraction: float | None = 0.1,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            threat,
-            n_estimators=n_estimators,
-            learning_rate=learning_rate,
-            num_leaves=num_leaves,
-            min_child_samples=min_child_samples,
-            reg_lambda=reg_lambda,
-            n_iter_no_change=n_iter_no_change,
-            validation_fraction=validation_fraction,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.temperature = temperature
-        self.sample = sample
+    temperature: float = 0.0
+    sample: bool = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -95,22 +90,24 @@ def _softplus(x: float) -> float:
 
 
 @compiled()
-def _weights(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, heat: float) -> np.ndarray:
-    """exp(loss / heat), as a share of the row's largest."""
+def _weights(
+    margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, temperature: float
+) -> np.ndarray:
+    """Each perturbation's exp(loss / temperature), as a share of the largest in its row."""
     weights = np.empty(len(margins))
     for i in range(len(y)):
         sign = 1 - 2 * y[i]
         top, last, weight = _softplus(sign * margins[worst[i]]), math.nan, 0.0
         for p in range(start[i], start[i + 1]):
             if margins[p] != last:
-                last, weight = margins[p], math.exp((_softplus(sign * margins[p]) - top) / heat)
+                last, weight = margins[p], math.exp((_softplus(sign * margins[p]) - top) / temperature)
             weights[p] = weight
     return weights
 
 
 @compiled()
 def _derivatives(margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The gradients in one row, and the hessians in another."""
+    """The gradient and the hessian of each perturbation, as the two rows of one array."""
     both = np.empty((2, len(margins)), np.float32)
     gradient, hessian = both[0], both[1]
     for i in range(len(y)):
@@ -118,14 +115,14 @@ def _derivatives(margins: np.ndarray, start: np.ndarray, y: np.ndarray, weights:
         for p in range(start[i], start[i + 1]):
             total += weights[p]
         for p in range(start[i], start[i + 1]):
-            share, chance = weights[p] / total, 1 / (1 + math.exp(-margins[p]))
-            gradient[p], hessian[p] = share * (chance - y[i]), share * chance * (1 - chance)
+            share, proba = weights[p] / total, 1 / (1 + math.exp(-margins[p]))
+            gradient[p], hessian[p] = share * (proba - y[i]), share * proba * (1 - proba)
     return both
 
 
 @compiled()
 def _draw(
-    margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, heat: float, seed: int
+    margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray, temperature: float, seed: int
 ) -> np.ndarray:
     """One perturbation of each row, by its softmax. Rejection sampling needs few of the weights."""
     np.random.seed(seed)  # Numba's own generator for this thread, not NumPy's
@@ -135,6 +132,6 @@ def _draw(
         top = _softplus(sign * margins[worst[i]])
         while True:
             drawn[i] = start[i] + int(np.random.random() * (start[i + 1] - start[i]))
-            if not math.exp((_softplus(sign * margins[drawn[i]]) - top) / heat) < np.random.random():
+            if not math.exp((_softplus(sign * margins[drawn[i]]) - top) / temperature) < np.random.random():
                 break
     return drawn

@@ -1,9 +1,10 @@
 """What adversarial training and adversarial boosting share: all but the rows and the loss of a round."""
 
+from __future__ import annotations
+
 import copy
-import json
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,17 +17,26 @@ from sklearn.utils.validation import check_is_fitted
 from paperlib.attacks.exhaustive import Margins
 from paperlib.data.table import Table
 from paperlib.defences.base import RobustClassifier
-from paperlib.defences.lightgbm_rounds import Batch, Grower, bins, stitch
-from paperlib.ensemble import Ensemble
 from paperlib.importers import as_ensemble
-from paperlib.threats.allowed import Threat, attackers
+from paperlib.threats import Threat, check_threat
 from paperlib.threats.perturbations import perturb
+from paperlib.types import Labels, TableLike
 
 if TYPE_CHECKING:
     import lightgbm
 
+    from paperlib.defences.lightgbm_rounds import LightGBMRounds
+
 MAX_LEAVES = 131_072  # LightGBM's limit
 MIN_HELD_OUT = 5  # rows of each class; with fewer, nothing is held out and every round is kept
+
+
+class Batch(NamedTuple):
+    """What one tree is fitted to."""
+
+    which: np.ndarray | None  # ascending positions among the perturbations, or None for all
+    gradient: np.ndarray
+    hessian: np.ndarray
 
 
 def logistic_loss(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -34,39 +44,25 @@ def logistic_loss(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def logistic_batch(which: np.ndarray | None, margins: np.ndarray, y: np.ndarray) -> Batch:
-    chance = expit(margins)
-    return Batch(which, chance - y, chance * (1 - chance))
+    proba = expit(margins)
+    return Batch(which, proba - y, proba * (1 - proba))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AttackedBooster(RobustClassifier):
     """A binary LightGBM model, boosted while the margins of all perturbations are kept up to date."""
 
-    _binary_only = True
+    n_estimators: int = 500
+    learning_rate: float = 0.05
+    num_leaves: int = 24
+    min_child_samples: int = 20
+    reg_lambda: float = 10.0
+    n_iter_no_change: int | None = 50
+    validation_fraction: float | None = 0.1
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        threat: Threat,
-        *,
-        n_estimators: int = 500,
-        learning_rate: float = 0.05,
-        num_leaves: int = 24,
-        min_child_samples: int = 20,
-        reg_lambda: float = 10.0,
-        n_iter_no_change: int | None = 50,
-        validation_fraction: float | None = 0.1,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.threat = threat
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.num_leaves = num_leaves
-        self.min_child_samples = min_child_samples
-        self.reg_lambda = reg_lambda
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _binary_only = True
 
     def _batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
         """The rows, gradients and hessians for the next tree."""
@@ -80,48 +76,57 @@ class AttackedBooster(RobustClassifier):
         """Thresholds come from the training rows alone, so that no tree can single out the attacker's steps."""
         return table
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(self, X: TableLike, y: Labels, *, X_val: TableLike | None = None, y_val: Labels | None = None) -> Self:
         """Boost until the objective on attacked validation rows stops falling, and keep the best round.
 
-        Those rows are `X_val` and `y_val`, or else `validation_fraction` of `X`.
+        Parameters
+        ----------
+        X, y
+            The rows and their labels, of two classes. A DataFrame may hold categories, text and missing values.
+        X_val, y_val : optional
+            The validation rows. Without them, `validation_fraction` of `X` is held out.
+
+        Returns
+        -------
+        self
+            With `classes_`, and the fitted trees as `ensemble_`.
         """
+        from paperlib.defences.lightgbm_rounds import LightGBMRounds, values_to_bin
+
         self._check_parameters()
         rng = check_random_state(self.random_state)
-        table, y = self._read(X, y)
-        columns, named = table.columns, not table.is_array
-        (table, y), *held_out = self._split(table, y, X_val, y_val, rng)
+        table, labels, _ = self._read(X, y)
+        parts = self._split(table, labels, X_val, y_val, rng)
+        table, labels = parts[0]
 
-        attacks = attackers(self.threat, self.classes_, self.classes_)  # for each class
-        binned, partitions = bins(self._rows_to_bin(table, attacks[y], rng), _moves(self.threat, table))
-        start = float(logit(y.mean()))
-        states = [
-            Margins.at(perturb(self.threat, rows, attacks[labels], partitions), labels, start)
-            for rows, labels in [(table, y), *held_out]
-        ]
-        params = {
+        to_bin = self._rows_to_bin(table, self._attackers(labels), rng)
+        binned, partitions = values_to_bin(to_bin, _moving_columns(self.threat, table))
+        start = float(logit(labels.mean()))
+        states = [Margins.at(perturb(self.threat, rows, self._attackers(y), partitions), y, start) for rows, y in parts]
+        settings = {
             "learning_rate": self.learning_rate,
             "num_leaves": self.num_leaves,
             "min_data_in_leaf": self.min_child_samples,
             "lambda_l2": self.reg_lambda,
             "num_threads": effective_n_jobs(self.n_jobs),
         }
-        texts, losses = self._boost(Grower(states[0].listed, binned, columns, params), states, rng)
+        rounds = LightGBMRounds(states[0].listed, binned, table.columns, **settings)
+        texts, losses = self._boost(rounds, states, rng)
 
-        self._booster = stitch(texts, start, columns)
+        self._booster = rounds.join(texts, start)
         self.n_estimators_, self.validation_loss_ = len(texts), np.array(losses)
         self.n_perturbations_ = len(states[0].margins)
-        self.ensemble_ = Ensemble(as_ensemble(self._booster).trees, columns, self.classes_, named)
-        return self
+        return self._keep(as_ensemble(self._booster).trees, table)
 
     def _boost(
-        self, grower: Grower, states: list[Margins], rng: np.random.RandomState
+        self, rounds: LightGBMRounds, states: list[Margins], rng: np.random.RandomState
     ) -> tuple[list[str], list[float]]:
-        """The trees to keep, as text, and the validation loss after each round."""
+        """The trees to keep, as text, and the validation loss after each round. The first state is the training's."""
         texts: list[str] = []
         losses: list[float] = []
         keep = 0
         while len(texts) < self.n_estimators and len(texts) - keep < (self.n_iter_no_change or 1):
-            booster = grower.grow(self._batch(states[0], rng))
+            booster = rounds.grow(*self._batch(states[0], rng))
             trees = as_ensemble(booster).trees
             if texts and len(trees.nodes) == 1:  # no split is left
                 break
@@ -132,17 +137,8 @@ class AttackedBooster(RobustClassifier):
             keep = int(np.argmin(losses)) + 1 if losses else len(texts)
         return texts[:keep], losses
 
-    def _read(self, X: Any, y: Any) -> tuple[Table, np.ndarray]:
-        """The table, and labels 0 and 1."""
-        table, y = super()._read(X, y)
-        self.classes_, y = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            found = "one class" if len(self.classes_) == 1 else f"{len(self.classes_)} classes"
-            raise ValueError(f"Only binary classification is supported, and y has {found}.")
-        return replace(table, columns=tuple(replace(c, allows_unseen=True) for c in table.columns)), y
-
     def _split(
-        self, table: Table, y: np.ndarray, X_val: Any, y_val: Any, rng: np.random.RandomState
+        self, table: Table, y: np.ndarray, X_val: TableLike | None, y_val: Labels | None, rng: np.random.RandomState
     ) -> list[tuple[Table, np.ndarray]]:
         """The training rows, and then the validation rows if there are any."""
         if (X_val is None) != (y_val is None):
@@ -163,44 +159,48 @@ class AttackedBooster(RobustClassifier):
         return [(table.take(part), y[part]) for part in parts]
 
     def _check_parameters(self) -> None:
-        if not hasattr(self.threat, "allowed_moves"):
-            raise TypeError(f"The threat should be a Ball, a Box or Rules, not {self.threat!r}.")
+        check_threat(self.threat)
         self._check_counts(n_estimators=1, num_leaves=2, min_child_samples=0)
         self._check_number("num_leaves", 2, MAX_LEAVES)
         self._check_number("learning_rate", 0, closed="neither")
         self._check_number("reg_lambda", 0)
-        if self.n_iter_no_change is not None:
-            self._check_counts(n_iter_no_change=1)
+        self._check_counts(n_iter_no_change=1, or_none=True)
         if self.validation_fraction is not None:
             self._check_number("validation_fraction", 0, 1, closed="neither")
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """Give each row's margin, which is the log-odds of `classes_[1]`.
+
+        Parameters
+        ----------
+        X : table
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         X = self._checked(X)
         return self.ensemble_.scores(self.ensemble_.read(X).values)[:, 1]
 
-    def to_lightgbm(self) -> "lightgbm.Booster":
-        """An ordinary booster, whose `predict` is the probability of `classes_[1]`. It needs no paperlib.
+    def to_lightgbm(self) -> lightgbm.Booster:
+        """Export the model, for use without paperlib.
 
-        As with any booster, columns go by position, and text columns must have the dtype `category`.
+        Returns
+        -------
+        lightgbm.Booster
+            It predicts the probability of `classes_[1]`, and takes columns by position and text as `category`.
         """
+        from paperlib.defences.export import with_categories
+
         check_is_fitted(self, "ensemble_")
-        booster = copy.deepcopy(self._booster)
-        worded = [column for column in self.ensemble_.columns if column.categories is not None]
-        for column in worded:
-            try:
-                json.dumps(column.categories)
-            except TypeError:
-                raise TypeError(
-                    f"LightGBM cannot store the categories of {column.name!r}; make them text or numbers."
-                ) from None
-        booster.pandas_categorical = [list(column.categories or ()) for column in worded]
-        return booster
+        return with_categories(copy.deepcopy(self._booster), self.ensemble_.columns)
 
 
-def _moves(threat: Threat, table: Table) -> np.ndarray:
+def _moving_columns(threat: Threat, table: Table) -> np.ndarray:
     """Which columns some row can change."""
-    prices = threat.allowed_moves(table)
-    moves = np.asarray((prices.low < prices.high).any(axis=0))
-    for choice in prices.choices:
+    allowed = threat.allowed_moves(table)
+    moves = np.asarray((allowed.low < allowed.high).any(axis=0))
+    for choice in allowed.choices:
         moves[list(choice.columns)] = len(choice.rows) > len(table)
     return moves

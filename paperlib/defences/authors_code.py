@@ -9,15 +9,29 @@ from paperlib.attacks.exhaustive import Margins
 from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.defences.adversarial_boosting import AdversarialBoostingClassifier
-from paperlib.defences.attacked_booster import AttackedBooster
-from paperlib.defences.lightgbm_rounds import Batch
+from paperlib.defences.attacked_booster import AttackedBooster, Batch
 from paperlib.threats.perturbations import perturb
 
 
 class AuthorsBoostingClassifier(AdversarialBoostingClassifier):
-    """Adversarial boosting as in the authors' code.
+    """Adversarial boosting as the authors' code runs it. This is only for reproducing their Census experiment.
 
     Derivatives are divided by the number of rows, and a row's worst perturbation is never the row itself.
+    To train a model of your own, use `AdversarialBoostingClassifier`.
+
+    Parameters
+    ----------
+    threat, n_estimators, learning_rate, num_leaves, min_child_samples, reg_lambda
+        As in `AdversarialTrainingClassifier`.
+    n_iter_no_change, validation_fraction, random_state, n_jobs
+        Likewise, and so are the fitted attributes.
+
+    Examples
+    --------
+    >>> from paperlib import Rules, defences
+    >>> model = defences.AuthorsBoostingClassifier(Rules([], budget=0)).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
     """
 
     def _rows_to_bin(self, table: Table, attacks: np.ndarray, rng: np.random.RandomState) -> Table:
@@ -34,6 +48,7 @@ class AuthorsBoostingClassifier(AdversarialBoostingClassifier):
 
 @compiled()
 def _worst_other(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each row's worst perturbation other than itself, if it has any."""
     others = worst.copy()
     for i in range(len(y)):
         if worst[i] == start[i]:
@@ -44,9 +59,24 @@ def _worst_other(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: n
 
 
 class AuthorsTrainingClassifier(AttackedBooster):
-    """What the authors' code runs in place of equation 3. It is fitted to the unperturbed rows alone.
+    """What the authors' code runs in place of their equation 3. This is only for reproducing their Census experiment.
 
-    Half of its gradient is the plain one, and half is -y exp(-y h(x)) / max_z (1 + exp(-y h(z))).
+    It is fitted to the clean rows alone. Half of its gradient is the plain one, and half is
+    -y exp(-y h(x)) / max_z (1 + exp(-y h(z))). To train a model of your own, use `AdversarialTrainingClassifier`.
+
+    Parameters
+    ----------
+    threat, n_estimators, learning_rate, num_leaves, min_child_samples, reg_lambda
+        As in `AdversarialTrainingClassifier`.
+    n_iter_no_change, validation_fraction, random_state, n_jobs
+        Likewise, and so are the fitted attributes.
+
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.AuthorsTrainingClassifier(Ball(1), n_iter_no_change=None).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
     """
 
     def _batch(self, state: Margins, rng: np.random.RandomState) -> Batch:

@@ -1,13 +1,13 @@
-"""A `Reach` in bytes, for the boosters that search for splits in histograms."""
+"""Quantile bins, for the boosters that search for splits in histograms."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from paperlib.compiled import compiled
-from paperlib.defences.reach import Reach, between
+from paperlib.defences.intervals import Intervals, between
 
-SAMPLE = 20_000  # rows that place the edges
+SAMPLE = 20_000  # about this many rows, at most, are used to place the edges
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0, so no edge may lie there
 
 
@@ -16,17 +16,17 @@ class Bins(NamedTuple):
 
     edges: list[np.ndarray]
     sizes: np.ndarray  # (axes,): the number of edges
-    ends: np.ndarray  # (rows, 2, 2, axes): a row under attack and as it is; the low end and the high
+    ends: np.ndarray  # (rows, 2, 2, axes): the bins of each row, attacked and then clean, at its low and high end
 
 
-def bin_reach(reach: Reach, max_bins: int) -> Bins:
-    n = len(reach.y)
+def bin_intervals(intervals: Intervals, max_bins: int) -> Bins:
+    n = len(intervals.y)
     some = slice(None, None, n // SAMPLE + 1)
-    edges, codes = [], np.empty((3, len(reach.axes), n), np.uint8)
-    for a, axis in enumerate(reach.axes):
-        span = reach.span(axis)
+    edges, codes = [], np.empty((3, len(intervals.axes), n), np.uint8)
+    for a, axis in enumerate(intervals.axes):
+        span = intervals.span(axis)
         points = np.concatenate([ends[some] for ends in span])
-        edges.append(_edges(points, np.tile(reach.weight[some], 3), max_bins))
+        edges.append(_edges(points, np.tile(intervals.weight[some], 3), max_bins))
         padded = np.append(edges[-1], np.full(255 - len(edges[-1]), np.inf))
         for out, ends in zip(codes[:, a], span, strict=True):
             _locate(padded, ends, out)
@@ -36,16 +36,19 @@ def bin_reach(reach: Reach, max_bins: int) -> Bins:
     return Bins(edges, np.array([len(e) for e in edges]), ends)
 
 
+def quantiles(cumulative_weight: np.ndarray, n: int) -> np.ndarray:
+    """The positions of at most `n` evenly spaced quantiles, from the first value to the last."""
+    return np.unique(np.searchsorted(cumulative_weight, np.linspace(0, cumulative_weight[-1], n)))
+
+
 def _edges(points: np.ndarray, weight: np.ndarray, max_bins: int) -> np.ndarray:
     """Quantiles in which each distinct point counts once more, so that a common value cannot use them up."""
     order = np.argsort(points)
     points, mass = points[order], np.cumsum(weight[order])
-    gaps = np.flatnonzero(points[1:] > points[:-1])
-    if len(gaps) >= max_bins:
-        mass = mass[gaps] + np.arange(len(gaps))
-        chosen = np.searchsorted(mass, np.linspace(0, mass[-1], max_bins - 1))
-        gaps = gaps[np.unique(chosen)]
-    edges = between(points[gaps], points[gaps + 1])
+    cuts = np.flatnonzero(points[1:] > points[:-1])
+    if len(cuts) >= max_bins:
+        cuts = cuts[quantiles(mass[cuts] + np.arange(len(cuts)), max_bins - 1)]
+    edges = between(points[cuts], points[cuts + 1])
     return np.unique(np.where(abs(edges) > ZERO, edges, np.where(edges < 0, np.nextafter(-ZERO, -1), ZERO)))
 
 

@@ -1,8 +1,8 @@
 """The compiled steps of robust boosting: weigh the rows, find a box, add it to the scores.
 
-Every row takes part twice, as case `2 * row` under attack and case `2 * row + 1` as it is. A box moves one
-class's score. It helps some cases and hurts the others, and the attacker's best reply is known exactly:
-a helped case counts as inside only if all of its reach is, and a hurt case if any of its reach is.
+Every row takes part twice: view `2 * row` is the row under attack, and view `2 * row + 1` is the clean row. A box moves
+one class's score, so it helps some views and hurts the others, which is their role. The attacker's best reply is known
+exactly: a helped view counts as inside only if all of its interval is, and a hurt view if any of it is.
 A box is a list of sides `(axis, bin, above)`, each meaning `x > edge` if `above`, and else `x <= edge`.
 """
 
@@ -17,7 +17,7 @@ TIE = 1e-9  # gains this close are equal, whatever order their sums were taken i
 
 
 @compiled()
-def weigh(
+def weigh_views(
     odds: np.ndarray,
     y: np.ndarray,
     counts: np.ndarray,
@@ -29,74 +29,75 @@ def weigh(
     role: np.ndarray,
     totals: np.ndarray,
 ) -> float:
-    """Write the size of each case's gradient for class `k`, and each role's total. Give what chance gains.
+    """Write the size of each view's gradient for class `k`, its role, and each role's total.
 
-    The loss goes from -log p to 2 (1 - p) as `bounded` goes from 0 to 1. `odds` holds exp(score).
+    Returns the gain that noise alone would give a box. The loss goes from -log p to 2 (1 - p) as `bounded` goes from 0 to 1.
+    `odds` holds exp(score).
     """
     hurt = helped = squares = 0.0
     for row in range(len(y)):
         own, both = y[row], 0.0
-        part = HELPED if (own == k) == (sign > 0) else HURT
+        own_role = HELPED if (own == k) == (sign > 0) else HURT
         for clean in range(2):
-            case, others = 2 * row + clean, 0.0
+            view, others = 2 * row + clean, 0.0
             for j in range(odds.shape[1]):
-                others += odds[case, j] * (j != own)
-            scale = 1 / (others + odds[case, own])
-            slope = (others if own == k else odds[case, k]) * scale
-            slope *= 1 - bounded + 2 * bounded * odds[case, own] * scale
+                others += odds[view, j] * (j != own)
+            scale = 1 / (others + odds[view, own])
+            slope = (others if own == k else odds[view, k]) * scale
+            slope *= 1 - bounded + 2 * bounded * odds[view, own] * scale
             slope *= clean_weight if clean else 1 - clean_weight
-            weight[case], role[case] = counts[row] * slope, part
+            weight[view], role[view] = counts[row] * slope, own_role
             both += slope
-        hurt += counts[row] * both * (part == HURT)
-        helped += counts[row] * both * (part == HELPED)
+        hurt += counts[row] * both * (own_role == HURT)
+        helped += counts[row] * both * (own_role == HELPED)
         squares += counts[row] * both**2
     totals[HURT], totals[HELPED] = hurt, helped
     return squares / (hurt + helped + 1e-300)
 
 
-def thin(weight: np.ndarray, floor: float, start: float) -> tuple[np.ndarray, np.ndarray]:
-    """The cases to search among, and their weights. Those lighter than `floor` take turns to stand for the rest."""
-    cases, stands_for = np.empty(len(weight), np.int64), np.empty(len(weight))
-    return cases[: _thin(weight, floor, start, cases, stands_for)], stands_for
-
-
 @compiled()
-def _thin(weight: np.ndarray, floor: float, start: float, cases: np.ndarray, stands_for: np.ndarray) -> int:
+def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np.ndarray) -> np.ndarray:
+    """Systematic sampling: keep every view above `floor`, and one light view for each `floor` of their summed weight.
+
+    Attacked and clean views are sampled apart. Returns the views kept, and writes the weight that each then has.
+    """
+    views = np.empty(len(weight), np.int64)
     n, owed = 0, np.full(2, start * floor)
-    for case in range(len(weight)):
-        light = weight[case] <= floor
-        owed[case & 1] += weight[case] * light
-        due = owed[case & 1] > floor
-        owed[case & 1] -= floor * due
-        cases[n], stands_for[case] = case, max(weight[case], floor)
+    for view in range(len(weight)):
+        light = weight[view] <= floor
+        owed[view & 1] += weight[view] * light
+        due = owed[view & 1] > floor
+        owed[view & 1] -= floor * due
+        views[n], sampled_weight[view] = view, max(weight[view], floor)
         n += due or not light
-    return n
+    return views[:n]
 
 
 @compiled(inline=True)
-def _passes(ends: np.ndarray, case: int, part: int, side: np.ndarray) -> bool:
-    return (ends[case, part ^ side[2], side[0]] > side[1]) == side[2]
+def _passes(ends: np.ndarray, view: int, own_role: int, side: np.ndarray) -> bool:
+    """Whether a view is within a side: with both ends of its interval if it is helped, and with either if hurt."""
+    return (ends[view, own_role ^ side[2], side[0]] > side[1]) == side[2]
 
 
 @compiled()
-def _narrow(ends: np.ndarray, role: np.ndarray, cases: np.ndarray, side: np.ndarray) -> tuple:
-    """The cases that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
-    parted, first, last = np.empty_like(cases), 0, len(cases) - 1
-    for case in cases:
-        stays = _passes(ends, case, role[case], side)
-        parted[first] = parted[last] = case
+def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndarray) -> tuple:
+    """The views that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
+    parted, first, last = np.empty_like(views), 0, len(views) - 1
+    for view in views:
+        stays = _passes(ends, view, role[view], side)
+        parted[first] = parted[last] = view
         first, last = first + stays, last - (not stays)
     return parted[:first], parted[first:]
 
 
 @compiled()
 def _count(
-    ends: np.ndarray, role: np.ndarray, weight: np.ndarray, cases: np.ndarray, sign: float, bins: np.ndarray
+    ends: np.ndarray, role: np.ndarray, weight: np.ndarray, views: np.ndarray, sign: float, bins: np.ndarray
 ) -> None:
-    """Add cases to `bins[role, axis, bin, above]`, each at the end that decides a side of that kind."""
-    for case in cases:
-        part, w = role[case], sign * weight[case]
-        own, upper, lower = bins[part], ends[case, part], ends[case, 1 - part]
+    """Add views to `bins[role, axis, bin, above]`, each at the end that decides a side of that kind."""
+    for view in views:
+        own_role, w = role[view], sign * weight[view]
+        own, upper, lower = bins[own_role], ends[view, own_role], ends[view, 1 - own_role]
         for axis in range(uint64(ends.shape[2])):  # type: ignore[call-overload]
             own[axis, upper[axis], 0] += w
             own[axis, lower[axis], 1] += w
@@ -104,18 +105,18 @@ def _count(
 
 @compiled(inline=True)
 def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> float:
-    """The weighted squares explained by telling inside from outside; 0 if the box would do harm."""
+    """The fall in weighted squared error from separating inside from outside, or 0 if the box would do harm."""
     total, inside = all_hurt + all_helped, hurt + helped
     excess = max(helped * all_hurt - hurt * all_helped, 0.0)
     return 4 * excess * excess / (total * (inside + PRIOR) * (total - inside + PRIOR))
 
 
 @compiled()
-def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, bar: float, side: np.ndarray) -> float:
-    """Write the side with the greatest gain and give that gain, if it is over `bar`; else give 0."""
+def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, to_beat: float, side: np.ndarray) -> float:
+    """Write the side with the greatest gain and give that gain, if it is over `to_beat`; else give 0."""
     all_hurt, all_helped = totals[HURT], totals[HELPED]
     hurt, helped = bins[HURT, 0, :, 0].sum(), bins[HELPED, 0, :, 0].sum()
-    best = bar = bar * (1 + TIE) + TIE
+    best = to_beat = to_beat * (1 + TIE) + TIE
     for axis in range(len(sizes)):
         for above in range(2):
             a, b, step = hurt * above, helped * above, 1.0 - 2 * above
@@ -131,7 +132,7 @@ def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, bar: flo
                         last += 1
             if first >= 0:  # the middle of a run of equal edges leaves the most room for new rows
                 side[0], side[1], side[2] = axis, (first + last) // 2, above
-    return best if best > bar else 0.0
+    return best if best > to_beat else 0.0
 
 
 @compiled()
@@ -140,24 +141,24 @@ def find_box(
     sizes: np.ndarray,
     role: np.ndarray,
     weight: np.ndarray,
-    cases: np.ndarray,
+    views: np.ndarray,
     box: np.ndarray,
-    given: int,
-    toll: float,
+    n_given: int,
+    min_gain: float,
 ) -> int:
-    """Add sides to `box` while each gains more than `toll`, and give their number.
+    """Add sides to `box` while each gains more than `min_gain`, and give their number.
 
-    With `given` = 1 the first side is a guess, which lets two sides pay together where neither does alone.
+    With `n_given` = 1 the first side is a guess, which lets two sides pay together where neither does alone.
     It is chosen again once the others are known.
     """
     totals, bins = np.zeros(2), np.zeros((2, len(sizes), sizes.max() + 1, 2))
-    for case in cases:
-        totals[role[case]] += weight[case]
-    inside = _narrow(ends, role, cases, box[0])[0] if given else cases
+    for view in views:
+        totals[role[view]] += weight[view]
+    inside = _narrow(ends, role, views, box[0])[0] if n_given else views
     _count(ends, role, weight, inside, 1.0, bins)
-    n, gain = given, 0.0
+    n, gain = n_given, 0.0
     while n < len(box):
-        found = _best_side(bins, sizes, totals, gain + toll * (n > given), box[n])
+        found = _best_side(bins, sizes, totals, gain + min_gain * (n > n_given), box[n])
         if not found:
             break
         n, gain = n + 1, found
@@ -168,11 +169,11 @@ def find_box(
             else:
                 bins.fill(0.0)
                 _count(ends, role, weight, inside, 1.0, bins)
-    if given and n > given:
+    if n_given and n > n_given:
         for s in range(1, n):
-            cases = _narrow(ends, role, cases, box[s])[0]
+            views = _narrow(ends, role, views, box[s])[0]
         bins.fill(0.0)
-        _count(ends, role, weight, cases, 1.0, bins)
+        _count(ends, role, weight, views, 1.0, bins)
         _best_side(bins, sizes, totals, gain, box[0])
     return n if gain else 0
 
@@ -181,15 +182,15 @@ def find_box(
 def measure(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, totals: np.ndarray, box: np.ndarray, inside: np.ndarray
 ) -> tuple[float, float, float]:
-    """Write which cases are inside. Give the box's gain, and the Newton steps inside and outside it."""
+    """Write which views are inside. Give the box's gain, and the Newton steps inside and outside it."""
     hurt = helped = 0.0
-    for case in range(len(role)):
-        part, stays = role[case], True
+    for view in range(len(role)):
+        own_role, stays = role[view], True
         for s in range(len(box)):
-            stays &= _passes(ends, case, part, box[s])
-        inside[case] = stays
-        hurt += weight[case] * (stays & (part == HURT))
-        helped += weight[case] * (stays & (part == HELPED))
+            stays &= _passes(ends, view, own_role, box[s])
+        inside[view] = stays
+        hurt += weight[view] * (stays & (own_role == HURT))
+        helped += weight[view] * (stays & (own_role == HELPED))
     rest_hurt, rest_helped = totals[HURT] - hurt, totals[HELPED] - helped
     return (
         _gain(hurt, helped, totals[HURT], totals[HELPED]),
@@ -200,6 +201,6 @@ def measure(
 
 @compiled()
 def advance(odds: np.ndarray, k: int, inside: np.ndarray, factors: np.ndarray) -> None:
-    """Multiply class `k`'s odds by `factors[inside]`, short of overflow."""
-    for case in range(len(odds)):
-        odds[case, k] = min(max(odds[case, k] * factors[inside[case]], 1e-150), 1e150)
+    """Add a box to the scores: multiply class `k`'s odds by `factors[inside]`, within limits that avoid overflow."""
+    for view in range(len(odds)):
+        odds[view, k] = min(max(odds[view, k] * factors[inside[view]], 1e-150), 1e150)

@@ -1,56 +1,70 @@
 """Gradient boosting with the robust splits of Chen, Zhang, Boning and Hsieh (2019)."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from paperlib.compiled import compiled
-from paperlib.defences.base import RobustClassifier
-from paperlib.defences.bins import Bins, bin_reach
-from paperlib.defences.reach import Reach
+from paperlib.defences.base import IntervalClassifier
+from paperlib.defences.bins import Bins, bin_intervals
+from paperlib.defences.intervals import Intervals, Node
 from paperlib.ensemble import LOGISTIC, Trees, join
 
 L2, MIN_HESSIAN, MAX_BINS = 1.0, 1.0, 256  # XGBoost's defaults, since the paper builds on XGBoost
 
 
-class ChenBoostingClassifier(RobustClassifier):
-    """A split scores the worst of four moves of the rows that can cross it: none, all left, all right, all across.
+@dataclass(eq=False, repr=False)
+class ChenBoostingClassifier(IntervalClassifier):
+    """A binary booster that scores each split by the worst of four attacks on the rows that can cross it.
 
-    Only the choice of splits is robust. Gradients and leaf values come from the rows as they are.
+    Those rows all stay, all go left, all go right, or all change sides. Only the choice of splits is robust:
+    gradients and leaf values come from the clean rows.
+
+    Parameters
+    ----------
+    threat : Ball or Box
+        A ball's norm must be "inf".
+    n_estimators, max_depth, learning_rate
+        As in XGBoost.
+
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.ChenBoostingClassifier(Ball(0.5)).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
     """
+
+    n_estimators: int = 30
+    max_depth: int = 4
+    learning_rate: float = 0.2
 
     _binary_only = True
 
-    def __init__(self, threat: Any, n_estimators: int = 30, max_depth: int = 4, learning_rate: float = 0.2) -> None:
-        self.threat = threat
-        self.n_estimators = n_estimators
-        self.max_depth = max_depth
-        self.learning_rate = learning_rate
-
-    def _grow(self, reach: Reach) -> Trees:
+    def _grow(self, intervals: Intervals) -> Trees:
         self._check_counts(n_estimators=1, max_depth=1)
         self._check_number("learning_rate", 0, closed="neither")
-        bins, margin, trees = bin_reach(reach, MAX_BINS), np.zeros(len(reach.y)), []
+        bins, margin, trees = bin_intervals(intervals, MAX_BINS), np.zeros(len(intervals.y)), []
         for _ in range(self.n_estimators):
             p = expit(margin)
-            trees.append(reach.tree(*self._nodes(bins, np.column_stack([reach.y - p, p * (1 - p)]), margin), 1))
+            trees.append(intervals.tree(self._nodes(bins, np.column_stack([intervals.y - p, p * (1 - p)]), margin), 1))
         return join(trees, np.zeros(2), LOGISTIC)
 
-    def _nodes(self, bins: Bins, slopes: np.ndarray, margin: np.ndarray) -> tuple[Any, Any, Any, Any, Any]:
-        """Grow one tree, and add it to `margin`."""
+    def _nodes(self, bins: Bins, slopes: np.ndarray, margin: np.ndarray) -> list[Node]:
+        """Grow one tree on each row's negative gradient and hessian, which are in `slopes`, and add it to `margin`."""
         nodes, waiting = [], [(np.arange(len(margin)), 0)]
         for rows, depth in waiting:
             axis, edge = _split(bins.ends, bins.sizes, slopes, rows) if depth < self.max_depth else (-1, 0)
             if axis < 0:
                 g, h = slopes[rows].sum(axis=0)
-                nodes.append((0, 0.0, -1, -1, self.learning_rate * g / (h + L2)))
-                margin[rows] += nodes[-1][-1]
+                nodes.append(Node(self.learning_rate * g / (h + L2)))
+                margin[rows] += nodes[-1].value
             else:
                 left = bins.ends[rows, 1, 0, axis] <= edge
-                nodes.append((axis, bins.edges[axis][edge], len(waiting), len(waiting) + 1, 0.0))
+                nodes.append(Node(0.0, axis, bins.edges[axis][edge], len(waiting), len(waiting) + 1))
                 waiting += [(rows[left], depth + 1), (rows[~left], depth + 1)]
-        return tuple(zip(*nodes, strict=True))  # type: ignore[return-value]
+        return nodes
 
 
 @compiled()

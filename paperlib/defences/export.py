@@ -1,21 +1,65 @@
-"""Writing a booster of ours as a LightGBM text model."""
+"""Writing LightGBM's text format. This loads LightGBM, so the classifiers import it only when they need it."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import lightgbm
 import numpy as np
 
+from paperlib.data.table import Column
 from paperlib.ensemble import LEAF, Ensemble, Trees
 
 # The bits of a node's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
 
 
+def assemble(
+    blocks: Sequence[str], names: Sequence[str], columns: Sequence[Column], n_classes: int, **params: Any
+) -> lightgbm.Booster:
+    """A booster from the text of each of its trees. `params` are recorded as those that it was trained with."""
+    n_scores = 1 if n_classes == 2 else n_classes
+    header = _fields(
+        version="v4",
+        num_class=n_scores,
+        num_tree_per_iteration=n_scores,
+        label_index=0,
+        max_feature_idx=len(columns) - 1,
+        objective="binary sigmoid:1" if n_classes == 2 else f"multiclass num_class:{n_classes}",
+        feature_names=names,
+        feature_infos=[
+            "[-inf:inf]" if column.categories is None else ":".join(map(str, range(-1, len(column.categories))))
+            for column in columns
+        ],
+    )
+    body = "".join(f"Tree={t}\n{block}\n\n" for t, block in enumerate(blocks))
+    params["categorical_feature"] = ",".join(map(str, categorical_positions(columns)))
+    settings = "".join(f"[{name}: {value}]\n" for name, value in params.items())
+    footer = f"parameters:\n{settings}end of parameters\n\npandas_categorical:null\n"
+    return lightgbm.Booster(model_str=f"tree\n{header}\n{body}end of trees\n\n{footer}")
+
+
+def categorical_positions(columns: Sequence[Column]) -> list[int]:
+    return [j for j, column in enumerate(columns) if column.categories is not None]
+
+
+def with_categories(booster: lightgbm.Booster, columns: Sequence[Column]) -> lightgbm.Booster:
+    """Tell the booster which category each code stands for, so that it can read a DataFrame."""
+    booster.pandas_categorical = []
+    for column in columns:
+        if column.categories is not None:
+            try:
+                booster.pandas_categorical.append(json.loads(json.dumps(column.categories)))
+            except TypeError:
+                raise TypeError(
+                    f"LightGBM cannot store the categories of {column.name!r}; make them text or numbers."
+                ) from None
+    return booster
+
+
 def to_lightgbm(ensemble: Ensemble) -> lightgbm.Booster:
-    """For logistic or softmax ensembles with one score in each leaf and no offset."""
+    """Write a logistic or softmax ensemble that has one score in each leaf and no offset."""
     trees, columns, k = ensemble.trees, ensemble.columns, len(ensemble.classes_)
     stops = np.append(trees.roots[1:], len(trees.nodes))
     by_class = [
@@ -28,29 +72,7 @@ def to_lightgbm(ensemble: Ensemble) -> lightgbm.Booster:
     names = [re.sub(r"\s", "_", str(c.name)) if ensemble.named else f"Column_{c.name}" for c in columns]
     if len(set(names)) < len(names) or not all(names):
         raise ValueError("LightGBM needs column names that are not empty, and differ in more than their spaces.")
-    categorical = {j: column.categories for j, column in enumerate(columns) if column.categories is not None}
-    header = _fields(
-        version="v4",
-        num_class=len(by_class),
-        num_tree_per_iteration=len(by_class),
-        label_index=0,
-        max_feature_idx=len(columns) - 1,
-        objective="binary sigmoid:1" if k == 2 else f"multiclass num_class:{k}",
-        feature_names=names,
-        feature_infos=[
-            ":".join(map(str, range(-1, len(categorical[j])))) if j in categorical else "[-inf:inf]"
-            for j in range(len(columns))
-        ],
-    )
-    try:
-        categories = json.dumps(list(categorical.values()))
-    except TypeError as error:
-        raise TypeError(f"LightGBM stores only text and numbers as categories. {error}.") from None
-    body = "".join(f"Tree={t}\n{block}\n\n" for t, block in enumerate(blocks))
-    options = f"parameters:\n[categorical_feature: {','.join(map(str, categorical))}]\nend of parameters\n"
-    return lightgbm.Booster(
-        model_str=f"tree\n{header}\n{body}end of trees\n\n{options}\npandas_categorical:{categories}\n"
-    )
+    return with_categories(assemble(blocks, names, columns, k), columns)
 
 
 def _tree(trees: Trees, start: int, stop: int) -> str:

@@ -1,100 +1,119 @@
 """GROOT (Vos and Verwer, 2021): trees that choose each split by its Gini impurity under attack."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from paperlib.compiled import compiled
-from paperlib.defences.base import RobustClassifier
-from paperlib.defences.reach import Reach
-from paperlib.ensemble import MEAN, Tree, Trees, join
+from paperlib.defences.base import IntervalClassifier
+from paperlib.defences.intervals import Intervals, Node
+from paperlib.ensemble import MEAN, Trees, join
 
 
-class GrootClassifier(RobustClassifier):
-    """One GROOT tree. With more than two classes, each split sets one class against the rest."""
+@dataclass(eq=False, repr=False)
+class GrootClassifier(IntervalClassifier):
+    """One GROOT tree. With more than two classes, each split sets one class against the rest.
 
-    def __init__(
-        self, threat: Any, max_depth: int | None = 4, min_samples_split: int = 2, min_samples_leaf: int = 1
-    ) -> None:
-        self.threat = threat
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
+    Parameters
+    ----------
+    threat : Ball or Box
+        A ball's norm must be "inf".
+    max_depth, min_samples_split, min_samples_leaf
+        As in scikit-learn's trees. The last two are counts.
 
-    def _grow(self, reach: Reach) -> Trees:
-        nodes = Grower(self, reach).grow(np.arange(len(reach.y)))
-        return join([reach.tree(*nodes)], np.zeros(reach.n_classes), MEAN)
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.GrootClassifier(Ball(0.5)).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
+    """
+
+    max_depth: int | None = 4
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+
+    def _grow(self, intervals: Intervals) -> Trees:
+        nodes = GrootGrower(self, intervals).grow(np.arange(len(intervals.y)))
+        return join([intervals.tree(nodes)], np.zeros(intervals.n_classes), MEAN)
 
 
-class GrootForestClassifier(RobustClassifier):
-    """GROOT trees on bootstrap samples, each split among `max_features` random columns ("sqrt", a count or None)."""
+@dataclass(eq=False, repr=False)
+class GrootForestClassifier(IntervalClassifier):
+    """A random forest of GROOT trees, each on a bootstrap sample.
 
-    def __init__(
-        self,
-        threat: Any,
-        n_estimators: int = 50,
-        max_depth: int | None = None,
-        min_samples_split: int = 10,
-        min_samples_leaf: int = 5,
-        max_features: str | int | None = "sqrt",
-        random_state: Any = None,
-    ) -> None:
-        self.threat = threat
-        self.n_estimators = n_estimators
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.random_state = random_state
+    Parameters
+    ----------
+    threat, max_depth, min_samples_split, min_samples_leaf
+        As in `GrootClassifier`.
+    n_estimators, max_features, random_state
+        The number of trees, how many random columns each split chooses among (None is all), and the seed.
 
-    def _grow(self, reach: Reach) -> Trees:
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> model = defences.GrootForestClassifier(Ball(0.5), random_state=0).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model.predict([[0], [5]])
+    array([0, 1])
+    """
+
+    n_estimators: int = 50
+    max_depth: int | None = None
+    min_samples_split: int = 10
+    min_samples_leaf: int = 5
+    max_features: Literal["sqrt"] | int | None = "sqrt"
+    random_state: int | np.random.RandomState | None = None
+
+    def _grow(self, intervals: Intervals) -> Trees:
         self._check_counts(n_estimators=1)
-        n, width = len(reach.y), len(reach.axes)
+        n, width = len(intervals.y), len(intervals.axes)
         tried: Any = {"sqrt": int(width**0.5), None: width}.get(self.max_features, self.max_features)  # type: ignore[arg-type]
         if not isinstance(tried, Integral) or tried < 1:
             raise ValueError(f"max_features is 'sqrt', None or a count of at least 1, not {tried!r}.")
-        grower, rng = Grower(self, reach), check_random_state(self.random_state)
-        trees: list[Tree] = [
-            reach.tree(*grower.grow(rng.randint(n, size=n), lambda: rng.permutation(width)[:tried]))
+        grower, rng = GrootGrower(self, intervals), check_random_state(self.random_state)
+        trees = [
+            intervals.tree(grower.grow(rng.randint(n, size=n), lambda: rng.permutation(width)[:tried]))
             for _ in range(self.n_estimators)
         ]
-        return join(trees, np.zeros(reach.n_classes), MEAN, divisor=len(trees))
+        return join(trees, np.zeros(intervals.n_classes), MEAN, divisor=len(trees))
 
 
-class Grower:
-    """Ranks the ends of every row's intervals once, so that a node only has to sort small integers."""
+class GrootGrower:
+    """Grows trees. It ranks the ends of all intervals once, so that a node only has to sort small integers."""
 
-    def __init__(self, model: Any, reach: Reach) -> None:
+    def __init__(self, model: GrootClassifier | GrootForestClassifier, intervals: Intervals) -> None:
         model._check_counts(min_samples_split=2, min_samples_leaf=1)
-        if model.max_depth is not None:
-            model._check_counts(max_depth=1)
-        self.model, self.y, self.n_classes = model, reach.y, reach.n_classes
-        self.points, self.ranks = [], np.empty((len(reach.axes), 2, len(reach.y)), np.int32)
-        for a, axis in enumerate(reach.axes):
-            ends = np.concatenate(reach.span(axis)[1:])
+        model._check_counts(max_depth=1, or_none=True)
+        self.model, self.intervals, self.y = model, intervals, intervals.y
+        self.points, self.ranks = [], np.empty((len(intervals.axes), 2, len(intervals.y)), np.int32)
+        for a, axis in enumerate(intervals.axes):
+            ends = np.concatenate(intervals.span(axis)[1:])
             self.points.append(_rank(ends, np.argsort(ends), self.ranks[a].reshape(-1)))
 
-    def grow(self, rows: np.ndarray, draw_axes: Any = None) -> tuple[Any, ...]:
-        """The nodes' axes, thresholds, left and right children, and class shares."""
+    def grow(self, rows: np.ndarray, draw_axes: Callable[[], np.ndarray] | None = None) -> list[Node]:
+        """One tree, with the share of each class as each node's value. `draw_axes` limits each split's axes."""
         nodes, waiting = [], [(rows, 0)]
         for rows, depth in waiting:  # breadth first: the list grows as it is read
-            counts = np.bincount(self.y[rows], minlength=self.n_classes).tolist()
-            node = (0, 0.0, -1, -1)
+            counts = np.bincount(self.y[rows], minlength=self.intervals.n_classes).tolist()
+            node = Node([count / len(rows) for count in counts])
             if depth != self.model.max_depth and len(rows) >= max(self.model.min_samples_split, max(counts) + 1):
                 axes = draw_axes() if draw_axes else np.arange(len(self.ranks))
                 if found := self._split(rows, axes):
                     axis, threshold, left, right = found
-                    node = (axis, threshold, len(waiting), len(waiting) + 1)
+                    node = Node(node.value, axis, threshold, len(waiting), len(waiting) + 1)
                     waiting += [(left, depth + 1), (right, depth + 1)]
-            nodes.append((*node, [count / len(rows) for count in counts]))
-        return tuple(zip(*nodes, strict=True))
+            nodes.append(node)
+        return nodes
 
     def _split(self, rows: np.ndarray, axes: np.ndarray) -> tuple[Any, ...] | None:
+        """The best split's axis and threshold, and the rows that go left and right under attack, if any gains."""
         best, found = 1e-9, None
         events, label = np.empty((len(axes), 2 * len(rows)), np.int32), np.empty(len(rows), np.int32)
-        for k in range(self.n_classes == 2, self.n_classes):
+        for k in self.intervals.scored_classes:
             ones = _events(self.ranks, axes, rows, self.y, k, events, label)
             events.sort()  # NumPy's sort is vectorised, and Numba's is not
             gain, a, below, above, ones_left = _scan(events, ones, self.model.min_samples_leaf)
@@ -102,13 +121,13 @@ class Grower:
                 axis = axes[a]
                 threshold = _between(self.points[axis], below, above)
                 parted = np.empty_like(rows)
-                n_left = _part(self.ranks[axis], rows, label, ones_left, below, parted)
+                n_left = _partition(self.ranks[axis], rows, label, ones_left, below, parted)
                 best, found = gain, (axis, threshold, parted[:n_left], parted[n_left:])
         return found
 
 
 def _between(points: np.ndarray, below: int, above: int) -> float:
-    """`reach.between` for one pair, without the cost of arrays."""
+    """`between` for one pair, without the cost of arrays."""
     low, high = points.item(below), points.item(above)
     return middle if (middle := low / 2 + high / 2) < high else low
 
@@ -127,7 +146,10 @@ def _rank(ends: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def _events(
     ranks: np.ndarray, axes: np.ndarray, rows: np.ndarray, y: np.ndarray, k: int, events: np.ndarray, label: np.ndarray
 ) -> int:
-    """Write each end as 4 * rank + 2 * (it is the high end) + (its row is of class k), and those labels. Count them."""
+    """Write which rows are of class k into `label`, and count them. Write their intervals' ends into `events`.
+
+    An event is 4 * rank + 2 * (it is a high end) + label, so that sorting the events sorts the ends.
+    """
     n = len(rows)
     for i in range(n):
         label[i] = y[rows[i]] == k
@@ -140,10 +162,10 @@ def _events(
 
 
 @compiled()
-def _part(
+def _partition(
     ranks: np.ndarray, rows: np.ndarray, label: np.ndarray, ones_left: bool, below: int, parted: np.ndarray
 ) -> int:
-    """The attacker sends each row that can reach both sides to the side of the other class. Counts the left."""
+    """Put the rows that go left first, and count them. One that can reach both sides joins the other class."""
     first, last = 0, len(rows) - 1
     for i, row in enumerate(rows):
         left = ranks[int(label[i] == ones_left), row] <= below

@@ -2,40 +2,32 @@
 
 LightGBM rescores all earlier trees when its training set changes. So all perturbations are binned once, each
 round gets a booster of its own on a subset of them, and the trees are joined as text at the end.
+
+This module loads LightGBM, so the classifiers import it only when they are fitted.
 """
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+import lightgbm
 import numpy as np
 
 from paperlib.data.table import Column, Table
+from paperlib.defences.bins import ZERO, quantiles
+from paperlib.defences.export import assemble, categorical_positions
 from paperlib.threats.classes import Partition, training_classes
 from paperlib.threats.perturbations import Perturbations
-
-if TYPE_CHECKING:
-    import lightgbm
 
 MAX_BINS = 255
 
 
-class Batch(NamedTuple):
-    """What one tree is fitted to."""
-
-    which: np.ndarray | None  # ascending positions among the perturbations, or None for all
-    gradient: np.ndarray
-    hessian: np.ndarray
-
-
-def bins(table: Table, moves: np.ndarray) -> tuple[np.ndarray, list[Partition]]:
-    """The values for LightGBM to bin, and classes that no tree on those bins can split.
+def values_to_bin(table: Table, moves: np.ndarray) -> tuple[np.ndarray, list[Partition]]:
+    """The values for LightGBM to bin, and equivalence classes that no tree on those bins can split.
 
     LightGBM cuts halfway between neighbouring values, and on both sides of 0. It does not tell which cuts it
     keeps, so a column that `moves` is first thinned to no more values than there are bins.
     """
-    from paperlib.importers.lightgbm import ZERO
-
     values, partitions = table.values.copy(), training_classes(table)
     for j in np.flatnonzero(moves):
         if table.columns[j].categories is not None:
@@ -56,12 +48,11 @@ def _thin(values: np.ndarray) -> np.ndarray:
     weights = counts.astype(float)
     for _ in range(30):
         weights = np.minimum(counts, weights.sum() / MAX_BINS)
-    total = np.cumsum(weights)
-    return np.unique(levels[np.searchsorted(total, np.linspace(0, total[-1], MAX_BINS))])
+    return levels[quantiles(np.cumsum(weights), MAX_BINS)]
 
 
-class _Written:
-    """The perturbations as a `lightgbm.Sequence`, so that they are never all held as floats."""
+class _PerturbationRows(lightgbm.Sequence):
+    """Hands LightGBM the perturbations a batch at a time, so that they are never all held as floats."""
 
     batch_size = 65_536
 
@@ -71,19 +62,16 @@ class _Written:
     def __len__(self) -> int:
         return int(self.listed.start[-1])
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: Any) -> np.ndarray:
         return self.listed.values(np.arange(rows.start, rows.stop))
 
 
-class Grower:
-    """Grows one tree at a time on chosen perturbations."""
+class LightGBMRounds:
+    """Grows one tree at a time on chosen perturbations, and joins the trees into one booster."""
 
-    def __init__(
-        self, listed: Perturbations, binned: np.ndarray, columns: Sequence[Column], params: dict[str, Any]
-    ) -> None:
-        import lightgbm
-
-        self.params = params | {
+    def __init__(self, listed: Perturbations, binned: np.ndarray, columns: Sequence[Column], **settings: Any) -> None:
+        self.columns, self.names, self.settings = columns, _feature_names(columns), settings
+        self.params = settings | {
             "objective": "none",
             "verbosity": -1,
             "deterministic": True,
@@ -93,52 +81,31 @@ class Grower:
             "max_bin": MAX_BINS,
             "bin_construct_sample_cnt": len(binned),
         }
-        layout: dict[str, Any] = {
-            "feature_name": _feature_names(columns),
-            "categorical_feature": _categorical(columns),
-        }
+        layout: dict[str, Any] = {"feature_name": self.names, "categorical_feature": categorical_positions(columns)}
         reference = lightgbm.Dataset(binned, params=self.params, **layout).construct()
         if all(reference.feature_num_bin(j) < 2 for j in range(len(columns))):
             raise ValueError("No column can be split: each is constant, or the table has too few rows.")
-        lightgbm.Sequence.register(_Written)
-        self.rows = lightgbm.Dataset(_Written(listed), reference=reference, params=self.params, **layout)
+        self.rows = lightgbm.Dataset(_PerturbationRows(listed), reference=reference, params=self.params, **layout)
 
-    def grow(self, batch: Batch) -> "lightgbm.Booster":
-        import lightgbm
-
+    def grow(self, which: np.ndarray | None, gradient: np.ndarray, hessian: np.ndarray) -> lightgbm.Booster:
+        """A booster of one tree, fitted to a `Batch`."""
         rows = self.rows
-        if batch.which is not None:
+        if which is not None:
             rows = self.rows.subset([])
-            rows.used_indices = batch.which  # type: ignore[assignment]  # subset would sort them as a Python list
+            rows.used_indices = which  # type: ignore[assignment]  # subset would sort them as a Python list
         booster = lightgbm.Booster(self.params, rows)
-        booster.update(fobj=lambda *_: (batch.gradient, batch.hessian))
+        booster.update(fobj=lambda *_: (gradient, hessian))
         return booster
 
-
-def stitch(texts: Sequence[str], start: float, columns: Sequence[Column]) -> "lightgbm.Booster":
-    """One ordinary binary booster from one-tree models. As in LightGBM, the first tree carries `start`."""
-    import lightgbm
-
-    head, _, rest = texts[0].partition("\nTree=0\n")
-    head = re.sub(r"\n(tree_sizes|objective)=.*", "", head).replace(
-        "\nfeature_names=", "\nobjective=binary sigmoid:1\nfeature_names=", 1
-    )
-    trees = [text.partition("\nTree=0\n")[2].partition("\nend of trees")[0] for text in texts]
-    trees[0] = re.sub(
-        r"(?m)^(leaf_value|internal_value)=(.*)",
-        lambda line: f"{line[1]}=" + " ".join(repr(float(value) + start) for value in line[2].split()),
-        trees[0],
-    )
-    body = "".join(f"\nTree={t}\n{tree}" for t, tree in enumerate(trees))
-    settings = rest[rest.rindex("\nparameters:\n") :].replace("[objective: custom]", "[objective: binary]")
-    # Readers of the file need to know which columns are categories, and a subset's booster does not say.
-    declared = f"[categorical_feature: {','.join(map(str, _categorical(columns)))}]"
-    settings = re.sub(r"\[categorical_feature: .*\]", declared, settings)
-    return lightgbm.Booster(model_str=f"{head}{body}\nend of trees\n{settings}")
-
-
-def _categorical(columns: Sequence[Column]) -> list[int]:
-    return [j for j, column in enumerate(columns) if column.categories is not None]
+    def join(self, texts: Sequence[str], start: float) -> lightgbm.Booster:
+        """One binary booster from the texts of one-tree boosters. As in LightGBM, the first tree carries `start`."""
+        blocks = [text.partition("\nTree=0\n")[2].partition("\nend of trees")[0] for text in texts]
+        blocks[0] = re.sub(
+            r"(?m)^(leaf_value|internal_value)=(.*)",
+            lambda line: f"{line[1]}=" + " ".join(repr(float(value) + start) for value in line[2].split()),
+            blocks[0],
+        )
+        return assemble(blocks, self.names, self.columns, 2, objective="binary", verbosity=-1, **self.settings)
 
 
 def _feature_names(columns: Sequence[Column]) -> list[str]:

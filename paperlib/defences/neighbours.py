@@ -22,33 +22,33 @@ FAR = 1e15  # a centre is taken to be at most this many leaf widths away, so tha
 
 
 @dataclass(eq=False)
-class _Node:
-    """Rows, and a box around them. A column in which one of them has a gap has no bounds, as it may add nothing."""
+class _KdNode:
+    """A node of the k-d tree: rows, and a box around them. A column in which a row misses a value has no bounds."""
 
     rows: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_KdNode"] = field(default_factory=list)
 
 
 def nearest_other(points: np.ndarray, classes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The L2 distance from each of the rows `centres` to the nearest row whose class, a whole number, differs."""
     points = np.ascontiguousarray(points)
     own, best = points[centres], np.full(len(centres), np.inf)
-    gappy = np.isnan(points).any(axis=0)
-    # Setting half of the classes against the other half, and so on within each, meets every pair of classes once.
+    incomplete = np.isnan(points).any(axis=0)
+    # Compare half of the classes with the other half, and repeat within each half. That covers every pair once.
     waiting = [(np.arange(len(points)), np.arange(len(centres)), 0, classes.max() + 1)]
     while waiting:
-        rows, asking, first, stop = waiting.pop()
-        if stop - first > 1 and len(asking):
+        rows, queries, first, stop = waiting.pop()
+        if stop - first > 1 and len(queries):
             middle = (first + stop) // 2
-            lower, asks_lower = classes[rows] < middle, classes[centres[asking]] < middle
+            lower, is_lower = classes[rows] < middle, classes[centres[queries]] < middle
             # The products are small, and on a busy machine BLAS's threads make them ten times slower.
             with _thread_pools().limit(limits=1, user_api="blas"):
-                _search(points, rows[lower], own, asking[~asks_lower], gappy, best)
-                _search(points, rows[~lower], own, asking[asks_lower], gappy, best)
-            waiting += [(rows[lower], asking[asks_lower], first, middle)]
-            waiting += [(rows[~lower], asking[~asks_lower], middle, stop)]
+                _search(points, rows[lower], own, queries[~is_lower], incomplete, best)
+                _search(points, rows[~lower], own, queries[is_lower], incomplete, best)
+            waiting += [(rows[lower], queries[is_lower], first, middle)]
+            waiting += [(rows[~lower], queries[~is_lower], middle, stop)]
     return np.sqrt(best)
 
 
@@ -59,88 +59,100 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _search(
-    points: np.ndarray, rows: np.ndarray, centres: np.ndarray, asking: np.ndarray, gappy: np.ndarray, best: np.ndarray
+    points: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    queries: np.ndarray,
+    incomplete: np.ndarray,
+    best: np.ndarray,
 ) -> None:
-    """Lower `best[asking]` to those centres' squared distances from the nearest of `rows`."""
-    if not len(rows) or not len(asking):
+    """Lower `best[queries]` to the squared distances from `centres[queries]` to the nearest of `points[rows]`."""
+    if not len(rows) or not len(queries):
         return
     root = _tree(points, rows)
     # Each centre first tries its likeliest leaf. The distance found there lets it skip most of the others.
-    home, waiting = np.full(len(centres), -1), [(root, asking)]
+    first_leaf, waiting = np.full(len(centres), -1), [(root, queries)]
     while waiting:
         node, some = waiting.pop()
         if not node.children:
-            home[some] = node.rows[0]
-            _scan(points, node.rows, centres, some, gappy, best)
+            first_leaf[some] = node.rows[0]
+            _scan(points, node.rows, centres, some, incomplete, best)
         elif len(some):
             left, right = (_to_box(centres, some, child.low, child.high) for child in node.children)
             waiting += zip(node.children, (some[left <= right], some[left > right]), strict=True)
-    waiting = [(root, asking)]
+    waiting = [(root, queries)]
     while waiting:
         node, some = waiting.pop()
         some = some[_to_box(centres, some, node.low, node.high) < best[some]]
         if not node.children:
-            _scan(points, node.rows, centres, some[home[some] != node.rows[0]], gappy, best)
+            _scan(points, node.rows, centres, some[first_leaf[some] != node.rows[0]], incomplete, best)
         elif len(some):
             waiting += [(child, some) for child in node.children]
 
 
-def _tree(points: np.ndarray, rows: np.ndarray) -> _Node:
-    top: list[_Node] = []
+def _tree(points: np.ndarray, rows: np.ndarray) -> _KdNode:
+    top: list[_KdNode] = []
     waiting = [(top, rows)]
     while waiting:
         siblings, rows = waiting.pop()
-        low, high, gaps = _extent(points, rows)
-        node = _Node(rows, np.where(gaps, -np.inf, low), np.where(gaps, np.inf, high))
+        low, high, n_missing = _extent(points, rows)
+        node = _KdNode(rows, np.where(n_missing, -np.inf, low), np.where(n_missing, np.inf, high))
         siblings.append(node)
         if len(rows) > LEAF:
-            j = np.argmax((high / 2 - low / 2) * (1 - gaps / len(rows)))
-            # Rows with a gap are parted from the rest, whose box then has bounds in this column.
-            cut = len(rows) - int(gaps[j]) if 0 < gaps[j] < len(rows) else len(rows) // 2
-            order = rows[np.argpartition(points[rows, j], cut)]  # which puts gaps last
+            j = np.argmax((high / 2 - low / 2) * (1 - n_missing / len(rows)))
+            # Rows that miss this value are split from the rest, whose box then has bounds in this column.
+            cut = len(rows) - int(n_missing[j]) if 0 < n_missing[j] < len(rows) else len(rows) // 2
+            order = rows[np.argpartition(points[rows, j], cut)]  # which puts NaN last
             waiting += [(node.children, order[cut:]), (node.children, order[:cut])]
             node.rows = rows[:0].copy()  # only leaves keep their rows
     return top[0]
 
 
 def _scan(
-    points: np.ndarray, rows: np.ndarray, centres: np.ndarray, asking: np.ndarray, gappy: np.ndarray, best: np.ndarray
+    points: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    queries: np.ndarray,
+    incomplete: np.ndarray,
+    best: np.ndarray,
 ) -> None:
     """`_search`, for one leaf."""
-    if not len(asking):
+    if not len(queries):
         return
     # Measuring from the leaf's middle, in units of its width, keeps float32 accurate wherever the table lies.
     low, high, _ = _extent(points, rows)
     middle, width = low / 2 + high / 2, max((high / 2 - low / 2).max(), 1e-150)
-    leaf = np.ascontiguousarray(_factors(points, rows, middle, width, gappy, True).T)
-    for first in range(0, len(asking), BLOCK):
-        some = asking[first : first + BLOCK]
-        _confirm(_factors(centres, some, middle, width, gappy, False) @ leaf, width, points, rows, centres, some, best)
+    leaf = np.ascontiguousarray(_factors(points, rows, middle, width, incomplete, True).T)
+    for first in range(0, len(queries), BLOCK):
+        some = queries[first : first + BLOCK]
+        _confirm(
+            _factors(centres, some, middle, width, incomplete, False) @ leaf, width, points, rows, centres, some, best
+        )
 
 
 @compiled()
 def _extent(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each column's least value, greatest value and number of gaps. A column of nothing but gaps spans 0 to 0."""
+    """Each column's least value, greatest value and number of missing values. If all are missing, it spans 0 to 0."""
     extent = np.zeros((3, points.shape[1]))
-    low, high, gaps = extent[0], extent[1], extent[2]
+    low, high, n_missing = extent[0], extent[1], extent[2]
     low.fill(np.inf)
     high.fill(-np.inf)
     for i in rows:
         for j in range(len(low)):
             x = points[i, j]
             low[j], high[j] = x if x < low[j] else low[j], x if x > high[j] else high[j]
-            gaps[j] += math.isnan(x)
+            n_missing[j] += math.isnan(x)
     for j in range(len(low)):
-        if gaps[j] == len(rows):
+        if n_missing[j] == len(rows):
             low[j] = high[j] = 0
     return extent
 
 
 @compiled()
-def _to_box(centres: np.ndarray, asking: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def _to_box(centres: np.ndarray, queries: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Squared distances to a box. They are added up as those to its rows are, so they cannot round to more."""
-    squares, nearest = np.empty(len(asking)), np.empty((1, len(low)))
-    for a, i in enumerate(asking):
+    squares, nearest = np.empty(len(queries)), np.empty((1, len(low)))
+    for a, i in enumerate(queries):
         for j in range(len(low)):
             nearest[0, j] = min(max(centres[i, j], low[j]), high[j])
         squares[a] = _squared(centres, i, nearest, 0)
@@ -149,14 +161,14 @@ def _to_box(centres: np.ndarray, asking: np.ndarray, low: np.ndarray, high: np.n
 
 @compiled()
 def _factors(
-    points: np.ndarray, rows: np.ndarray, middle: np.ndarray, width: float, gappy: np.ndarray, is_leaf: bool
+    points: np.ndarray, rows: np.ndarray, middle: np.ndarray, width: float, incomplete: np.ndarray, is_leaf: bool
 ) -> np.ndarray:
     """Vectors such that a centre's, times a leaf row's, is a little under their squared distance.
 
-    The distance is x² - 2xy + y², where x² counts only if y is present, and the reverse. So each column with gaps
-    has two more entries, its square and whether it is present, and the other columns share one such pair.
+    The distance is x² - 2xy + y², where x² counts only if y is present, and the reverse. So each column with missing
+    values has two more entries, its square and whether it is present, and the other columns share one such pair.
     """
-    d, partial = len(middle), np.flatnonzero(gappy)
+    d, partial = len(middle), np.flatnonzero(incomplete)
     factors = np.empty((len(rows), d + 2 + 2 * len(partial)), np.float32)
     # Shrinking the squares by twice the worst rounding of a float32 dot product makes the result a lower bound.
     shrink = 1 - (factors.shape[1] + 8) * 2.0**-22
@@ -186,23 +198,23 @@ def _confirm(
     points: np.ndarray,
     rows: np.ndarray,
     centres: np.ndarray,
-    asking: np.ndarray,
+    queries: np.ndarray,
     best: np.ndarray,
 ) -> None:
     """Measure each pair whose lower bound is under the centre's best so far."""
-    for a in range(len(asking)):
-        i = asking[a]
-        bar, hopeful = _bar(best[i], width), False
+    for a in range(len(queries)):
+        i = queries[a]
+        threshold, any_near = _threshold(best[i], width), False
         for r in range(len(rows)):  # without a branch this is vectorised, and most centres stop here
-            hopeful |= bounds[a, r] <= bar
-        for r in range(len(rows) if hopeful else 0):
-            if bounds[a, r] <= bar and best[i] > 0:
+            any_near |= bounds[a, r] <= threshold
+        for r in range(len(rows) if any_near else 0):
+            if bounds[a, r] <= threshold and best[i] > 0:
                 best[i] = min(best[i], _squared(centres, i, points, rows[r]))
-                bar = _bar(best[i], width)
+                threshold = _threshold(best[i], width)
 
 
 @compiled(allocates=False, inline=True)
-def _bar(square: float, width: float) -> np.float32:
+def _threshold(square: float, width: float) -> np.float32:
     """A squared distance in a leaf's units, raised by more than float32 can lose to rounding or underflow."""
     return np.float32(square / width / width * (1 + 1e-6) + 1e-30)
 
@@ -225,4 +237,4 @@ def _squared(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
 @compiled(allocates=False, inline=True)
 def _term(x: float, y: float) -> float:
     square = (x - y) * (x - y)
-    return square if square > 0 else 0.0  # a gap gives NaN, which is not above 0
+    return square if square > 0 else 0.0  # a missing value gives NaN, which is not above 0

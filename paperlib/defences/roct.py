@@ -1,14 +1,15 @@
 """ROCT (Vos and Verwer, 2022): the tree of a given depth that loses the fewest rows to the attacker."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint
 
-from paperlib.defences.base import RobustClassifier
-from paperlib.defences.groot import GrootClassifier, Grower
-from paperlib.defences.reach import Reach, between
+from paperlib.defences.base import IntervalClassifier
+from paperlib.defences.groot import GrootClassifier, GrootGrower
+from paperlib.defences.intervals import Intervals, Node, between
 from paperlib.ensemble import MEAN, Trees, join
 from paperlib.exact.highs import milp
 
@@ -16,48 +17,57 @@ MAX_DEPTH = 6
 MAX_ENTRIES = 5_000_000  # distinct rows x axes x leaves x depth: about the size of the program
 
 
-class RoctClassifier(RobustClassifier):
-    """A tree found by integer programming with HiGHS, which starts from GROOT's and never does worse on its rows.
+@dataclass(eq=False, repr=False)
+class RoctClassifier(IntervalClassifier):
+    """A binary tree found by integer programming with HiGHS. On its training rows it is never worse than GROOT's.
 
-    The solver stops after `max_nodes` nodes, which repeats on any machine, or `time_limit` seconds. With
-    `max_splits` it chooses among the first so many splits of a deep GROOT tree, and not among all: far quicker.
-    After fitting, `optimal_` says whether it proved that no tree of this depth keeps more training rows, and
-    `bounds_` holds the share that this tree keeps and the most that a tree of the allowed splits could.
+    Parameters
+    ----------
+    threat : Ball or Box
+        A ball's norm must be "inf".
+    max_depth, max_splits
+        With `max_splits`, it chooses only among the first so many splits of a deep GROOT tree, which is far quicker.
+    max_nodes, time_limit
+        The solver's limits in nodes and in seconds, or None. The first gives the same tree on any machine.
+
+    Attributes
+    ----------
+    optimal_ : bool
+        Whether it proved that no tree of this depth keeps more training rows robust.
+    bounds_ : tuple of float
+        The share that this tree keeps, and the most that a tree of the allowed splits could.
+
+    Examples
+    --------
+    >>> from paperlib import Ball, defences
+    >>> defences.RoctClassifier(Ball(1), max_depth=1).fit([[0], [4], [5], [9]], [0, 0, 1, 1]).bounds_
+    (0.75, 0.75)
     """
+
+    max_depth: int = 2
+    max_splits: int | None = None
+    max_nodes: int | None = None
+    time_limit: float | None = 60
 
     _binary_only = True
 
-    def __init__(
-        self,
-        threat: Any,
-        max_depth: int = 2,
-        max_splits: int | None = None,
-        max_nodes: int | None = None,
-        time_limit: float | None = 60,
-    ) -> None:
-        self.threat = threat
-        self.max_depth = max_depth
-        self.max_splits = max_splits
-        self.max_nodes = max_nodes
-        self.time_limit = time_limit
-
-    def _grow(self, reach: Reach) -> Trees:
+    def _grow(self, intervals: Intervals) -> Trees:
         self._check_counts(max_depth=1)
         self._check_number("max_depth", 1, MAX_DEPTH)
-        self._check_counts(**{name: 1 for name in ("max_splits", "max_nodes") if getattr(self, name) is not None})
+        self._check_counts(max_splits=1, max_nodes=1, or_none=True)
         if self.time_limit is not None:
             self._check_number("time_limit", 0, closed="neither")
-        _, low, high = reach.spans()
-        n, inner = len(reach.y), 2**self.max_depth - 1
-        groot = Grower(GrootClassifier(self.threat, None if self.max_splits else self.max_depth), reach)
+        _, low, high = intervals.spans()
+        n = len(intervals.y)
+        groot = GrootGrower(GrootClassifier(self.threat, None if self.max_splits else self.max_depth), intervals)
         nodes = groot.grow(np.arange(n))
         start, labels = _filled(nodes, self.max_depth)
         if self.max_splits:
-            others = [(a, t) for a, t, left, *_ in zip(*nodes, strict=True) if left >= 0][: self.max_splits]
+            others = [(node.axis, node.threshold) for node in nodes if node.left >= 0][: self.max_splits]
         else:
             others = [(a, t) for a in range(len(low)) for t in _thresholds(low[a], high[a])]
         splits = sorted({*start, *others})
-        program = _Program(splits, low, high, reach.y, self.max_depth)
+        program = _TreeProgram(splits, low, high, intervals.y, self.max_depth)
         options, lost, least = program.solve(
             program.options([splits.index(split) for split in start], labels),
             {"node_limit": self.max_nodes, "time_limit": self.time_limit, "mip_rel_gap": 0},
@@ -65,31 +75,29 @@ class RoctClassifier(RobustClassifier):
         chosen, labels = program.tree(options)
         self.bounds_ = (1 - lost / n, 1 - least / n)
         self.optimal_ = bool(lost == 0 or (lost == least and self.max_splits is None))
-        axis, threshold = zip(*[splits[s] for s in chosen], *[(0, 0.0)] * (inner + 1), strict=True)
-        left = np.append(2 * np.arange(inner) + 1, np.full(inner + 1, -1))
-        value = np.vstack([np.zeros((inner, 2)), np.eye(2)[labels]])
-        return join([reach.tree(axis, threshold, left, left + 1, value)], np.zeros(2), MEAN)
+        nodes = [Node(np.zeros(2), *splits[s], 2 * at + 1, 2 * at + 2) for at, s in enumerate(chosen)]
+        nodes += [Node(np.eye(2)[label]) for label in labels]
+        return join([intervals.tree(nodes)], np.zeros(2), MEAN)
 
 
 def _thresholds(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Those just after a reach ends and before the next begins. Any other lets more rows go both ways."""
+    """The useful thresholds lie between one interval's end and the next start. Others let more rows go both ways."""
     points = np.union1d(low, high)
     useful = np.isin(points[:-1], high) & np.isin(points[1:], low)
     return between(points[:-1], points[1:])[useful]
 
 
-def _filled(nodes: tuple[Any, ...], depth: int) -> tuple[list[tuple[int, float]], np.ndarray]:
+def _filled(nodes: list[Node], depth: int) -> tuple[list[tuple[int, float]], np.ndarray]:
     """A GROOT tree cut or padded to a full one: its splits level by level, and its leaves' labels."""
-    axis, threshold, left, right, shares = nodes
-    level, splits = [0], []
+    level, splits = [nodes[0]], []
     for _ in range(depth):
-        splits += [(axis[n], threshold[n]) for n in level]
-        level = [child if left[n] >= 0 else n for n in level for child in (left[n], right[n])]
-    return splits, np.array([np.argmax(shares[n]) for n in level])
+        splits += [(node.axis, node.threshold) for node in level]
+        level = [nodes[child] if child >= 0 else node for node in level for child in (node.left, node.right)]
+    return splits, np.array([np.argmax(node.value) for node in level])
 
 
-class _Program:
-    """A row is lost if it can take every turn on the way to a leaf of the wrong label.
+class _TreeProgram:
+    """ROCT's program. A row is lost if it can take every turn on the way to a leaf of the wrong label.
 
     A node's options are the splits. A node of the last level chooses its two labels with its split, which
     gives a tighter relaxation than a variable for each leaf: its options are each split with the labels (0, 1),
@@ -142,12 +150,13 @@ class _Program:
         return options % k, np.array([[0, 1], [1, 0], [0, 0], [1, 1]])[kind].ravel()
 
     def _point(self, options: np.ndarray) -> np.ndarray:
+        """The value of every variable, for the tree that takes these options."""
         steps = np.concatenate([np.arange(size) >= o for size, o in zip(self.sizes, options, strict=True)])
         broken = self.paths @ np.append(steps, np.zeros(len(self.counts))) > self.limit
         return np.append(steps, broken.reshape(-1, len(self.counts)).any(axis=0)).astype(float)
 
     def solve(self, options: np.ndarray, limits: dict[str, Any]) -> tuple[np.ndarray, int, int]:
-        """The best options found from these, the rows that they lose, and the fewest that any could."""
+        """Improve on `options`. Give the best found, how many rows they lose, and a lower bound on that number."""
         start, stops = self._point(options), np.cumsum(self.sizes)
         cost = np.append(np.zeros(stops[-1]), self.counts)
         free = ~np.isin(np.arange(len(start)), stops - 1)

@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from paperlib import as_ensemble
 from paperlib.attacks import Zoo, nearby
-from paperlib.attacks.result import replayed
+from paperlib.attacks.base import Attack
 from tests.support.models import FAMILIES, fitted
 
 
@@ -19,11 +21,11 @@ class Opaque:
     """A model that shows only its probabilities, and counts the questions."""
 
     def __init__(self, model):
-        self.chances, self.classes_, self.calls, self.points = model.predict_proba, model.classes_, 0, 0
+        self.proba, self.classes_, self.calls, self.points = model.predict_proba, model.classes_, 0, 0
 
     def predict_proba(self, X):
         self.calls, self.points = self.calls + 1, self.points + len(X)
-        return self.chances(X)
+        return self.proba(X)
 
 
 def blobs(classes=2, rows=60):
@@ -41,9 +43,9 @@ def written_out(model, x0, zoo):
     label, eye, mean, square = model.predict([x0])[0], np.eye(len(x0)), 0, 0
 
     def loss(x, start):
-        chances = model.predict_proba([x])[0]
-        chances = np.log(chances) if zoo.loss == "log" else chances
-        return np.sum((x - start) ** 2) + zoo.c * max(chances[label] - np.delete(chances, label).max(), 0)
+        proba = model.predict_proba([x])[0]
+        proba = np.log(proba) if zoo.loss == "log" else proba
+        return np.sum((x - start) ** 2) + zoo.c * max(proba[label] - np.delete(proba, label).max(), 0)
 
     start, noise = x0, np.zeros(len(x0))
     for t in range(1, 200):
@@ -104,12 +106,12 @@ def test_every_family(family, classes):
     expected = np.where(result.success, np.linalg.norm(moves, axis=1), np.inf)
     np.testing.assert_allclose(result.distance, expected, rtol=1e-6)
 
-    values, home = ensemble.read(X).values, nearby.new_home(ensemble.trees, X.shape[1])
-    nearby.settle(ensemble.trees, home, values[0])
-    chances = np.empty((len(X), classes))
-    for point, out in zip(values, chances, strict=True):
-        nearby.ask(ensemble.trees, home, point, out)
-    assert np.array_equal(chances, ensemble.predict_proba(X))
+    values, paths = ensemble.read(X).values, nearby.new_paths(ensemble.trees, X.shape[1])
+    nearby.trace_row(ensemble.trees, paths, values[0])
+    proba = np.empty((len(X), classes))
+    for point, out in zip(values, proba, strict=True):
+        nearby.proba_at(ensemble.trees, paths, point, out)
+    assert np.array_equal(proba, ensemble.predict_proba(X))
 
 
 @pytest.mark.parametrize("zoo", [Zoo.like_art(random_state=1), Zoo(h=0.3, max_iter=20, coordinates=2, random_state=1)])
@@ -169,11 +171,19 @@ def test_a_pipeline_with_text_is_a_black_box():
     assert result.examples.town.equals(shuffled.town)
 
 
+@dataclass(frozen=True)
+class Claims(Attack):
+    norm: object
+    scale = None
+
+    def _search(self, given):
+        return np.array([[3.0, 4.0], [0.5, 9.0]]), 1
+
+
 @pytest.mark.parametrize(("norm", "distance"), [("inf", 4), (2, 5), (1, 7), (0, 2)])
 def test_a_claimed_example_is_not_believed(norm, distance):
     stump = as_ensemble(DecisionTreeClassifier().fit([[0, 0], [2, 0]], [0, 1]))
-    X = np.zeros((2, 2))
-    result = replayed(stump, stump.read(X), np.array([[3.0, 4.0], [0.5, 9.0]]), np.zeros(2), 1, norm=norm)
+    result = Claims(norm).run(stump, np.zeros((2, 2)))
     assert result.distance.tolist() == [distance, np.inf]
     assert result.examples.tolist() == [[3, 4], [0, 0]]
 
@@ -204,6 +214,6 @@ def test_bad_runs():
         Zoo().run(LogisticRegression(), X)
     broken = Opaque(model)
     for answer, cause in [(np.full((60, 2), np.nan), "missing"), (np.ones(60), "shape"), (np.ones((60, 3)), "shape")]:
-        broken.chances = lambda X, answer=answer: answer
+        broken.proba = lambda X, answer=answer: answer
         with pytest.raises(ValueError, match=cause):
             Zoo().run(broken, X)

@@ -16,7 +16,7 @@ from paperlib.data.table import Table
 from paperlib.defences import AdversarialBoostingClassifier as Boosting
 from paperlib.defences import AdversarialTrainingClassifier as Training
 from paperlib.defences.adversarial_training import soft_batch, soft_loss
-from paperlib.defences.lightgbm_rounds import bins
+from paperlib.defences.lightgbm_rounds import values_to_bin
 from paperlib.threats.perturbations import perturb
 from tests.support.models import table
 from tests.support.rules import RULES, owners, rule
@@ -130,14 +130,14 @@ def test_no_tree_splits_a_class_that_training_merged(rows):
     X[rng.random(X.shape) < 0.05] = np.nan
     model = Training(Ball(0.01), **SMALL | {"num_leaves": 60}, validation_fraction=None)
     nodes = model.fit(X, rng.integers(2, size=rows)).ensemble_.trees.nodes
-    for j, partition in enumerate(bins(Table.of(X), np.ones(3, bool))[1]):
+    for j, partition in enumerate(values_to_bin(Table.of(X), np.ones(3, bool))[1]):
         used = nodes["threshold"][nodes["feature"] == j]
         assert len(used) and np.isin(used[used < 1e300], partition.thresholds).all()
 
 
 def test_a_column_that_is_mostly_zero_keeps_its_bins():
     X = np.append(np.zeros(20_000), np.arange(1000.0))[:, None]
-    assert 240 < len(bins(Table.of(X), np.ones(1, bool))[1][0].thresholds) <= 256
+    assert 240 < len(values_to_bin(Table.of(X), np.ones(1, bool))[1][0].thresholds) <= 256
 
 
 def test_the_booster_predicts_the_same_without_paperlib(tmp_path):

@@ -20,8 +20,8 @@ def held_out(model, X, y):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("threat", [THREAT, Ball(0.3, labels=[1])])
 def test_the_scores_that_training_keeps_are_true_and_its_bound_is_sound(monkeypatch, threat, classes):
-    seen, step = [], robust_boosting._Booster.step
-    monkeypatch.setattr(robust_boosting._Booster, "step", lambda own, *a: (seen.append(own), step(own, *a)))
+    seen, step = [], robust_boosting._BoxBooster.step
+    monkeypatch.setattr(robust_boosting._BoxBooster, "step", lambda own, *a: (seen.append(own), step(own, *a)))
     X, y = table(0, classes, missing=True, categories=True, rows=400)
     model = RobustBoostingClassifier(threat, n_estimators=60).fit(X, y)
     attacked, clean = seen[-1].odds[::2], seen[-1].odds[1::2]
@@ -49,11 +49,12 @@ def test_the_first_side_is_the_best_by_brute_force(seed):
     assert gain(*box[0]) == pytest.approx(max(gain(*side) for side in np.ndindex(3, 6, 2)))
 
 
-def test_thinning_keeps_the_total_weight():
+def test_subsampling_keeps_the_total_weight():
     weight = np.random.default_rng(0).exponential(size=5000) ** 2
-    cases, stands_for = boxes.thin(weight, 5.0, 0.5)
-    assert len(cases) < 2000 and set(np.flatnonzero(weight > 5)) <= set(cases)
-    assert stands_for[cases].sum() == pytest.approx(weight.sum(), abs=5)
+    stands_for = np.empty_like(weight)
+    views = boxes.subsample(weight, 5.0, 0.5, stands_for)
+    assert len(views) < 2000 and set(np.flatnonzero(weight > 5)) <= set(views)
+    assert stands_for[views].sum() == pytest.approx(weight.sum(), abs=5)
 
 
 def test_interleaved_clusters_where_no_single_split_pays():
