@@ -37,6 +37,7 @@ NODE = np.dtype(
 MEAN, SOFTMAX, LOGISTIC, SHARE, ONE_VS_ALL, SHORTFALL = range(6)
 ONE_SCORE = (LOGISTIC, SHARE, SHORTFALL)
 VOTES = (MEAN, SHARE, SHORTFALL)
+VOTE_STEP = 2.0**-10  # whole multiples of this add up without rounding, in any order
 
 
 class SingleTree(NamedTuple):
@@ -112,6 +113,13 @@ class Ensemble:
         The labels, in the order of `predict_proba`'s columns.
     n_trees : int
         The number of trees.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import as_ensemble
+    >>> as_ensemble(DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])).predict_proba([[4]])
+    array([[1., 0.]])
     """
 
     trees: Trees
@@ -239,6 +247,15 @@ def leaf_of(nodes: np.ndarray, sets: np.ndarray, root: int, x: np.ndarray) -> in
 def add(total: float, value: float, single: bool) -> float:
     """Add as the model's library does, since rounding decides the rows that sit on the boundary."""
     return float(np.float32(total) + np.float32(value)) if single else total + value
+
+
+@compiled(allocates=False, inline=True)
+def adds_exactly(votes: np.ndarray) -> bool:
+    """Whether all of them are multiples of `VOTE_STEP`, as whole votes and halves are."""
+    for vote in votes:  # noqa: SIM110, as Numba does not compile generator expressions
+        if vote / VOTE_STEP % 1:
+            return False
+    return True
 
 
 @compiled(allocates=False)

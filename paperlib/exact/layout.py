@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import LEAF, Ensemble, Trees
+from paperlib.ensemble import LEAF, Ensemble, Trees, adds_exactly
 from paperlib.threats.allowed import AllowedMoves
 
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
@@ -112,10 +112,8 @@ def index_of(ensemble: Ensemble) -> Index:
         partial_sums = abs(trees.base).max() + np.cumsum(np.maximum.reduceat(size, trees.roots))
         rounding = partial_sums.sum() * (2.0**-23 if trees.single else 2.0**-48) + max(trees.doubt) * trees.divisor
         rounding = max(rounding, 1e-300)  # above 0, so that even a model of zeros has its ties checked
-        terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base) * 2**10
-        exact = (
-            not (trees.single or any(trees.doubt)) and partial_sums[-1] < 2**20 and bool((terms == terms.round()).all())
-        )
+        terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base)
+        exact = not (trees.single or any(trees.doubt)) and partial_sums[-1] < 2**20 and adds_exactly(terms)
 
         total_depth, depth, level = 0, 0, trees.roots
         while len(level := level[nodes["feature"][level] != LEAF]):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.compiled import compiled
-from paperlib.ensemble import VOTES, Trees, add, goes_left, score_row
+from paperlib.ensemble import VOTE_STEP, VOTES, Trees, add, adds_exactly, goes_left, score_row
 from paperlib.exact.branching import choose_cut, choose_options, count_regrets
 from paperlib.exact.layout import STATES, Index, PackedMoves, Workspace
 from paperlib.exact.problem import gather_forks, leaf_score, list_options, narrow, rewind, state_goes_left, weigh_forks
@@ -64,8 +64,8 @@ def _try_target(
     # A gain under `need` surely loses, and one of `need + doubt` surely wins. Between them, rounding decides.
     tally = w.tally[0]
     tally.need, tally.doubt = task.lead - index.rounding, 2 * index.rounding
-    if index.exact and task.lead == 0:  # gains are whole multiples of 2 ** -10, and the first class wins a tie
-        tally.need, tally.doubt = -(2.0**-11) if task.target < task.own else 2.0**-11, 0.0
+    if index.exact and task.lead == 0:  # gains are whole multiples of VOTE_STEP, and the first class wins a tie
+        tally.need, tally.doubt = -VOTE_STEP / 2 if task.target < task.own else VOTE_STEP / 2, 0.0
     gather_forks(trees, moves, row, task.own, task.target, w)
     weigh_forks(trees, task.own, task.target, w)
     if _slack(w) < 0:
@@ -182,13 +182,8 @@ def _might_win(trees: Trees, task: Any, w: Workspace) -> bool:
 
 @compiled(allocates=False, inline=True)
 def _may_round(trees: Trees, leaf: int) -> bool:
-    """Whether the model's `doubt` applies with this leaf. Whole votes, halves and the like add up exactly."""
-    if trees.link not in VOTES:
-        return True
-    for vote in trees.value[leaf]:  # noqa: SIM110, as Numba does not compile generator expressions
-        if vote * 2**10 % 1:
-            return True
-    return False
+    """Whether the model's `doubt` applies with this leaf."""
+    return trees.link not in VOTES or not adds_exactly(trees.value[leaf])
 
 
 @compiled(allocates=False, inline=True)

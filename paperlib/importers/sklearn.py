@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from paperlib.data.features import Column, mixed_markers_error
 from paperlib.data.frames import Source
-from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, SingleTree, Trees, join, sides
+from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, SingleTree, Trees, adds_exactly, join, sides
 from paperlib.importers.checks import check_fields, check_tree, require, within
 from paperlib.importers.pipelines import parse_pipeline
 from paperlib.importers.predictor import ParsedModel, Predictor
@@ -159,8 +159,8 @@ def _bagging(model: Any, columns: list[Column]) -> Trees:
 def _averaged(model: Any, trees: list[SingleTree]) -> Trees:
     """Average the votes. With several jobs scikit-learn adds them in any order, which can tip a tie of fractions."""
     joined = join(trees, np.zeros(len(model.classes_)), MEAN, divisor=len(trees))
-    has_fractions = (joined.value[joined.nodes["feature"] == LEAF] * 2**10 % 1).any()
-    if getattr(model, "n_jobs", None) in (None, 1) or not has_fractions:
+    votes = joined.value[joined.nodes["feature"] == LEAF].ravel()
+    if getattr(model, "n_jobs", None) in (None, 1) or adds_exactly(votes):
         return joined
     return joined._replace(doubt=(len(trees) * 2.0**-51,) * 2)
 
