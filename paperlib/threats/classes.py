@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.data.grids import next_above, round_down
-from paperlib.data.table import Table, same
+from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, sides
 from paperlib.threats.allowed import AllowedMoves, Choices, runs
 from paperlib.threats.metric import column_costs, moves_between
@@ -54,8 +54,7 @@ def model_classes(ensemble: Ensemble, table: Table) -> list[Partition]:
 
 def representatives(table: Table, choice: Choices, partitions: Sequence[Partition] | None) -> Choices:
     """The cheapest state in each class. Each row's own state comes first, and then the others by cost."""
-    is_own = same(choice.values, table.values[:, choice.columns][choice.rows]).all(axis=1)
-    choice = choice.take(np.lexsort((~is_own, choice.cost, choice.rows)))
+    choice = choice.take(np.lexsort((~choice.matches(table.values), choice.cost, choice.rows)))
     if partitions is None:
         classes = [np.unique(column, return_inverse=True)[1] for column in choice.values.T]
     else:

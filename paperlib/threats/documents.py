@@ -70,7 +70,6 @@ class _Loader(yaml.SafeLoader):
     """
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
-    depth = 0
 
     def fetch_flow_collection_start(self, token: Any) -> None:
         # The scanner reads ahead through open brackets, in quadratic time.
@@ -81,12 +80,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         if tag := getattr(self.peek_event(), "tag", None):
             raise ValueError(f"The file has the YAML tag {show(tag)}; it may have none.")
-        if self.depth > MAX_DEPTH:
-            raise RecursionError
-        self.depth += 1
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         return _unique_keys(self.construct_pairs(node, deep))

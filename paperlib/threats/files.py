@@ -1,8 +1,11 @@
-"""Threat files, in YAML or JSON. The schemas here check only the keys; the threats check the values."""
+"""Threat files, in YAML or JSON. A file's keys are a threat's arguments, and the threat checks their values."""
 
 from collections.abc import Mapping
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any
+
+from pydantic import create_model
 
 from paperlib.data.spelling import did_you_mean
 from paperlib.threats.base import Threat
@@ -12,49 +15,8 @@ from paperlib.threats.rules import Rules
 from paperlib.threats.validation import Schema, error_prefix, require, show
 
 VERSION = 1
-
-
-class _File(Schema):
-    labels: Any = None
-    version: Any = VERSION
-
-
-class _BallArguments(Schema, title="'ball'"):
-    radius: Any
-    norm: Any = "inf"
-    scale: Any = None
-    labels: Any = None
-
-
-class _BallFile(_File, title="A file with 'ball'"):
-    ball: Any
-
-    def threat(self) -> Threat:
-        arguments = self.ball if isinstance(self.ball, Mapping) else {"radius": self.ball}
-        _BallArguments.read(arguments)
-        if "labels" in arguments and self.labels is not None:
-            raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
-        return Ball(**{"labels": self.labels, **arguments})
-
-
-class _BoxFile(_File, title="A file with 'box'"):
-    box: Any
-    one_hot: Any = ()
-    stretch: Any = 1.0
-
-    def threat(self) -> Threat:
-        return Box(self.box, self.labels, self.one_hot, self.stretch)
-
-
-class _RulesFile(_File, title="A file with 'rules'"):
-    rules: Any
-    budget: Any
-
-    def threat(self) -> Threat:
-        return Rules(self.rules, self.budget, self.labels)
-
-
-_KINDS: dict[str, Any] = {"ball": _BallFile, "box": _BoxFile, "rules": _RulesFile}
+# The key that names the kind holds its first argument, and the other arguments stand beside it.
+_KINDS = {"ball": Ball, "box": Box, "rules": Rules}
 
 
 def load_threat(path: str | Path) -> Threat:
@@ -90,4 +52,23 @@ def load_threat(path: str | Path) -> Threat:
             hint = "" if kinds else next(filter(None, (did_you_mean(key, _KINDS) for key in entry)), "")
             found = " and ".join(kinds) or "none"
             raise ValueError(f"A threat file has exactly one of the keys {keys}; this has {found}{hint or '.'}")
-        return _KINDS[kinds[0]].read(entry).threat()
+        return _threat(kinds[0], entry)
+
+
+def _threat(kind: str, entry: Mapping[str, Any]) -> Threat:
+    defaults = {name: argument.default for name, argument in signature(_KINDS[kind]).parameters.items()}
+    beside = ["labels"] if kind == "ball" else list(defaults)[1:]  # a ball's other arguments go inside it
+    _check_keys(entry, f"A file with {kind!r}", {kind: None, **{key: defaults[key] for key in beside}, "version": None})
+    arguments = {key: entry[key] for key in beside if key in entry}
+    if kind == "ball" and isinstance(entry[kind], Mapping):
+        _check_keys(entry[kind], "'ball'", defaults)
+        if "labels" in entry[kind] and entry.get("labels") is not None:
+            raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
+        return Ball(**arguments | entry[kind])
+    return _KINDS[kind](entry[kind], **arguments)
+
+
+def _check_keys(entry: Mapping[str, Any], title: str, defaults: Mapping[str, Any]) -> None:
+    """Refuse a key that is not in `defaults`, and the lack of one that has no default."""
+    fields: dict[str, Any] = {key: (Any, ... if value is Parameter.empty else None) for key, value in defaults.items()}
+    create_model(title, __base__=Schema, __cls_kwargs__={"title": title}, **fields).read(entry)

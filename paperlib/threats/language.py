@@ -80,25 +80,17 @@ class _ParamsSchema(Schema, title="'params'"):
     value: Any = None
     cap: float = Field(math.inf, alias="max-budget", strict=True, ge=0, description="max-budget is a number from 0 up")
 
-    def model_post_init(self, _: Any) -> None:
-        if ("increment" in self.model_fields_set) == ("value" in self.model_fields_set):
-            raise ValueError("'params' needs exactly one of 'increment' and 'value'.")
-        if "value" in self.model_fields_set:
-            require(is_plain(self.value), "a value is one number or category", self.value)
-        else:
-            require(self.increment, "an increment is a number other than 0", self.increment)
-
 
 class _ActionSchema(Schema, title="'actions'"):
     name: str = Field(
         strict=True, pattern=f"(?s)^{PREFIX}.", description=f"an action's name is {PREFIX!r} and then a column's name"
     )
-    params: _ParamsSchema
+    params: Any
 
 
 class _RuleSchema(Schema, title="it"):
-    actions: _ActionSchema
-    conditions: Any = None  # read by `_condition`, which limits the depth
+    actions: Any
+    conditions: Any = None
 
 
 class _TestSchema(Schema, title="a condition"):
@@ -129,8 +121,14 @@ def parse_rule(entry: Any, number: int, budget: float) -> Rule:
     name = action.get("name") if isinstance(action, Mapping) else None
     title = f"Rule {number}" + (f" ({name[:80]})" if isinstance(name, str) else "")
     with error_prefix(f"{title}:"):
-        action = _RuleSchema.read(entry).actions
-        column, params = action.name.removeprefix(PREFIX), action.params
+        action = _ActionSchema.read(_RuleSchema.read(entry).actions)
+        column, params = action.name.removeprefix(PREFIX), _ParamsSchema.read(action.params)
+        if ("increment" in action.params) == ("value" in action.params):
+            raise ValueError("'params' needs exactly one of 'increment' and 'value'.")
+        if "value" in action.params:
+            require(is_plain(params.value), "a value is one number or category", params.value)
+        else:
+            require(params.increment, "an increment is a number other than 0", params.increment)
         condition = _condition(entry["conditions"], 0) if "conditions" in entry else ALWAYS
         rule = Rule(title, condition, column, params.increment, params.value, params.cost, params.cap)
         _check_ends(rule, budget)

@@ -1,7 +1,7 @@
 """How far a row has moved: a norm, and a unit for each column."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,11 +29,6 @@ class Metric:
         is_norm = (is_number(self.norm) or isinstance(self.norm, str)) and self.norm in ("inf", math.inf, 2, 1, 0)
         require(is_norm, "A ball's norm is 'inf', 2, 1 or 0", self.norm)
         vars(self).update(norm="inf" if self.norm == math.inf else self.norm, scale=_as_scale(self.scale))
-
-    @property
-    def names(self) -> Sequence[Hashable]:
-        """The columns that the scale mentions."""
-        return list(self.scale) if isinstance(self.scale, Mapping) else []
 
     @property
     def power(self) -> float:

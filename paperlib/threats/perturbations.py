@@ -34,7 +34,6 @@ class Perturbations(NamedTuple):
     start: np.ndarray
     picks: np.ndarray  # (groups, perturbations)
     first: np.ndarray  # (groups, rows + 1)
-    cost: np.ndarray  # of each state
     group: np.ndarray  # of each column, or -1 if it stays
     offset: np.ndarray  # in state s, column j has the value options[offset[j] + s]
     options: np.ndarray
@@ -51,12 +50,6 @@ class Perturbations(NamedTuple):
             some = which[first : first + _BLOCK]
             _write(self, some, np.searchsorted(self.start, some, side="right") - 1, values[first:])
         return values
-
-    def costs(self) -> np.ndarray:
-        spent = np.zeros(self.start[-1])
-        for first, picks in zip(self.first, self.picks, strict=True):
-            spent += self.cost[np.repeat(first[:-1], self.sizes) + picks]
-        return spent
 
 
 def perturb(
@@ -82,7 +75,7 @@ def perturb(
     start = np.append(0, np.cumsum(_count(first, cost, budget)))
     picks = np.zeros((len(choices), start[-1]), np.min_scalar_type(np.diff(first).max(initial=1) - 1))
     interruptible(partial(_combine, first, cost, budget, start, picks))
-    return Perturbations(table.values, start, picks, first, cost, group, offset, np.concatenate(options))
+    return Perturbations(table.values, start, picks, first, group, offset, np.concatenate(options))
 
 
 def _choices(

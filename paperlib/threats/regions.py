@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -43,11 +44,6 @@ class Ball(Threat):
     labels : label or list of labels, optional
         Only rows of these classes attack. By default all do.
 
-    Attributes
-    ----------
-    radius, norm, scale, labels
-        Checked copies of the arguments.
-
     Examples
     --------
     >>> from paperlib import Ball
@@ -65,13 +61,13 @@ class Ball(Threat):
         metric = self.metric
         vars(self).update(norm=metric.norm, scale=metric.scale, labels=as_labels(self.labels))
 
-    @property
+    @cached_property  # checking a long scale would cost more than searching a block of easy rows
     def metric(self) -> Metric:
         return Metric(self.norm, self.scale)
 
     @property
     def names(self) -> Sequence[Hashable]:
-        return self.metric.names
+        return list(self.scale) if isinstance(self.scale, Mapping) else []
 
     def _scaled(self, factor: float) -> Self:
         return replace(self, radius=times(self.radius, factor))
@@ -127,11 +123,6 @@ class Box(Threat):
         in which they are all 0. It is implied if the table has such a row.
     stretch : float, default 1
         Multiplies every offset.
-
-    Attributes
-    ----------
-    ranges, labels, one_hot, stretch
-        Checked copies of the arguments.
 
     Examples
     --------

@@ -34,11 +34,6 @@ class Rules(Threat):
     labels : label or list of labels, optional
         Only rows of these classes attack. By default all do.
 
-    Attributes
-    ----------
-    rules, budget, labels
-        Checked copies of the arguments.
-
     Examples
     --------
     >>> import pandas as pd

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, ValidationError
 
 from paperlib.data.spelling import did_you_mean
 
@@ -19,7 +19,7 @@ show = _SHORT.repr  # a message quotes only the start of a wrong value, however 
 
 
 class Schema(BaseModel, extra="forbid", defer_build=True):
-    """A mapping with fixed keys. An error names it by its `title`, and quotes the `description` of a wrong field."""
+    """One mapping with fixed keys. An error names it by its `title`, and quotes the `description` of a wrong field."""
 
     @classmethod
     def read(cls, entry: Any) -> Self:
@@ -27,18 +27,8 @@ class Schema(BaseModel, extra="forbid", defer_build=True):
         try:
             return cls.model_validate(entry)
         except ValidationError as error:
-            raise error.errors()[0]["ctx"]["error"] from None
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _explain_errors(cls, entry: Any, validate: Any) -> Self:
-        try:
-            return validate(entry)
-        except ValidationError as error:
             # A misspelt key also leaves one missing, and the spelling is the better clue.
             fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        if fault["type"] == "value_error":  # a nested schema has explained it already
-            raise fault["ctx"]["error"]
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         title, keys = cls.model_config["title"], ", ".join(fields)
         if not fault["loc"]:

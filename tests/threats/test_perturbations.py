@@ -17,6 +17,11 @@ from tests.support.models import fitted
 from tests.support.rules import RULES, interpret, owners, random_rules, records, rule, small_table
 
 
+def costs(threat, table, listed):
+    repeated = table.take(owners(listed))
+    return threat.allowed_moves(repeated).cost(repeated.values, listed.values())
+
+
 def extremes(listed, scores):
     return np.array([ufunc.reduceat(scores, listed.start[:-1]) for ufunc in (np.minimum, np.maximum)])
 
@@ -30,7 +35,7 @@ def test_enumeration_matches_the_interpreter(seed):
         listed = perturb(threat, table, attacks)
         np.testing.assert_array_equal(listed.values(listed.start[:-1]), table.values)
         rows = records(table.take(owners(listed)).moved(listed.values()).frame)
-        made = [(tuple(row.values()), cost) for row, cost in zip(rows, listed.costs(), strict=True)]
+        made = [(tuple(row.values()), cost) for row, cost in zip(rows, costs(threat, table, listed), strict=True)]
         for i, row in enumerate(records(X)):
             expected = interpret(threat, row) if attacks[i] else {tuple(row.values()): 0}
             assert listed.sizes[i] == len(expected)
@@ -57,7 +62,7 @@ def test_a_models_classes_keep_every_worst_case_at_every_budget(family, seed):
     for budget in (1, 3):
         whole = perturb(replace(RULES, budget=budget), table)
         expected = extremes(whole, ensemble.scores(whole.values())[:, 1])
-        within = np.where(reduced.costs() <= budget, margins, margins[reduced.start[owners(reduced)]])
+        within = np.where(costs(RULES, table, reduced) <= budget, margins, margins[reduced.start[owners(reduced)]])
         np.testing.assert_array_equal(extremes(reduced, within), expected)
     assert reduced.start[-1] < whole.start[-1]
 
