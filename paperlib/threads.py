@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -55,7 +55,7 @@ def over_rows(
     try:
         futures.extend(pool.submit(run, rows) for rows in blocks)
         for future in futures:
-            while wait([future], TICK, FIRST_EXCEPTION).not_done:
+            while wait([future], TICK).not_done:
                 clock[0] = time.monotonic() - start
             clock[0] = time.monotonic() - start
             future.result()

@@ -34,7 +34,12 @@ def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Callabl
     0.5
     """
     check_threat(threat)
-    return partial(_score, threat=threat, max_nodes=max_nodes)
+    return _Scorer(_score, threat=threat, max_nodes=max_nodes)
+
+
+class _Scorer(partial):
+    def __repr__(self) -> str:
+        return "robust_scorer({threat!r}, max_nodes={max_nodes})".format(**self.keywords)
 
 
 def _score(model: Model, X: TableLike, y: Labels, *, threat: Threat, max_nodes: int | None) -> float:

@@ -33,6 +33,16 @@ class Report(Result):
         `predict` did not confirm what it found.
     examples : table
         Shaped and typed like X: the witness where a row is vulnerable, and otherwise the row itself.
+    robust_accuracy : tuple of float
+        A lower and an upper bound on the share of robust rows.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import Ball, verify
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> verify(model, [[0], [4]], ["no", "no"], Ball(2))
+    Report(1 robust, 1 vulnerable, 0 unknown, 0 misclassified)
     """
 
     verdict: np.ndarray

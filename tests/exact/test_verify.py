@@ -1,12 +1,14 @@
 """Verdicts and distances on small cases whose answers are known."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib import Ball, Box, Rules, min_distance, verify
+from paperlib import Ball, Box, Rules, min_distance, robust_scorer, verify
 from tests.support.models import fitted
 from tests.support.stumps import stump
 
@@ -107,3 +109,9 @@ def test_results_show_a_summary_and_a_short_table():
 def test_a_move_that_underflows_in_its_unit_still_counts_as_a_changed_column():
     model = stump(-1, 1)
     assert min_distance(model, [[0.0]], 0, scale=1e300).upper == 1
+
+
+def test_a_scorer_shows_its_threat_and_survives_a_pickle():
+    scorer = pickle.loads(pickle.dumps(robust_scorer(Ball(2), max_nodes=9)))
+    assert repr(scorer) == f"robust_scorer({Ball(2)!r}, max_nodes=9)"
+    assert scorer(stump(0, 10), [[0.0], [4.0]], ["no", "no"]) == 0.5
