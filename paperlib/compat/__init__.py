@@ -16,6 +16,11 @@ _SUPPLIES = {
         importers.feed importers.lightgbm importers.sklearn importers.wrappers importers.xgboost""",
     "training": "attacks.exhaustive defences.adversarial_training defences.lightgbm_rounds",
     "audit": "audit.case audit.measures audit.outputs audit.rows audit.words plots.audit",
+    "aada": "experiments.aada experiments.exact experiments.protocol experiments.smoothness experiments.zoo",
+    "summary": "experiments.aada_summary",
+    "census": "experiments.census experiments.census_claims experiments.census_models experiments.verdicts",
+    "leaderboard": "experiments.robust_training",
+    "figures": "plots.aada plots.census plots.exact plots.regions plots.robust_training plots.smoothness plots.zoo",
 }
 FORMER = {f"paperlib.{former}": supplier for supplier, listed in _SUPPLIES.items() for former in listed.split()}
 

@@ -1,0 +1,39 @@
+"""What the notebooks of version 0.1.0 call for the leaderboard of robust learners."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from paperlib.compat.notebooks import definitions
+from paperlib.experiments import Fold, lead_over_best
+from paperlib.threats import Ball
+
+_training, _summary = definitions("07"), definitions("00")
+OURS, headline = _training.OURS, _summary.headline
+
+
+def contenders(threat: Ball, seed: int = 0) -> dict[str, tuple[Any, list[dict[str, Any]]]]:
+    models = _training.contenders(threat, seed)
+    return {name: (models[name], alternatives) for name, alternatives in _training.ALTERNATIVES.items()}
+
+
+def measure(folds: Sequence[Fold], radius: float, **settings: Any) -> pd.DataFrame:
+    return pd.concat(map(definitions("07", radius=radius, **settings).measure_fold, folds), ignore_index=True)
+
+
+def leaderboard(rows: pd.DataFrame, measure: str = "robust") -> pd.DataFrame:
+    return _summary.leaderboard(rows, measure)
+
+
+def lead(rows: pd.DataFrame) -> pd.DataFrame:
+    scores = _training.by_entry(rows, "robust")
+    table = lead_over_best(scores, OURS, _training.rivals(scores))
+    table = table.join(table.pop("lead").map(vars).apply(pd.Series))
+    return table.rename(columns={"best rival": "best baseline", "mean": "lead"})
+
+
+def trade_off(rows: pd.DataFrame) -> pd.DataFrame:
+    points, path = _training.trade_off(rows)
+    parts = {"default": points.reset_index(), "trade-off": path.rename_axis("clean_weight").reset_index()}
+    return pd.concat(parts, names=["setting"]).reset_index("setting")

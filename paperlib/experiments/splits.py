@@ -1,0 +1,194 @@
+"""From a notebook's parameters to what it works on: a table, its folds or splits, and the models that were named."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.preprocessing import MinMaxScaler
+
+from paperlib.data.datasets import NAMES, load_dataset
+from paperlib.data.reading import read_table
+
+Entry = TypeVar("Entry")
+
+
+class Fold(NamedTuple):
+    """One fold of a cross-validation, as `folds` makes it.
+
+    Attributes
+    ----------
+    number : int
+    X_train, y_train, X_test, y_test : ndarray
+    """
+
+    number: int
+    X_train: np.ndarray
+    y_train: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    def with_test_rows(self, count: int) -> "Fold":
+        """Keep only some of the test rows, evenly spaced.
+
+        Parameters
+        ----------
+        count : int
+            The most to keep.
+
+        Returns
+        -------
+        Fold
+        """
+        rows = np.unique(np.linspace(0, len(self.y_test) - 1, count).round().astype(int))
+        return self._replace(X_test=self.X_test[rows], y_test=self.y_test[rows])
+
+
+class Split(NamedTuple):
+    """Training, validation and test rows, as `three_way_split` makes them.
+
+    Attributes
+    ----------
+    X_train, X_val, X_test : DataFrame
+    y_train, y_val, y_test : ndarray
+    """
+
+    X_train: pd.DataFrame
+    y_train: np.ndarray
+    X_val: pd.DataFrame
+    y_val: np.ndarray
+    X_test: pd.DataFrame
+    y_test: np.ndarray
+
+
+def load_table(dataset: str, target: str | None = None) -> tuple[pd.DataFrame, pd.Series]:
+    """Load a bundled dataset or a file, whichever a notebook's parameter `dataset` names.
+
+    Parameters
+    ----------
+    dataset : str
+        A name for `load_dataset`, or a path for `read_table`.
+    target : str, optional
+        The file's column of labels. The default is the last.
+
+    Returns
+    -------
+    X : DataFrame
+    y : Series
+
+    Examples
+    --------
+    >>> load_table("heart")[0].shape
+    (297, 13)
+    """
+    is_name = dataset in NAMES or not (target or Path(dataset).suffix)
+    return load_dataset(dataset) if is_name else read_table(dataset, target=target)
+
+
+def numeric_table(dataset: str, target: str | None = None) -> tuple[pd.DataFrame, np.ndarray]:
+    """Load a table with every category as one-hot columns, for models that take only numbers.
+
+    Heart and Mammo are encoded as Moshkovitz et al. (2021) encode them. Missing values are refused.
+
+    Parameters
+    ----------
+    dataset, target : str
+        As in `load_table`.
+
+    Returns
+    -------
+    X : DataFrame of floats
+    y : ndarray
+        Labels that count from 0.
+
+    Examples
+    --------
+    >>> numeric_table("heart")[0].shape
+    (297, 20)
+    """
+    X, y = load_table(dataset, target)
+    if dataset == "heart":
+        X = pd.get_dummies(X, columns=["chest_pain", "resting_ecg", "thal"])
+    if dataset == "mammo":
+        ages = {"age_under_30": X.age < 30} | {f"age_from_{age}": X.age >= age for age in (30, 45, 60)}
+        X = pd.get_dummies(X.drop(columns="age").assign(**ages), columns=["shape", "margin"])
+    X = pd.get_dummies(X).astype(float)
+    if incomplete := X.columns[X.isna().any()].tolist():
+        raise ValueError(f"AdaBoost and GradientBoosting refuse missing values; fill or drop those in {incomplete}.")
+    return X, np.unique(y, return_inverse=True)[1]
+
+
+def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> list[Fold]:
+    """Make stratified folds, each scaled to [0, 1] by its own training rows.
+
+    Parameters
+    ----------
+    X, y : DataFrame and ndarray
+        As `numeric_table` gives them.
+    n_folds, seed : int
+
+    Returns
+    -------
+    list of Fold
+
+    Examples
+    --------
+    >>> [len(fold.y_test) for fold in folds(*numeric_table("heart"), 3)]
+    [99, 99, 99]
+    """
+    values, made = X.to_numpy(), []
+    for number, (train, test) in enumerate(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(X, y)):
+        scaled = MinMaxScaler().fit(values[train]).transform(values)
+        made.append(Fold(number, scaled[train], y[train], scaled[test], y[test]))
+    return made
+
+
+def three_way_split(X: pd.DataFrame, y: np.ndarray, seed: int = 0, n_rows: int | None = None) -> Split:
+    """Split a table, stratified, into 60% training, 20% validation and 20% test rows.
+
+    Parameters
+    ----------
+    X, y : DataFrame and ndarray
+    seed : int, default 0
+    n_rows : int, optional
+        Split a sample of this many rows.
+
+    Returns
+    -------
+    Split
+
+    Examples
+    --------
+    >>> len(three_way_split(*numeric_table("heart"), n_rows=100).y_val)
+    20
+    """
+    if n_rows is not None and n_rows < len(y) - 1:  # the rows that are left out must hold both classes too
+        X, _, y, _ = train_test_split(X, y, train_size=n_rows, stratify=y, random_state=seed)
+    X_train, X, y_train, y = train_test_split(X, y, train_size=0.6, stratify=y, random_state=seed)
+    X_val, X_test, y_val, y_test = train_test_split(X, y, train_size=0.5, stratify=y, random_state=seed)
+    return Split(X_train, y_train, X_val, y_val, X_test, y_test)
+
+
+def select(models: Mapping[str, Entry], names: Sequence[str] | None) -> dict[str, Entry]:
+    """Keep the models that a notebook's parameter `models` names.
+
+    Parameters
+    ----------
+    models : mapping
+    names : list of str, or None for all
+
+    Returns
+    -------
+    dict
+
+    Examples
+    --------
+    >>> select({"CART": 1, "XGBoost": 2}, ["GROOT"])
+    Traceback (most recent call last):
+    ValueError: The parameter 'models' takes one or more of CART, XGBoost, not ['GROOT'].
+    """
+    if names is not None and not (names and set(names) <= set(models)):
+        raise ValueError(f"The parameter 'models' takes one or more of {', '.join(models)}, not {list(names)}.")
+    return {name: models[name] for name in names or models}

@@ -1,0 +1,164 @@
+"""Paired comparisons. Scores are pandas objects whose index says which dataset and fold each one is from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean difference with its 95% interval, as `paired_interval` gives it. It prints as "+0.120 [+0.080, +0.160]".
+
+    Attributes
+    ----------
+    mean, low, high : float
+        The ends are NaN if there was only one difference.
+    """
+
+    mean: float
+    low: float
+    high: float
+
+    def verdict(self, least: float = 0, most: float = np.inf) -> str:
+        """Judge a claim that the true difference lies in a range.
+
+        Parameters
+        ----------
+        least, most : float
+            The range. By default the claim is that the difference is positive.
+
+        Returns
+        -------
+        str
+            "yes" if all of the interval is in the range, "no" if none of it is, and otherwise "unclear".
+        """
+        if least < self.low and self.high < most:
+            return "yes"
+        return "no" if self.high < least or most < self.low else "unclear"
+
+    def __repr__(self) -> str:
+        mean, low, high = (f"{round(value, 3) + 0:+.3f}" for value in (self.mean, self.low, self.high))
+        return "" if np.isnan(self.mean) else mean if np.isnan(self.low) else f"{mean} [{low}, {high}]"
+
+
+def paired_interval(differences: pd.Series, limit: float = np.inf) -> Interval:
+    """Take the mean of paired differences, with Student's 95% interval.
+
+    Folds share training rows, so an interval over folds is somewhat too narrow.
+
+    Parameters
+    ----------
+    differences : Series
+        If its index has several values of a level "dataset", each dataset's mean counts as one sample. Otherwise
+        each value of a level "fold" does, or without that level each entry. Missing entries are left out.
+    limit : float, optional
+        The largest size that the measure can have, such as 1 for a correlation. The interval is cut off there.
+
+    Returns
+    -------
+    Interval
+
+    Examples
+    --------
+    >>> paired_interval(pd.Series([0.10, 0.12, 0.14]))
+    +0.120 [+0.070, +0.170]
+    """
+    samples = differences.dropna()
+    levels = samples.index.to_frame(index=False)
+    if "dataset" in levels and levels.dataset.nunique() > 1:
+        samples = samples.groupby(level="dataset").mean()
+    elif "fold" in levels:
+        samples = samples.groupby(level="fold").mean()
+    half = stats.t.ppf(0.975, len(samples) - 1) * samples.sem() if len(samples) > 1 else np.nan
+    return Interval(*(samples.mean() + np.array([0, -half, half])).clip(-limit, limit))
+
+
+def paired_intervals(differences: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Take the `paired_interval` of each column, within each group and over all of them.
+
+    Parameters
+    ----------
+    differences : DataFrame
+    by : str
+        The level of the index that makes the groups.
+
+    Returns
+    -------
+    DataFrame of Interval
+        A row for each group that has any difference, and a last one, "all".
+
+    Examples
+    --------
+    >>> paired_intervals(pd.DataFrame({"model": ["a", "b"], "gain": [0.1, 0.1]}).set_index("model"), "model").gain
+    a                      +0.100
+    b                      +0.100
+    all   +0.100 [+0.100, +0.100]
+    Name: gain, dtype: object
+    """
+    groups = [*differences.dropna(how="all").groupby(level=by, sort=False), ("all", differences)]
+    intervals = [[paired_interval(group[column]) for column in group] for _, group in groups]
+    return pd.DataFrame(intervals, [name for name, _ in groups], differences.columns)
+
+
+def lead_over_best(scores: pd.DataFrame, ours: str, rivals: Sequence[str]) -> pd.DataFrame:
+    """Compare one method with each dataset's best rival, which is picked after the fact and so is favoured.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        A column for each method, indexed by "dataset" and "fold".
+    ours, rivals : str and list of str
+        Columns of `scores`.
+
+    Returns
+    -------
+    DataFrame
+        For each dataset, the "best rival", the mean scores "theirs" and "ours", and the `Interval` "lead".
+        With several datasets, a last row "Mean" has its interval over them.
+
+    Examples
+    --------
+    >>> scores = pd.DataFrame({"dataset": "toy", "fold": [0, 1], "a": 0.9, "b": 0.5, "c": 0.7})
+    >>> lead_over_best(scores.set_index(["dataset", "fold"]), "a", ["b", "c"])
+        best rival  theirs  ours                     lead
+    toy          c     0.7   0.9  +0.200 [+0.200, +0.200]
+    """
+    lines = {}
+    for dataset, own in scores.groupby(level="dataset", sort=False):
+        best = own[list(rivals)].mean().round(5).idxmax()  # rounded, so that saved scores pick the same rival
+        lines[dataset] = [best, own[best].mean(), own[ours].mean(), paired_interval(own[ours] - own[best])]
+    table = pd.DataFrame(lines.values(), list(lines), ["best rival", "theirs", "ours", "lead"])
+    if len(table) > 1:
+        overall = paired_interval(table.ours - table.theirs)
+        table.loc["Mean"] = ["each dataset's best", table.theirs.mean(), table.ours.mean(), overall]
+    return table
+
+
+def rank_correlations(a: pd.Series, b: pd.Series, within: Sequence[str]) -> pd.Series:
+    """Take Spearman's correlation of two measures within each group.
+
+    Parameters
+    ----------
+    a, b : Series
+        With the same index. An infinite value has a rank too.
+    within : list of str
+        The levels of the index that make the groups.
+
+    Returns
+    -------
+    Series
+        NaN for a group in which either measure is constant.
+
+    Examples
+    --------
+    >>> a = pd.Series([1, 2, 3], pd.Index([0, 0, 0], name="fold"))
+    >>> rank_correlations(a, -(a**2), ["fold"]).tolist()
+    [-1.0]
+    """
+    levels = list(within)
+    ranks = pd.DataFrame({"a": a, "b": b}).dropna().groupby(level=levels).rank()
+    found = {key: group.corr().iloc[0, 1] for key, group in ranks.groupby(levels)}
+    return pd.Series(found.values(), pd.MultiIndex.from_tuples(list(found), names=levels), float)
