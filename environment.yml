@@ -13,6 +13,7 @@ dependencies:
   - jinja2
   - joblib
   - jupyterlab
+  - lazy-loader
   - lightgbm=4.7.0=cpu*
   - matplotlib-base
   - mypy

@@ -53,9 +53,6 @@ class SingleTree(NamedTuple):
     subsets: Mapping[Any, np.ndarray] = {}  # node -> goes left, for each category and then for an unseen one
 
 
-Tree = SingleTree
-
-
 class Trees(NamedTuple):
     """All of a model's trees, as flat arrays. The largest `score / divisor` wins, and the first class on a tie."""
 
@@ -113,13 +110,6 @@ class Ensemble:
         The labels, in the order of `predict_proba`'s columns.
     n_trees : int
         The number of trees.
-
-    Examples
-    --------
-    >>> from sklearn.tree import DecisionTreeClassifier
-    >>> from paperlib import as_ensemble
-    >>> as_ensemble(DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])).predict_proba([[4]])
-    array([[1., 0.]])
     """
 
     trees: Trees

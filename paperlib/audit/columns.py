@@ -8,20 +8,10 @@ from typing import Any
 import pandas as pd
 
 from paperlib.data.reading import TableFile
-from paperlib.data.spelling import did_you_mean, fold
+from paperlib.data.spelling import fold
 from paperlib.importers.families import import_model
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.threats import Threat
-
-FILE_OPTIONS = ("sep", "decimal", "encoding", "header", "sheet", "missing")
-COLUMN_OPTIONS = ("categorical", "continuous", "ignore")
-
-
-def open_table(path: str, reading: Mapping[str, Any]) -> TableFile:
-    for key in reading:
-        if key not in FILE_OPTIONS + COLUMN_OPTIONS:
-            raise ValueError(f"There is no reading option {key!r}{did_you_mean(key, FILE_OPTIONS + COLUMN_OPTIONS)}")
-    return TableFile(path, **{key: reading[key] for key in FILE_OPTIONS if key in reading})
 
 
 def read_columns(
@@ -38,9 +28,8 @@ def read_columns(
     A column takes the threat's spelling of its name, or else the model's. A category takes the model's, or else the
     threat's.
     """
-    file = open_table(path, reading)
-    label = file.names[-1] if target is None else file.find(target)
-    categorical, continuous, ignore = (file.find_all(reading.get(key, ())) for key in COLUMN_OPTIONS)
+    file = TableFile(path, **reading)
+    label = file.target(target)
     mentioned = list(threat.names) if threat else []
     found = None if model is None else _import_for_columns(model, file, label)
     predictor = found and found.predictor
@@ -50,7 +39,7 @@ def read_columns(
             file.find(c.name, "column for the model's"): c for c in predictor.columns if c.name not in found.optional
         }
     else:
-        names = [name for name in file.names if name not in (label, *ignore)]
+        names = file.feature_names(label)
         wanted = dict.fromkeys(names) if predictor is None else _by_position(names, predictor, file, by)
     if label in wanted:
         raise ValueError(f"The target {label!r} is one of the model's own columns.")
@@ -65,11 +54,10 @@ def read_columns(
 
     columns, words = {}, list(_strings(vars(threat))) if threat else []
     for name, column in wanted.items():
-        kind = "float" if name in continuous else "number" if column else "text" if name in categorical else None
-        values = file.column(name, kind, column.categories if column else None)
+        values = file.column(name, "number", column.categories) if column else file.column(name)
         if predictor and column and predictor.categoricals.get(column.name, ()) is None:
             values = _read_codes(file, name, values, len(column.categories))
-        if column is None and isinstance(values.dtype, pd.CategoricalDtype) and kind is None:
+        if column is None and isinstance(values.dtype, pd.CategoricalDtype) and name not in file.categorical:
             values = values.cat.rename_categories(_respelt(values.cat.categories, words))
         columns[spelling.get(name, name)] = values
     if not columns:
@@ -77,7 +65,7 @@ def read_columns(
     known = classes or (None if predictor is None else predictor.classes.tolist())
     groups = None
     if by is not None:
-        groups = file.column(name := file.find(by), "text" if name in categorical else "labels")
+        groups = file.column(name := file.find(by), "text" if name in file.categorical else "labels")
     return pd.DataFrame(columns, copy=False), file.labels(label, known), groups, {spelling[n]: own[n] for n in own}
 
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import Table
-from paperlib.threats.allowed import same
+from paperlib.data.table import Table, same
 
 
 def _cell(value: Any) -> str:

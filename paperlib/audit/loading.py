@@ -74,7 +74,7 @@ def load_audit(
     allow_pickle, allow_unseen : bool, default False
         Whether to load a pickle, which runs its code, and whether to audit categories that the model has not seen.
     harden : bool, default False
-        Check now that `Audit.harden` can take this threat and these labels, and not after the other steps.
+        Whether the audit also trains a model against the threat, and compares the two.
     reading : mapping, optional
         Keyword arguments of `read_table`.
     seed : int, default 0
@@ -144,7 +144,7 @@ def load_audit(
     files = {role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()}
     about = Path(dataset).name, type(model).__name__, files, tuple(notes)
     inputs = AuditInput(ensemble, X, labels, threat, tuple(names), cutoff, groups, training, held_out, seed, *about)
-    return Audit(inputs.take(rows))
+    return Audit(inputs.take(rows), harden)
 
 
 def _read_bundled(name: str, by: str | None) -> tuple[pd.DataFrame, pd.Series, pd.Series | None, dict[str, Any]]:

@@ -14,11 +14,10 @@ from paperlib.audit.inputs import AuditInput, encode_like
 from paperlib.audit.rows import Limits, Outcome, attack_rows
 from paperlib.audit.training import MAX_TRAINING_ROWS, check_hardening, hold_out, train_hardened
 from paperlib.data.grids import FLOAT64
-from paperlib.data.table import Table
+from paperlib.data.table import Table, same
 from paperlib.exact.verify import verify
 from paperlib.importers import as_ensemble
 from paperlib.threats import Threat
-from paperlib.threats.allowed import same
 
 BUDGETS = (0.03125, 0.125, 0.25, 0.5, 0.75, 1.5, 2.0)  # multiples of the threat's own
 MAX_GROUPS = 20
@@ -216,21 +215,21 @@ def harden_model(
     return Hardening(model, pd.concat(parts, ignore_index=True), len(rows), len(inputs.y))
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Findings:
-    """All that an audit has measured. A field is None until its step has run."""
+    """All that an audit has measured."""
 
     inputs: AuditInput
     outcome: Outcome
     limits: Limits
     n_sampled: int
-    curve: pd.DataFrame | None = None
-    features: pd.DataFrame | None = None
-    attacks: pd.DataFrame | None = None
-    hardening: Hardening | None = None
+    curve: pd.DataFrame
+    features: pd.DataFrame
+    attacks: pd.DataFrame
+    hardening: Hardening | None
 
     def results(self) -> dict[str, pd.DataFrame]:
-        """The tidy tables so far, by the names under which they are shown."""
+        """The tidy tables, by the names under which they are shown."""
         tables = {
             "scores": scores(self.inputs, self.outcome),
             "groups": by_group(self.inputs, self.outcome),

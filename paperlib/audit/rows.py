@@ -8,12 +8,11 @@ import pandas as pd
 
 from paperlib.audit.inputs import encode_like
 from paperlib.cluster import map_blocks
-from paperlib.data.table import Table
+from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.verify import VERDICTS, verify
 from paperlib.threads import over_rows
 from paperlib.threats import Threat
-from paperlib.threats.allowed import same
 
 BLOCK = 20_000  # rows handled at a time, which bounds the memory that a large table takes
 

@@ -13,8 +13,8 @@ from typing import Any
 
 _SUPPLIES = {
     "pickles": """data.table ensemble exact.layout threats.language threats.regions threats.rules importers.cutoffs
-        importers.feed importers.lightgbm importers.sklearn importers.wrappers importers.xgboost""",
-    "training": "attacks.exhaustive defences.adversarial_training defences.lightgbm_rounds",
+        importers.feed importers.lightgbm importers.sklearn importers.wrappers importers.xgboost
+        defences.lightgbm_rounds""",
     "audit": "audit.case audit.measures audit.outputs audit.rows audit.words plots.audit",
     "aada": "experiments.aada experiments.exact experiments.protocol experiments.smoothness experiments.zoo",
     "summary": "experiments.aada_summary",

@@ -8,7 +8,6 @@ import pandas as pd
 
 from paperlib import attacks, experiments
 from paperlib.compat.notebooks import definitions
-from paperlib.experiments import Split
 from paperlib.threats import Rules
 
 _census, _summary = definitions("04"), definitions("00")
@@ -25,16 +24,15 @@ def census_threat(budget: float = 300) -> Rules:
     return replace(_census.load()[2], budget=budget)
 
 
-def census_split(seed: int, n_rows: int | None = None) -> Split:
-    X, y, _ = _census.load()
-    return experiments.three_way_split(X, y, seed, n_rows)
+def census_split(seed: int, n_rows: int | None = None) -> Any:
+    return definitions("04", n_rows=n_rows).split_rows(*_census.load()[:2], seed)
 
 
-def fit(method: str, split: Split, threat: Rules, n_trees: int = 500) -> Any:
+def fit(method: str, split: Any, threat: Rules, n_trees: int = 500) -> Any:
     return definitions("04", n_trees=n_trees).methods(split, threat)[method]()
 
 
-def count_perturbations(split: Split, model: Any) -> pd.DataFrame:
+def count_perturbations(split: Any, model: Any) -> pd.DataFrame:
     return _census.count_perturbations(split, model, census_threat())
 
 

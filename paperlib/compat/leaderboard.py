@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from paperlib.compat.notebooks import definitions
-from paperlib.experiments import Fold, lead_over_best
+from paperlib.experiments import Fold
 from paperlib.threats import Ball
 
 _training, _summary = definitions("07"), definitions("00")
@@ -27,8 +27,7 @@ def leaderboard(rows: pd.DataFrame, measure: str = "robust") -> pd.DataFrame:
 
 
 def lead(rows: pd.DataFrame) -> pd.DataFrame:
-    scores = _training.by_entry(rows, "robust")
-    table = lead_over_best(scores, OURS, _training.rivals(scores))
+    table = _summary.leads(rows)
     table = table.join(table.pop("lead").map(vars).apply(pd.Series))
     return table.rename(columns={"best rival": "best baseline", "mean": "lead"})
 

@@ -11,7 +11,7 @@ from paperlib.parameters import defaults, parameters_cell
 
 
 def definitions(number: str, **parameters: Any) -> Any:
-    """The imports, functions and upper-case constants of the package's notebook that has this number."""
+    """The imports, functions, classes and upper-case constants of the package's notebook that has this number."""
     path = next((HOME / "notebooks").glob(f"{number}_*.ipynb"))
     text = path.read_text("utf-8")
     code = "\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code")
@@ -27,4 +27,4 @@ def _is_definition(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign):
         target = ast.unparse(statement.targets[0])
         return target.isupper() and len(target) > 1  # a single capital is a matrix
-    return isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef)
+    return isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)

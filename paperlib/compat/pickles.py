@@ -51,6 +51,12 @@ class Input:
     """One of a `Feed`'s columns."""
 
 
-# The names under which the pickles look for these.
-own_predict = _own_predict = _predict = attach_model
+def own_predict(model: Any, *settings: Any) -> None:
+    """Two adapters had this name. The one with settings was for our own boosters, which now need none."""
+    if len(settings) == 1:
+        attach_model(model, *settings)
+
+
+# The names under which the pickles look for the others.
+_own_predict = _predict = attach_model
 _predict_at = attach_cutoff

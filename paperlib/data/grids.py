@@ -51,11 +51,3 @@ def next_above(values: np.ndarray, grid: int) -> np.ndarray:
     """The smallest value of the grid that is above each value."""
     with np.errstate(over="ignore"):
         return round_up(np.nextafter(values, np.inf), grid)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "closest":
-        raise AttributeError(name)
-    from paperlib.data.compiled_grids import closest
-
-    return closest

@@ -31,8 +31,8 @@ def weigh_views(
 ) -> float:
     """Write the size of each view's gradient for class `k`, its role, and each role's total.
 
-    Returns the gain that noise alone would give a box. The loss goes from -log p to 2 (1 - p) as `bounded` goes from 0 to 1.
-    `odds` holds exp(score).
+    Returns the gain that noise alone would give a box. `odds` holds exp(score). The loss goes from -log p to
+    2 (1 - p) as `bounded` goes from 0 to 1.
     """
     hurt = helped = squares = 0.0
     for row in range(len(y)):

@@ -35,14 +35,6 @@ class Nearest(Result):
         change alters the answer.
     examples : table
         Shaped and typed like X: a witness at distance `upper`, or the row itself where that is infinite.
-
-    Examples
-    --------
-    >>> from sklearn.tree import DecisionTreeClassifier
-    >>> from paperlib import min_distance
-    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
-    >>> min_distance(model, [[0], [9]])
-    Nearest(2 of 2 rows exact)
     """
 
     lower: np.ndarray

@@ -35,14 +35,6 @@ class Report(Result):
         Shaped and typed like X: the witness where a row is vulnerable, and otherwise the row itself.
     robust_accuracy : tuple of float
         A lower and an upper bound on the share of robust rows.
-
-    Examples
-    --------
-    >>> from sklearn.tree import DecisionTreeClassifier
-    >>> from paperlib import Ball, verify
-    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
-    >>> verify(model, [[0], [4]], ["no", "no"], Ball(2))
-    Report(1 robust, 1 vulnerable, 0 unknown, 0 misclassified)
     """
 
     verdict: np.ndarray
@@ -108,6 +100,8 @@ def verify(
     >>> from paperlib import Ball, verify
     >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
     >>> report = verify(model, [[0], [4], [9]], ["no", "no", "no"], Ball(2))
+    >>> report
+    Report(1 robust, 1 vulnerable, 0 unknown, 1 misclassified)
     >>> report.verdict.tolist(), report.examples.tolist()
     (['robust', 'vulnerable', 'misclassified'], [[0], [6], [9]])
     """

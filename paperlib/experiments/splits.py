@@ -1,4 +1,4 @@
-"""From a notebook's parameters to what it works on: a table, its folds or splits, and the models that were named."""
+"""From a notebook's parameters to what it works on: a table, its folds, and the models that were named."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import MinMaxScaler
 
 from paperlib.data.datasets import NAMES, load_dataset
@@ -44,23 +44,6 @@ class Fold(NamedTuple):
         """
         rows = np.unique(np.linspace(0, len(self.y_test) - 1, count).round().astype(int))
         return self._replace(X_test=self.X_test[rows], y_test=self.y_test[rows])
-
-
-class Split(NamedTuple):
-    """Training, validation and test rows, as `three_way_split` makes them.
-
-    Attributes
-    ----------
-    X_train, X_val, X_test : DataFrame
-    y_train, y_val, y_test : ndarray
-    """
-
-    X_train: pd.DataFrame
-    y_train: np.ndarray
-    X_val: pd.DataFrame
-    y_val: np.ndarray
-    X_test: pd.DataFrame
-    y_test: np.ndarray
 
 
 def load_table(dataset: str, target: str | None = None) -> tuple[pd.DataFrame, pd.Series]:
@@ -143,32 +126,6 @@ def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> list[F
         scaled = MinMaxScaler().fit(values[train]).transform(values)
         made.append(Fold(number, scaled[train], y[train], scaled[test], y[test]))
     return made
-
-
-def three_way_split(X: pd.DataFrame, y: np.ndarray, seed: int = 0, n_rows: int | None = None) -> Split:
-    """Split a table, stratified, into 60% training, 20% validation and 20% test rows.
-
-    Parameters
-    ----------
-    X, y : DataFrame and ndarray
-    seed : int, default 0
-    n_rows : int, optional
-        Split a sample of this many rows.
-
-    Returns
-    -------
-    Split
-
-    Examples
-    --------
-    >>> len(three_way_split(*numeric_table("heart"), n_rows=100).y_val)
-    20
-    """
-    if n_rows is not None and n_rows < len(y) - 1:  # the rows that are left out must hold both classes too
-        X, _, y, _ = train_test_split(X, y, train_size=n_rows, stratify=y, random_state=seed)
-    X_train, X, y_train, y = train_test_split(X, y, train_size=0.6, stratify=y, random_state=seed)
-    X_val, X_test, y_val, y_test = train_test_split(X, y, train_size=0.5, stratify=y, random_state=seed)
-    return Split(X_train, y_train, X_val, y_val, X_test, y_test)
 
 
 def select(models: Mapping[str, Entry], names: Sequence[str] | None) -> dict[str, Entry]:

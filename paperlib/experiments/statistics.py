@@ -103,40 +103,6 @@ def paired_intervals(differences: pd.DataFrame, by: str) -> pd.DataFrame:
     return pd.DataFrame(intervals, [name for name, _ in groups], differences.columns)
 
 
-def lead_over_best(scores: pd.DataFrame, ours: str, rivals: Sequence[str]) -> pd.DataFrame:
-    """Compare one method with each dataset's best rival, which is picked after the fact and so is favoured.
-
-    Parameters
-    ----------
-    scores : DataFrame
-        A column for each method, indexed by "dataset" and "fold".
-    ours, rivals : str and list of str
-        Columns of `scores`.
-
-    Returns
-    -------
-    DataFrame
-        For each dataset, the "best rival", the mean scores "theirs" and "ours", and the `Interval` "lead".
-        With several datasets, a last row "Mean" has its interval over them.
-
-    Examples
-    --------
-    >>> scores = pd.DataFrame({"dataset": "toy", "fold": [0, 1], "a": 0.9, "b": 0.5, "c": 0.7})
-    >>> lead_over_best(scores.set_index(["dataset", "fold"]), "a", ["b", "c"])
-        best rival  theirs  ours                     lead
-    toy          c     0.7   0.9  +0.200 [+0.200, +0.200]
-    """
-    lines = {}
-    for dataset, own in scores.groupby(level="dataset", sort=False):
-        best = own[list(rivals)].mean().round(5).idxmax()  # rounded, so that saved scores pick the same rival
-        lines[dataset] = [best, own[best].mean(), own[ours].mean(), paired_interval(own[ours] - own[best])]
-    table = pd.DataFrame(lines.values(), list(lines), ["best rival", "theirs", "ours", "lead"])
-    if len(table) > 1:
-        overall = paired_interval(table.ours - table.theirs)
-        table.loc["Mean"] = ["each dataset's best", table.theirs.mean(), table.ours.mean(), overall]
-    return table
-
-
 def rank_correlations(a: pd.Series, b: pd.Series, within: Sequence[str]) -> pd.Series:
     """Take Spearman's correlation of two measures within each group.
 

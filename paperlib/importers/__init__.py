@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from paperlib.importers.agreement import check_agreement
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
 from paperlib.importers.imported import ImportedEnsemble
-from paperlib.threats import Ball, Metric, Threat, check_threat
+from paperlib.threats import Ball, Metric, check_threat
 from paperlib.types import Labels, Model, TableLike
 
 
@@ -57,39 +56,32 @@ def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | Non
     return ImportedEnsemble.of(import_model(model, X), X, cutoff)
 
 
-def read(model: Any, X: Any, *, cutoff: float | None = None, also: Iterable[Hashable] = ()) -> tuple[Ensemble, Table]:
-    """The ensemble and the rows, for an attack. That proves nothing, and whatever it finds is replayed."""
-    source = source_of(X)
-    if isinstance(model, ImportedEnsemble):
-        return model.meet(source, also, cutoff)
-    ensemble = as_ensemble(model, source, cutoff=cutoff)
-    return ensemble, ensemble.read(source, also)
-
-
 def prepare(
     model: Model,
     X: TableLike,
-    y: Any,
-    threat: Threat | Metric | None = None,
+    y: Labels | None,
+    threat: Any,
     *,
     cutoff: float | None = None,
     proof: bool = True,
-) -> Any:
+) -> tuple[Ensemble, Table, np.ndarray]:
     """The first step of every entry point: the ensemble, the rows as it reads them, and `labels_of` the rows.
 
-    For a proof, the table also has the columns that only `threat` names, and the ensemble has to agree with the
-    user's own model. An attack passes `proof=False` and skips both, since whatever it finds is replayed.
+    `threat` may also be a `Metric`. For a proof, the table has the columns that only the threat names too, and the
+    ensemble has to agree with the user's own model. An attack passes `proof=False`, since what it finds is replayed.
     """
-    if is_former := threat is None:
-        y, threat = None, y
     if isinstance(threat, Metric):  # it says which columns may move, but gives no reach within which to probe
         threat = Ball(0, threat.norm, threat.scale)
     check_threat(threat)
-    assert threat is not None
-    ensemble, table = read(model, X, cutoff=cutoff, also=threat.names if proof else ())
+    source, also = source_of(X), threat.names if proof else ()
+    if isinstance(model, ImportedEnsemble):
+        ensemble, table = model.meet(source, also, cutoff)
+    else:
+        ensemble = as_ensemble(model, source, cutoff=cutoff)  # type: ignore[assignment]
+        table = ensemble.read(source, also)
     if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
-    return (ensemble, table) if is_former else (ensemble, table, labels_of(ensemble, table, y))
+    return ensemble, table, labels_of(ensemble, table, y)
 
 
 def labels_of(model: Any, table: Table, y: Labels | None) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from paperlib.experiments.statistics import Interval
 from paperlib.plots.style import BLUE, GREY, PALETTE, WIDTH
 
 # There are more markers than colours, so two series look the same only past 88 of them.
@@ -66,14 +67,20 @@ def lines(
     return _with_legend(figure)
 
 
-def bars(cells: pd.DataFrame, ylabel: str) -> Figure:
-    """Draw a bar for each training and measure of each model, with a black dash at the published value.
+def dots(
+    rows: pd.DataFrame, x: str, y: str, *, xlabel: str, series: str, panel: str | None = None, paper: str | None = None
+) -> Figure:
+    """Draw a dot for each row, in a band for each value of `y`.
 
     Parameters
     ----------
-    cells : DataFrame
-        From `experiments.beside_published`, for the AADA paper. Each dataset gets a panel.
-    ylabel : str
+    rows : DataFrame
+    x, xlabel : str
+        The column to draw, and the title of its axis. An `Interval` is drawn as a line, and then 0 is marked.
+    y, series, panel : str
+        The columns that tell bands, dots and panels apart.
+    paper : str, optional
+        A column of published values, which are drawn as black dashes.
 
     Returns
     -------
@@ -81,83 +88,27 @@ def bars(cells: pd.DataFrame, ylabel: str) -> Figure:
 
     Examples
     --------
-    >>> from paperlib.experiments import published
-    >>> plt.close(bars(published("aada").query("measure == 'accuracy'").assign(mean=0.5), "accuracy"))
+    >>> rows = pd.DataFrame({"f1": [0.7, 0.6], "model": "CART", "attack": ["none", "exact"]})
+    >>> plt.close(dots(rows, "f1", "model", xlabel="F1", series="attack"))
     """
-    figure, axes = _panels(list(cells.dataset.unique()))
-    models, labels = list(cells.model.unique()), cells.training + ", " + cells.measure
-    colours = dict(zip(labels.unique(), cycle(plt.colormaps["Paired"](range(12)))))  # a light and a dark for each
-    width = 0.84 / len(colours)
-    for ax, (_, own) in zip(axes, cells.groupby("dataset", sort=False), strict=True):
-        for k, (label, colour) in enumerate(colours.items()):
-            drawn = own[labels[own.index] == label]
-            left = drawn.model.map(models.index).astype(float) - 0.42 + k * width
-            ax.bar(left, drawn["mean"], width, align="edge", color=colour, linewidth=0, label=label)
-            ax.hlines(drawn.paper, left, left + width, "black", label="paper" if drawn.paper.notna().any() else "")
-        slant = {"rotation": 30, "ha": "right"} if len(axes) > 1 else {}
-        ax.set_xticks(range(len(models)), models, parse_math=False, **slant)
-        ax.set_ylim(0, 1)
-    figure.supylabel(ylabel, size="medium")
-    return _with_legend(figure)
-
-
-def intervals(table: pd.DataFrame, ylabel: str) -> Figure:
-    """Draw differences with their intervals, side by side for each row of a table.
-
-    Parameters
-    ----------
-    table : DataFrame of Interval
-        From `experiments.paired_intervals`.
-    ylabel : str
-
-    Returns
-    -------
-    Figure
-
-    Examples
-    --------
-    >>> from paperlib.experiments import Interval
-    >>> plt.close(intervals(pd.DataFrame({"gain": [Interval(0.1, 0, 0.2)]}), "change in accuracy"))
-    """
-    figure, ax = plt.subplots(figsize=(WIDTH, 3.2))
-    for k, (label, style) in enumerate(_styles(table.columns).items()):
-        mean, high = np.array([(found.mean, found.high) for found in table[label]]).T
-        x = np.arange(len(table)) + 0.64 * ((k + 0.5) / table.shape[1] - 0.5)
-        ax.errorbar(x, mean, high - mean, linestyle="", label=label, **style)
-    ax.axhline(0, color="black", linewidth=0.6)
-    ax.set_xticks(range(len(table)), table.index, parse_math=False)
-    ax.set_ylabel(ylabel)
-    return _with_legend(figure)
-
-
-def dots(table: pd.DataFrame, xlabel: str) -> Figure:
-    """Draw each row of a table as a line of marks.
-
-    Parameters
-    ----------
-    table : DataFrame
-        Its columns have two levels: the first tells panels apart, and the second marks.
-    xlabel : str
-
-    Returns
-    -------
-    Figure
-
-    Examples
-    --------
-    >>> plt.close(dots(pd.DataFrame({("tuned", "clean"): [0.7], ("tuned", "attacked"): [0.6]}), "F1"))
-    """
-    titles, place = table.columns.unique(0), np.arange(len(table))
-    size = (WIDTH, 1.2 + 0.26 * len(table))
-    figure, grid = plt.subplots(1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False)
-    for ax, title in zip(grid[0], titles, strict=True):
-        ax.hlines(place, table[title].min(axis=1), table[title].max(axis=1), color=GREY, linewidth=0.8, zorder=0)
-        # Later marks are smaller, so that equal values stay visible.
-        for k, (label, style) in enumerate(_styles(table[title].columns).items()):
-            ax.scatter(table[title][label], place, 80 * 0.4**k, label=label, linewidths=0, **style)
-        ax.set(title=title, xlabel=xlabel, ylim=(len(table) - 0.5, -0.5))
-        ax.grid(axis="x", linewidth=0.4)
-    grid[0, 0].set_yticks(place, table.index, parse_math=False)
+    place = rows[panel] if panel else pd.Series("", rows.index)
+    titles, bands, styles = list(place.unique()), list(rows[y].unique()), _styles(rows[series])
+    figure, axes = _panels(titles, height=0.08 * len(bands) * (len(styles) + 1), sharex=True)
+    for ax, title in zip(axes, titles, strict=True):
+        for k, (name, style) in enumerate(styles.items()):
+            own = rows[(place == title) & (rows[series] == name)]
+            at = np.array([bands.index(band) + (k + 1) / (len(styles) + 1) - 0.5 for band in own[y]])
+            found = [value if isinstance(value, Interval) else Interval(value, value, value) for value in own[x]]
+            ax.hlines(at, [each.low for each in found], [each.high for each in found], style["color"])
+            ax.plot([each.mean for each in found], at, linestyle="", markersize=4, label=name, **style)
+            if paper and own[paper].notna().any():
+                ax.plot(own[paper], at, "k|", label="paper")
+        for band in range(0, len(bands), 2):
+            ax.axhspan(band - 0.5, band + 0.5, color=GREY, alpha=0.08, linewidth=0)
+        if isinstance(rows[x].iloc[0], Interval):
+            ax.axvline(0, color="black", linewidth=0.6)
+        ax.set_yticks(range(len(bands)), bands, parse_math=False)
+        ax.set(xlabel=xlabel, ylim=(len(bands) - 0.5, -0.5))
     return _with_legend(figure)
 
 
@@ -203,11 +154,12 @@ def _styles(names: Iterable[Hashable]) -> dict[Hashable, dict]:
     return {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
 
 
-def _panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+def _panels(titles: Sequence[str], height: float = 2.1, sharex: bool = False) -> tuple[Figure, list[Axes]]:
     """A grid of panels, at most three wide, that share their y axis."""
     wide = min(len(titles), 2 if len(titles) == 4 else 3)
     tall = math.ceil(len(titles) / wide)
-    figure, grid = plt.subplots(tall, wide, figsize=(WIDTH, 1.1 + 2.1 * tall), sharey=True, squeeze=False)
+    size = WIDTH, 1.1 + height * tall
+    figure, grid = plt.subplots(tall, wide, figsize=size, sharex=sharex, sharey=True, squeeze=False)
     for ax in grid.flat[len(titles) :]:
         ax.remove()
     for ax, title in zip(grid.flat, titles, strict=False):

@@ -93,10 +93,3 @@ def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """Lay `range(starts[i], starts[i] + sizes[i])` end to end for all i. Returns each entry's i, and the entries."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (starts + sizes - np.cumsum(sizes))[owner]
-
-
-def attackers(threat: Any, y: Any, classes: np.ndarray) -> np.ndarray:
-    return threat.attackers(y, classes)
-
-
-Threat = Any

@@ -72,9 +72,6 @@ class Ball(Threat):
     def _scaled(self, factor: float) -> Self:
         return replace(self, radius=times(self.radius, factor))
 
-    def units(self, table: Table) -> np.ndarray:
-        return self.metric.units(table)
-
     def describe(self, table: Table) -> list[str]:
         units = {name: unit for name, unit in zip(table.frame, self.metric.units(table), strict=True) if unit}
         if self.norm == 0:
@@ -191,9 +188,6 @@ class Box(Threat):
 
     def enclosing_box(self) -> Self:
         return self
-
-    def with_reference_levels(self, table: Table) -> Self:
-        return self.fixed_for(table)
 
     def fixed_for(self, table: Table) -> Self:
         """Give a reference level to each one-hot group that is all 0 in some row of the user's whole table."""

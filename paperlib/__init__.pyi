@@ -1,0 +1,16 @@
+from . import attacks as attacks
+from . import defences as defences
+from .data.datasets import load_dataset as load_dataset
+from .data.reading import read_table as read_table
+from .exact.ceiling import accuracy_ceiling as accuracy_ceiling
+from .exact.clique import clique_bound as clique_bound
+from .exact.distance import min_distance as min_distance
+from .exact.scorer import robust_scorer as robust_scorer
+from .exact.verify import verify as verify
+from .importers import as_ensemble as as_ensemble
+from .importers.files import load_model as load_model
+from .lipschitz import local_lipschitz as local_lipschitz
+from .threats import Ball as Ball
+from .threats import Box as Box
+from .threats import Rules as Rules
+from .threats import load_threat as load_threat
