@@ -17,12 +17,14 @@ from unittest.mock import patch
 import lightgbm
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
+from paperlib import load_dataset, load_threat
 from paperlib.attacks.exhaustive import Margins
 from paperlib.defences import AdversarialTrainingClassifier
 from paperlib.defences.lightgbm_rounds import LightGBMRounds
-from paperlib.experiments.census import census_split, census_threat
+from paperlib.files import HOME
 
 
 class Run(NamedTuple):
@@ -54,9 +56,10 @@ class WithPredict:
 
 
 def train(rounds: int, copies: int, with_predict: bool) -> Run:
-    split = census_split(0)
-    X, y = pd.concat([split.X_train] * copies), np.tile(split.y_train, copies)
-    model = AdversarialTrainingClassifier(census_threat(), n_estimators=2, n_iter_no_change=None)
+    X, y = load_dataset("census")
+    X, X_test, y, _ = train_test_split(X.drop(columns="education"), y, train_size=0.6, stratify=y, random_state=0)
+    X, y, threat = pd.concat([X] * copies), np.tile(y, copies), load_threat(HOME / "params/threats/census.yml")
+    model = AdversarialTrainingClassifier(threat, n_estimators=2, n_iter_no_change=None)
     model.fit(X[:500], y[:500]).set_params(n_estimators=rounds)  # loads the compiled code
     if with_predict:
         slow = WithPredict()
@@ -67,7 +70,7 @@ def train(rounds: int, copies: int, with_predict: bool) -> Run:
         model.fit(X, y)
         seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Run(seconds, peak / 1e6, model.n_perturbations_, model.decision_function(split.X_test))
+    return Run(seconds, peak / 1e6, model.n_perturbations_, model.decision_function(X_test))
 
 
 def measure(name: str, rounds: int, copies: int = 1, with_predict: bool = False) -> Run:

@@ -19,7 +19,7 @@ from peers import run_peer
 
 from paperlib import Ball, robust_scorer
 from paperlib.defences import GrootClassifier, GrootForestClassifier, RobustBoostingClassifier
-from paperlib.experiments.protocol import Fold, interval, numeric_table, split
+from paperlib.experiments import Fold, folds, numeric_table
 from paperlib.files import HOME
 
 SMALL, LARGE = ["heart", "diabetes", "cancer", "ionosphere"], ["phoneme", "wine", "spambase"]
@@ -28,11 +28,11 @@ PEER = ["groot-trees==0.0.17", "numpy==1.24.4", "scikit-learn==1.3.2", "scipy<1.
 Case = tuple[str, float, Fold]
 
 
-def cases(datasets: list[str], folds: int) -> list[Case]:
+def cases(datasets: list[str], n_folds: int) -> list[Case]:
     return [
         (name, yaml.safe_load((HOME / f"params/{name}.yml").read_text())["radius"], fold)
         for name in datasets
-        for fold in list(split(*numeric_table(name), 5))[:folds]
+        for fold in folds(*numeric_table(name), 5)[:n_folds]
     ]
 
 

@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from peers import HERE, run_peer
+from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from paperlib import as_ensemble
 from paperlib.attacks import Zoo
-from paperlib.experiments.protocol import MODELS, make_model, numeric_table, split
+from paperlib.experiments import folds, numeric_table
 
+MODELS = {
+    "CART": DecisionTreeClassifier(random_state=0),
+    "AdaBoost": AdaBoostClassifier(random_state=0),
+    "GradientBoosting": GradientBoostingClassifier(random_state=0),
+    "RandomForest": RandomForestClassifier(random_state=0),
+    "XGBoost": XGBClassifier(random_state=0, n_jobs=1),
+}
 DATASETS, REPEATS = ("heart", "diabetes"), 5
 ROWS = {"AdaBoost": 60, "RandomForest": 60}  # ART is slowest on these; the others get every test row
 MOST_APART, LEAST_SPEED_UP = 0.1, 100
@@ -38,9 +48,9 @@ def timed(model: Any, X: np.ndarray) -> tuple[float, float]:
 
 
 def compare(dataset: str) -> pd.DataFrame:
-    fold, rows = next(split(*numeric_table(dataset), n_folds=2)), []
+    fold, rows = folds(*numeric_table(dataset), 2)[0], []
     for name in MODELS:
-        model, X = make_model(name).fit(fold.X_train, fold.y_train), fold.X_test[: ROWS.get(name)]
+        model, X = MODELS[name].fit(fold.X_train, fold.y_train), fold.X_test[: ROWS.get(name)]
         art = run_art({name: (model, X)}, coordinates=1)
         (flipped, seconds), theirs = timed(as_ensemble(model), X), float(art[f"{name} seconds"])
         rows.append(
@@ -61,8 +71,8 @@ def compare(dataset: str) -> pd.DataFrame:
 
 def same_examples() -> float:
     """With every coordinate at every step neither side is random, so the examples themselves can be compared."""
-    fold = next(split(*numeric_table("diabetes"), n_folds=3))
-    X, model = fold.X_test[:99], make_model("GradientBoosting").fit(fold.X_train, fold.y_train)
+    fold = folds(*numeric_table("diabetes"), 3)[0]
+    X, model = fold.X_test[:99], MODELS["GradientBoosting"].fit(fold.X_train, fold.y_train)
     theirs = run_art({"GradientBoosting": (model, X)}, coordinates=X.shape[1])["GradientBoosting"]
     ours = Zoo.like_art(coordinates=X.shape[1]).run(model, X).examples
     return float(np.mean(np.abs(ours - theirs).max(axis=1) < 1e-4))

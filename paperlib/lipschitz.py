@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from paperlib.importers import prepare
 from paperlib.results import Result
 from paperlib.threads import over_rows
 from paperlib.threats import Ball
+from paperlib.threats.validation import require, require_count
 from paperlib.types import Model, TableLike
 
 EPSILONS = np.arange(1, 101) / 100  # the paper's radii
@@ -99,12 +99,10 @@ def local_lipschitz(
     >>> local_lipschitz(DecisionTreeClassifier().fit([[0], [1]], [0, 1]), [[0.25]], [0.1, 0.5]).by_radius.round(3)
     array([0., 8.])
     """
-    for name, value, known in (("method", method, ("exact", "pgd")), ("output", output, ("proba", "label"))):
-        if value not in known:
-            raise ValueError(f"The {name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
+    require(method in ("exact", "pgd"), "The method is 'exact' or 'pgd'", method)
+    require(output in ("proba", "label"), "The output is 'proba' or 'label'", output)
     for name, count, least in (("max_nodes", max_nodes, 1), ("steps", steps, 1), ("restarts", restarts, 0)):
-        if not isinstance(count, Integral) or count < least:
-            raise ValueError(f"{name} is a whole number of at least {least}, not {count!r}.")
+        require_count(count, name, least)
     radii = _radii(EPSILONS if epsilons is None else epsilons)
     ensemble, table, _ = prepare(model, X, None, Ball(radii.max()))
     if method == "exact":
@@ -125,8 +123,8 @@ def _radii(epsilons: ArrayLike) -> np.ndarray:
         radii = np.array(epsilons, float, ndmin=1)
     except (TypeError, ValueError):
         radii = np.empty(0)
-    if radii.ndim != 1 or not len(radii) or not (np.isfinite(radii) & (radii >= 0)).all():
-        raise ValueError(f"epsilons is a radius or a list of radii, finite and at least 0, not {epsilons!r}.")
+    is_valid = radii.ndim == 1 and len(radii) and (np.isfinite(radii) & (radii >= 0)).all()
+    require(is_valid, "epsilons is a radius or a list of radii, finite and at least 0", epsilons)
     return radii
 
 

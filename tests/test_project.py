@@ -42,6 +42,20 @@ def test_imports_go_one_way():
                     assert level.get([*name, ""][1], 0) >= level[part], f"{path.name} imports {'.'.join(name)}"
 
 
+def sources(but):
+    return {path: path.read_text() for path in (HOME / "paperlib").rglob("*.py") if path.parent.name != but}
+
+
+def test_only_the_top_of_the_package_knows_of_old_names():
+    importing = [path for path, text in sources(but="compat").items() if re.search(r"(from|import) .*\bcompat\b", text)]
+    assert importing == [HOME / "paperlib/__init__.py"]
+
+
+def test_nothing_outside_threats_asks_which_kind_it_has():
+    asking = r"isinstance\([^()]*\b(Ball|Box|Rules)\b"
+    assert not [path for path, text in sources(but="threats").items() if re.search(asking, text)]
+
+
 def test_the_conda_environment_and_the_lock_follow_pyproject():
     project = tomllib.loads((HOME / "pyproject.toml").read_text())
     groups = [project["project"]["dependencies"], *project["project"]["optional-dependencies"].values()]

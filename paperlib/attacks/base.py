@@ -108,6 +108,7 @@ class Attack(ABC):
         if self.targeted and y is None:
             raise ValueError("A targeted attack needs y: the class that each row should be given.")
         metric = Metric(self.norm, self.scale)
+        victim: Ensemble | BlackBox
         try:
             victim, table, labels = prepare(model, X, y, metric, proof=self._needs_exact_trees)
         except TypeError:  # it is no tree model that can be converted

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +15,7 @@ from paperlib.attacks.zoo_steps import BEGIN, CELL, JUDGE, PROBE, ROW, STEP, Zoo
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.threads import over_rows
+from paperlib.threats.validation import is_finite, require, require_count
 from paperlib.types import Scale
 
 TREE_BLOCK = 128  # rows that a thread takes at a time
@@ -77,17 +76,14 @@ class Zoo(Attack):
     norm = 2
 
     def __post_init__(self) -> None:
-        for name in ("h", "learning_rate", "c", "kappa"):
+        for name in ("h", "learning_rate", "c"):
             value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (value == 0 and name != "kappa"):
-                least = "of at least 0" if name == "kappa" else "above 0"
-                raise ValueError(f"ZOO's {name} is a finite number {least}, not {value!r}.")
+            require(is_finite(value) and value > 0, f"ZOO's {name} is a finite number above 0", value)
+        require(is_finite(self.kappa) and self.kappa >= 0, "ZOO's kappa is a finite number of at least 0", self.kappa)
         for name in ("max_iter", "search_steps", "coordinates"):
-            if not isinstance(value := getattr(self, name), Integral) or value < 1:
-                raise ValueError(f"ZOO's {name} is a whole number of at least 1, not {value!r}.")
-        for name, known in (("solver", ("adam", "newton")), ("loss", ("log", "probability"))):
-            if (value := getattr(self, name)) not in known:
-                raise ValueError(f"ZOO's {name} is {known[0]!r} or {known[1]!r}, not {value!r}.")
+            require_count(getattr(self, name), f"ZOO's {name}", least=1)
+        require(self.solver in ("adam", "newton"), "ZOO's solver is 'adam' or 'newton'", self.solver)
+        require(self.loss in ("log", "probability"), "ZOO's loss is 'log' or 'probability'", self.loss)
         if self.compound and self.solver == "newton":
             raise ValueError("Newton steps need compound=False, so that the probes surround the current point.")
         super().__post_init__()
@@ -105,8 +101,8 @@ class Zoo(Attack):
         -------
         Zoo
         """
-        steps = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
-        variant: dict[str, Any] = {"coordinates": 1, "loss": "probability", "compound": True}
+        steps: dict[str, Any] = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
+        variant = {"coordinates": 1, "loss": "probability", "compound": True}
         return cls(**steps | variant | changes)
 
     def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray]:
@@ -163,11 +159,7 @@ class Zoo(Attack):
             valid = {low.shape, high.shape} <= {(), (n_columns,)} and bool(np.all(low <= high))
         except (TypeError, ValueError):
             valid = False
-        if not valid:
-            raise ValueError(
-                "ZOO's bounds are (low, high) with low <= high, each a number or one for each column, "
-                f"not {self.bounds!r}."
-            )
+        require(valid, "ZOO's bounds are (low, high) with low <= high, each a number or one for each column", bounds)
         low, high = (np.broadcast_to(side, n_columns)[table.origin].clip(-LARGEST, LARGEST) for side in (low, high))
         return table.inward(np.fmin(low, table.values), np.fmax(high, table.values))
 

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from paperlib.data.grids import EXACT
 from paperlib.data.numbers import NumberParser
 from paperlib.data.raw import RawColumn, RawTable
 from paperlib.data.spelling import FLAGS, WHITESPACE, as_known, did_you_mean, fold
+from paperlib.threats.validation import error_prefix
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>")
 
@@ -93,7 +94,7 @@ class TableFile:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"The option `decimal` is '.' or ',', not {self.decimal!r}.")
         self.missing = [*MISSING, *map(fold, _listed(options.get("missing", ())))]
-        with self._errors_name_the_file():
+        with error_prefix(f"{self.path}:"):
             raw = read_raw(self.path, *map(options.get, ("sep", "encoding", "header", "sheet")))
             self._raw = raw = raw._replace(read=cache(raw.read))
             self._positions, self._filled_rows = _column_positions(raw), _filled_rows(raw)
@@ -101,13 +102,6 @@ class TableFile:
         self.categorical, self.continuous, self.ignore = (
             self.find_all(options.get(key, ())) for key in ("categorical", "continuous", "ignore")
         )
-
-    @contextmanager
-    def _errors_name_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(f"{self.path}: {error}") from None
 
     def find(self, name: Any, what: str = "column") -> str:
         """The file's spelling of a column's name. LightGBM's names have underscores for spaces and punctuation."""
@@ -146,7 +140,7 @@ class TableFile:
             kind = "float"
         elif name in self.categorical and kind is None:
             kind = "text"
-        with self._errors_name_the_file():
+        with error_prefix(f"{self.path}:"):
             raw = self._raw.read(self._positions[name])
             if self._filled_rows is not None and raw.codes is not None:
                 raw = raw._replace(codes=raw.codes.filter(self._filled_rows))

@@ -47,7 +47,7 @@ class Table:
         Other columns of `X` are dropped, except those named in `also`, which come last.
         """
         source, known = source_of(X), list(columns or ())
-        origin = list(at or ()) if at or columns is None else locate(source, columns, named)
+        origin = list(at or ()) if at or columns is None else find_columns(source, columns, named)
         wanted = {str(name) for name in also}
         if columns is None or wanted:
             taken = set(origin)
@@ -203,7 +203,7 @@ def same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a == b) | (np.isnan(a) & np.isnan(b))
 
 
-def locate(source: Source, columns: Sequence[Column], named: bool) -> list[int]:
+def find_columns(source: Source, columns: Sequence[Column], named: bool) -> list[int]:
     """Where each of a model's columns is in the user's table."""
     if named and source.named:
         # XGBoost stores names as text, with spaces between a MultiIndex's levels. LightGBM turns spaces into "_".

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import type_of_target
 from paperlib.data.table import Table
 from paperlib.defences.neighbours import nearest_other
 from paperlib.threats import Metric
+from paperlib.threats.validation import require, require_count
 from paperlib.types import Labels, Scale, TableLike
 
 MAX_NEW_VALUES = 200_000_000  # 1.6 GB for each copy
@@ -106,10 +107,9 @@ class AADA(BaseEstimator):
 
     def _choose(self, table: Table, y: Labels, rng: np.random.Generator) -> np.ndarray:
         """Set the fitted attributes, and give each column's unit."""
-        if not isinstance(self.gamma, Real) or not 0 <= self.gamma <= 1:
-            raise ValueError(f"AADA's gamma is a share of the rows, from 0 to 1, not {self.gamma!r}.")
-        if not isinstance(self.p, Integral) or self.p < 0:
-            raise ValueError(f"AADA's p is a whole number of at least 0, not {self.p!r}.")
+        is_share = isinstance(self.gamma, Real) and 0 <= self.gamma <= 1
+        require(is_share, "AADA's gamma is a share of the rows, from 0 to 1", self.gamma)
+        require_count(self.p, "AADA's p", least=0)
         classes, units = _classes(y, len(table)), Metric(scale=self.scale).units(table)
         if not units.any():
             raise ValueError("AADA needs a numeric column that may move, and this table has none.")

@@ -191,10 +191,10 @@ class AttackedBooster(RobustClassifier):
         lightgbm.Booster
             It predicts the probability of `classes_[1]`, and takes columns by position and text as `category`.
         """
-        from paperlib.defences.export import with_categories
+        from paperlib.defences.export import store_categories
 
         check_is_fitted(self, "ensemble_")
-        return with_categories(copy.deepcopy(self._booster), self.ensemble_.columns)
+        return store_categories(copy.deepcopy(self._booster), self.ensemble_.columns)
 
 
 def _moving_columns(threat: Threat, table: Table) -> np.ndarray:

@@ -125,7 +125,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = not self._binary_only
         return tags
 
-    def __dask_tokenize__(self) -> tuple[type, dict[str, Any]]:
+    def __dask_tokenize__(self) -> tuple[type, Any]:
         """Dask identifies a dataclass by its fields alone, and so would take one fitted model for another."""
         return type(self), vars(self)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from paperlib.compiled import compiled
 from paperlib.defences.intervals import Intervals, between
+from paperlib.importers.lightgbm import UNDER_ZERO, ZERO
 
 SAMPLE = 20_000  # about this many rows, at most, are used to place the edges
-ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0, so no edge may lie there
 
 
 class Bins(NamedTuple):
@@ -49,7 +49,8 @@ def _edges(points: np.ndarray, weight: np.ndarray, max_bins: int) -> np.ndarray:
     if len(cuts) >= max_bins:
         cuts = cuts[quantiles(mass[cuts] + np.arange(len(cuts)), max_bins - 1)]
     edges = between(points[cuts], points[cuts + 1])
-    return np.unique(np.where(abs(edges) > ZERO, edges, np.where(edges < 0, np.nextafter(-ZERO, -1), ZERO)))
+    # LightGBM reads anything within ZERO of 0 as 0, so no edge may lie there.
+    return np.unique(np.where(abs(edges) > ZERO, edges, np.where(edges < 0, UNDER_ZERO, ZERO)))
 
 
 @compiled()

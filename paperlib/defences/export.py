@@ -10,9 +10,7 @@ import numpy as np
 
 from paperlib.data.table import Column
 from paperlib.ensemble import LEAF, Ensemble, Trees
-
-# The bits of a node's decision_type.
-_CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
+from paperlib.importers.lightgbm import CATEGORICAL, DEFAULT_LEFT, NAN_IS_MISSING
 
 
 def assemble(
@@ -44,7 +42,7 @@ def categorical_positions(columns: Sequence[Column]) -> list[int]:
     return [j for j, column in enumerate(columns) if column.categories is not None]
 
 
-def with_categories(booster: lightgbm.Booster, columns: Sequence[Column]) -> lightgbm.Booster:
+def store_categories(booster: lightgbm.Booster, columns: Sequence[Column]) -> lightgbm.Booster:
     """Tell the booster which category each code stands for, so that it can read a DataFrame."""
     booster.pandas_categorical = []
     for column in columns:
@@ -72,7 +70,7 @@ def to_lightgbm(ensemble: Ensemble) -> lightgbm.Booster:
     names = [re.sub(r"\s", "_", str(c.name)) if ensemble.named else f"Column_{c.name}" for c in columns]
     if len(set(names)) < len(names) or not all(names):
         raise ValueError("LightGBM needs column names that are not empty, and differ in more than their spaces.")
-    return with_categories(assemble(blocks, names, columns, k), columns)
+    return store_categories(assemble(blocks, names, columns, k), columns)
 
 
 def _tree(trees: Trees, start: int, stop: int) -> str:
@@ -82,7 +80,7 @@ def _tree(trees: Trees, start: int, stop: int) -> str:
     splits = nodes[~is_leaf]
     left, right = number[splits["left"] - start], number[splits["right"] - start]
     threshold = splits["threshold"].tolist()
-    kind = _NAN_IS_MISSING + _DEFAULT_LEFT * splits["missing_left"]
+    kind = NAN_IS_MISSING + DEFAULT_LEFT * splits["missing_left"]
     words: list[int] = []
     bounds = [0]
     for n in np.flatnonzero(splits["subset"] >= 0):
@@ -90,7 +88,7 @@ def _tree(trees: Trees, start: int, stop: int) -> str:
         if splits["missing_left"][n]:  # LightGBM sends missing and unseen categories to the right
             members, left[n], right[n] = ~members, right[n], left[n]
         words += np.packbits(np.pad(members, (0, -len(members) % 32)), bitorder="little").view("<u4").tolist()
-        threshold[n], kind[n] = len(bounds) - 1, _CATEGORICAL
+        threshold[n], kind[n] = len(bounds) - 1, CATEGORICAL
         bounds.append(len(words))
     return _fields(
         num_leaves=is_leaf.sum(),

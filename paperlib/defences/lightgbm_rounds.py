@@ -14,8 +14,9 @@ import lightgbm
 import numpy as np
 
 from paperlib.data.table import Column, Table
-from paperlib.defences.bins import ZERO, quantiles
+from paperlib.defences.bins import quantiles
 from paperlib.defences.export import assemble, categorical_positions
+from paperlib.importers.lightgbm import UNDER_ZERO, ZERO
 from paperlib.threats.classes import Partition, training_classes
 from paperlib.threats.perturbations import Perturbations
 
@@ -37,8 +38,7 @@ def values_to_bin(table: Table, moves: np.ndarray) -> tuple[np.ndarray, list[Par
             levels = _thin(values[present, j])
             values[present, j] = levels[np.searchsorted(levels, values[present, j])]
         halfway = np.nextafter((levels[:-1] + levels[1:]) / 2, np.inf)
-        # LightGBM rounds anything from -ZERO up to 0.
-        partitions[j] = Partition(np.union1d(halfway, [np.nextafter(-ZERO, -1), ZERO]))
+        partitions[j] = Partition(np.union1d(halfway, [UNDER_ZERO, ZERO]))
     return values, partitions
 
 

@@ -75,7 +75,7 @@ class RoctClassifier(IntervalClassifier):
         chosen, labels = program.tree(options)
         self.bounds_ = (1 - lost / n, 1 - least / n)
         self.optimal_ = bool(lost == 0 or (lost == least and self.max_splits is None))
-        nodes = [Node(np.zeros(2), *splits[s], 2 * at + 1, 2 * at + 2) for at, s in enumerate(chosen)]
+        nodes = [Node(np.zeros(2), splits[s][0], splits[s][1], 2 * k + 1, 2 * k + 2) for k, s in enumerate(chosen)]
         nodes += [Node(np.eye(2)[label]) for label in labels]
         return join([intervals.tree(nodes)], np.zeros(2), MEAN)
 

@@ -9,14 +9,13 @@ from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import TASK, index_of, pack_moves, workspace_for
 from paperlib.exact.search import search_rows
 from paperlib.threats.allowed import ROUNDING, AllowedMoves
+from paperlib.threats.validation import require
 
 
 def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> np.ndarray:
     """A task for each row, whose class is `own`, with the limits on its search."""
-    if timeout is not None and not timeout > 0:
-        raise ValueError(f"timeout is a number of seconds above 0, or None, not {timeout!r}.")
-    if max_nodes is not None and not max_nodes >= 0:
-        raise ValueError(f"max_nodes is a count, or None, not {max_nodes!r}.")
+    require(timeout is None or timeout > 0, "timeout is a number of seconds above 0, or None", timeout)
+    require(max_nodes is None or max_nodes >= 0, "max_nodes is a count, or None", max_nodes)
     tasks = np.zeros(len(own), TASK)
     tasks["own"] = own
     tasks["seconds"] = math.inf if timeout is None else timeout

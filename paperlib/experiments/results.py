@@ -110,15 +110,15 @@ def side_by_side(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     ['0.800 ± 0.100', '0.700']
     """
 
-    def text(*values: float, digits: int) -> str:
+    def text(*values: float) -> str:
+        digits = 2 if values[0] > 1 else 3
         return " ± ".join(f"{value:.{digits}f}" for value in values if not np.isnan(value))
 
     down = [name for name in cells if name not in [*columns, *_STATISTICS]]
     lines: dict[tuple[str, ...], dict[object, str]] = {}
-    for _, cell in cells.assign(largest=cells.groupby(down)["mean"].transform("max")).iterrows():
-        digits = 2 if cell.largest > 1 else 3
+    for _, cell in cells.iterrows():
         column = tuple(cell[columns]) if len(columns) > 1 else cell[columns[0]]
-        lines.setdefault((*cell[down], "here"), {})[column] = text(cell["mean"], cell["std"], digits=digits)
-        lines.setdefault((*cell[down], "paper"), {})[column] = text(cell.paper, cell.paper_std, digits=digits)
+        lines.setdefault((*cell[down], "here"), {})[column] = text(cell["mean"], cell["std"])
+        lines.setdefault((*cell[down], "paper"), {})[column] = text(cell.paper, cell.paper_std)
     table = pd.DataFrame(lines).T.fillna("")
     return table[(table != "").any(axis=1)]

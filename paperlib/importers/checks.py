@@ -26,26 +26,26 @@ def check_fields(library: str, found: Iterable[str], known: str) -> None:
         )
 
 
-def require(condition: Any, fault: str) -> None:
+def ensure(condition: Any, fault: str) -> None:
     if not np.all(condition):
         raise ValueError(fault)
 
 
 def within(values: Any, stop: Any, what: str, start: int = 0) -> None:
     values = np.asarray(values)
-    require((start <= values) & (values < stop), f"{what} is out of range")
+    ensure((start <= values) & (values < stop), f"{what} is out of range")
 
 
 def check_offsets(offsets: Any, end: int) -> None:
     offsets = np.array(offsets, int)
-    require(offsets[0] == 0 and offsets[-1] == end and (np.diff(offsets) >= 0).all(), "its offsets are wrong")
+    ensure(offsets[0] == 0 and offsets[-1] == end and (np.diff(offsets) >= 0).all(), "its offsets are wrong")
 
 
 def check_tree(left: np.ndarray, right: np.ndarray, feature: np.ndarray, n_columns: int) -> None:
     """With one parent at most for each node and none for the root, every walk ends at a leaf (`left` is -1)."""
     splits = left != -1
     children = np.append(left[splits], right[splits])
-    require(len(left), "a tree is empty")
+    ensure(len(left), "a tree is empty")
     within(children, len(left), "a node's child", start=1)
-    require(np.bincount(children) <= 1, "a node has two parents")
+    ensure(np.bincount(children) <= 1, "a node has two parents")
     within(feature[splits], n_columns, "a split's column")

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.importers import as_ensemble
-from paperlib.importers.checks import Refused, require, within
+from paperlib.importers.checks import Refused, ensure, within
 from paperlib.importers.families import LIBRARIES, importer
 from paperlib.importers.predictor import example_row
 
@@ -183,7 +183,7 @@ def _smoke_tested(model: Any) -> Any:
     trees = ensemble.trees
     within(trees.nodes["feature"], len(ensemble.columns), "a split's column", start=-1)
     within(trees.output + trees.value.shape[1] - 1, len(trees.base), "a tree's class")
-    require(len(trees.base) == len(ensemble.classes_), "it has two numbers of classes")
+    ensure(len(trees.base) == len(ensemble.classes_), "it has two numbers of classes")
     try:
         ensemble.replay(ensemble.read(example_row(ensemble.columns)))
     except (ValueError, TypeError) as error:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from paperlib.data.frames import ArraySource, PandasSource, Source, SparseSource, source_of
-from paperlib.data.table import Table, locate
+from paperlib.data.table import Table, find_columns
 from paperlib.ensemble import LEAF, Ensemble
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import import_model
@@ -35,7 +35,7 @@ class ImportedEnsemble(Ensemble):
         if source is None or source.named:
             predictor = replace(predictor, columns=tuple(c for c in predictor.columns if c.name not in parsed.optional))
         if source is not None:
-            given = source.select(locate(source, predictor.columns, predictor.named))
+            given = source.select(find_columns(source, predictor.columns, predictor.named))
             if convert or parsed.must_convert(given) or not (_is_plain(given, predictor) or predictor.accepts(given.X)):
                 given = source_of(predictor.as_trained(given))
             else:

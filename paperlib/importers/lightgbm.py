@@ -12,7 +12,7 @@ from paperlib.data.features import Column, is_numeric
 from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
 from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, SingleTree, Trees, join
 from paperlib.importers.boosters import check_classifier, codes_up_to, model_text, valid_codes, with_categories
-from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, check_fields, check_offsets, check_tree, require, within
+from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, check_fields, check_offsets, check_tree, ensure, within
 from paperlib.importers.cutoffs import both_classes, cut_at_half
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.importers.splits import TreesAndColumns, bitset_codes, category_mask, range_as_missing, through_float32
@@ -24,13 +24,13 @@ TREE_FIELDS = """cat_boundaries cat_threshold decision_type internal_count inter
     threshold"""
 SKOPS_TYPES = r"lightgbm\.(basic\.Booster|sklearn\.LGBMClassifier)"
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
-_UNDER_ZERO = float(np.nextafter(-ZERO, -1))
+UNDER_ZERO = float(np.nextafter(-ZERO, -1))
 _LINKS = dict.fromkeys(("binary", "cross_entropy", "cross_entropy_lambda"), LOGISTIC)
 _LINKS |= {"multiclass": SOFTMAX, "multiclassova": ONE_VS_ALL}
 # Scores this close can round to one probability, and then the first class wins. With one sigmoid for each class that
 # happens sooner the larger the margins are, and the figure covers margins up to about 20.
 _DOUBTS = {"multiclass": 2.0**-50, "multiclassova": 1e-7}
-_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # the bits of a node's decision_type
+CATEGORICAL, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # the bits of a node's decision_type
 _ARROW_TYPES = r"U?Int(8|16|32|64)|Float(32|64)|Boolean"
 Fields = dict[str, str]
 
@@ -62,9 +62,9 @@ def parse(model: Any, X: Any) -> ParsedModel:
         slope=float(options.get("sigmoid", 1)),
         divisor=len(blocks) // width if "average_output" in header else 1,
     )._replace(doubt=(_DOUBTS.get(objective, 0.0), 0.0))
-    zero_is_missing = np.concatenate([_by_node(block, "decision_type", 0) for block in blocks]) & _ZERO_IS_MISSING > 0
+    zero_is_missing = np.concatenate([_by_node(block, "decision_type", 0) for block in blocks]) & ZERO_IS_MISSING > 0
     if zero_is_missing.any():
-        trees = range_as_missing(trees, zero_is_missing, _UNDER_ZERO, ZERO)
+        trees = range_as_missing(trees, zero_is_missing, UNDER_ZERO, ZERO)
     if trees.link == LOGISTIC and objective != "custom":
         trees = cut_at_half(trees, link)
 
@@ -93,7 +93,7 @@ def parse(model: Any, X: Any) -> ParsedModel:
         nodes = trees.nodes.copy()
         # -ZERO itself is read as 0, except in Arrow's columns and in a sparse matrix that is read by rows.
         if not (isinstance(seen, ArrowSource) or (isinstance(seen, SparseSource) and seen.X.format != "csc")):
-            nodes["threshold"][nodes["threshold"] == -ZERO] = _UNDER_ZERO
+            nodes["threshold"][nodes["threshold"] == -ZERO] = UNDER_ZERO
         # An array that is not of floats becomes float32, though an estimator first turns objects into float64.
         if isinstance(seen, ArraySource) and seen.X.dtype.kind in ("iuO" if is_bare else "iu"):
             nodes["threshold"] = through_float32(nodes["threshold"])
@@ -124,8 +124,8 @@ def _sections(text: str) -> tuple[Fields, list[Fields], str, Fields]:
 def _fields(block: str) -> Fields:
     lines = block.strip("\n").split("\n")
     fields = dict(line.partition("=")[::2] for line in lines)
-    require(len(fields) == len(lines), "it has a line twice")
-    require(all(re.fullmatch("[a-z_]+", key) for key in fields), "a line is damaged")
+    ensure(len(fields) == len(lines), "it has a line twice")
+    ensure(all(re.fullmatch("[a-z_]+", key) for key in fields), "a line is damaged")
     return fields
 
 
@@ -149,10 +149,10 @@ def _tree(block: Fields, output: int) -> SingleTree:
     if (kind >= 12).any():
         check_fields("LightGBM", [f"decision_type={kind.max()}"], "")
     # In a column that had no missing values in training, LightGBM takes one for 0.
-    missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
-    missing_left &= kind & _CATEGORICAL == 0
+    missing_left = np.where(kind & (ZERO_IS_MISSING | NAN_IS_MISSING), kind & DEFAULT_LEFT > 0, threshold >= 0)
+    missing_left &= kind & CATEGORICAL == 0
     words, bounds, subsets = _array(block, "cat_threshold", "<u4"), _array(block, "cat_boundaries"), {}
-    for n in np.flatnonzero(kind & _CATEGORICAL).tolist():
+    for n in np.flatnonzero(kind & CATEGORICAL).tolist():
         start, end = bounds[int(threshold[n]) :][:2]
         subsets[n] = category_mask(bitset_codes(words[start:end]))
     threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, -ZERO, ZERO), threshold)
@@ -214,7 +214,7 @@ def load(content: bytes) -> Any:
 def check_in_skops(attributes: dict[str, Any], archive: ZipFile) -> None:
     """Check a booster in a skops file, given the schema of its attributes, and put the checked text in its handle."""
     for handle in filter(None, map(attributes.get, ("handle", "_handle"))):
-        require("file" not in handle, "its trees are not text")
+        ensure("file" not in handle, "its trees are not text")
         if (text := json.loads(handle["content"])) is not None:
             handle["content"] = json.dumps(_checked_text(text))
 
@@ -222,21 +222,21 @@ def check_in_skops(attributes: dict[str, Any], archive: ZipFile) -> None:
 def _checked_text(text: str) -> str:
     """Check a saved model, and drop its tree sizes, with which LightGBM parses on threads that cannot report errors."""
     text = "\n".join(line.rstrip(" ") for line in re.split(r"\r\n?|\n", text) if not line.startswith("tree_sizes="))
-    require("\0" not in text, "it has stray control characters")
+    ensure("\0" not in text, "it has stray control characters")
     _, found, rest = text.partition("\nend of trees\n")
-    require(bool(found), "it ends early")
+    ensure(bool(found), "it ends early")
     if "\nparameters:" in "\n" + rest:
         listed = r"(?:^|\n)parameters:\n(\[\w+: [^\n]*\]\n|\n)*end of parameters\n"
-        require(re.search(listed, rest) and rest.count("parameters:\n") == 1, "it ends early")
+        ensure(re.search(listed, rest) and rest.count("parameters:\n") == 1, "it ends early")
     header, blocks, _, _ = _sections(text)
     n_columns, width = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
     within(n_columns, MAX_COLUMNS, "the number of columns", start=1)
     within(width, MAX_CLASSES, "the number of classes", start=1)
     objective = header.get("objective", "custom")
-    require(re.fullmatch(r"\w+( \w+(:[-+.\de]+)?)*", objective), "its objective is damaged")
+    ensure(re.fullmatch(r"\w+( \w+(:[-+.\de]+)?)*", objective), "its objective is damaged")
     stated = re.findall(r"num_class:(\S+)", objective) or [width if objective == "custom" else 1]
-    require([int(count) == width for count in (header["num_class"], *stated)], "it has two numbers of classes")
-    require(len(blocks) % width == 0, "it lacks some of its trees")
+    ensure([int(count) == width for count in (header["num_class"], *stated)], "it has two numbers of classes")
+    ensure(len(blocks) % width == 0, "it lacks some of its trees")
     for block in blocks:
         _check_block(block, n_columns)
     return text
@@ -244,12 +244,12 @@ def _checked_text(text: str) -> str:
 
 def _check_block(block: Fields, n_columns: int) -> None:
     def checked(key: str, size: int, dtype: type = int) -> np.ndarray:
-        require(re.fullmatch(r"[-+.a-zA-Z0-9 ]*", block[key]), f"{key} is damaged")  # Python reads more than LightGBM
-        require(len(values := _array(block, key, dtype)) == size, f"a tree's {key} has the wrong length")
+        ensure(re.fullmatch(r"[-+.a-zA-Z0-9 ]*", block[key]), f"{key} is damaged")  # Python reads more than LightGBM
+        ensure(len(values := _array(block, key, dtype)) == size, f"a tree's {key} has the wrong length")
         return values
 
     (n_leaves,), (n_sets,) = checked("num_leaves", 1), checked("num_cat", 1)
-    require(n_leaves > 0 and np.isfinite(checked("leaf_value", n_leaves, float)).all(), "a leaf is not a number")
+    ensure(n_leaves > 0 and np.isfinite(checked("leaf_value", n_leaves, float)).all(), "a leaf is not a number")
     within(n_sets, n_leaves, "the number of category sets")
     if (n := n_leaves - 1) == 0:
         return
@@ -261,8 +261,8 @@ def _check_block(block: Fields, n_columns: int) -> None:
             checked(key, n_leaves if key.startswith("leaf_") else n, float)
     kinds, thresholds = checked("decision_type", n), checked("threshold", n, float)
     within(kinds, 12, "a split's type")
-    require(~np.isnan(thresholds), "a threshold is not a number")
-    within(thresholds[kinds & _CATEGORICAL > 0], n_sets, "a split's categories")
+    ensure(~np.isnan(thresholds), "a threshold is not a number")
+    within(thresholds[kinds & CATEGORICAL > 0], n_sets, "a split's categories")
     if n_sets:
         bounds = checked("cat_boundaries", n_sets + 1)
         check_offsets(bounds, bounds[-1])

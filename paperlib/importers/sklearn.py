@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from paperlib.data.features import Column, mixed_markers_error
 from paperlib.data.frames import Source
 from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, SingleTree, Trees, adds_exactly, join, sides
-from paperlib.importers.checks import check_fields, check_tree, require, within
+from paperlib.importers.checks import check_fields, check_tree, ensure, within
 from paperlib.importers.pipelines import parse_pipeline
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.importers.splits import TreesAndColumns, bitset_codes, recoded, through_float32
@@ -232,7 +232,7 @@ def check_loaded(parts: Iterable[Any]) -> None:
     """Check the trees among the parts of a loaded model, before scikit-learn's compiled code walks them."""
     for part in parts:
         if type(part).__name__ == "Tree":
-            require(part.node_count == part.capacity, "a tree lacks some of its nodes")
+            ensure(part.node_count == part.capacity, "a tree lacks some of its nodes")
             check_tree(part.children_left, part.children_right, part.feature, part.n_features)
         elif type(part).__name__ == "TreePredictor":
             n = part.nodes

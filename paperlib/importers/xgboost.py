@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from paperlib.data.features import Column
 from paperlib.data.frames import ArraySource, ArrowSource, PandasSource, Source, source_of
-from paperlib.data.table import locate
+from paperlib.data.table import find_columns
 from paperlib.ensemble import LEAF, LOGISTIC, SOFTMAX, SingleTree, Trees, join
 from paperlib.importers.boosters import check_classifier, codes_up_to, model_text, valid_codes, with_categories
 from paperlib.importers.checks import (
@@ -27,7 +27,7 @@ from paperlib.importers.checks import (
     check_fields,
     check_offsets,
     check_tree,
-    require,
+    ensure,
     within,
 )
 from paperlib.importers.cutoffs import Link, both_classes, cut_at_half
@@ -224,7 +224,7 @@ def _shown_categories(columns: Sequence[Column], j: int, named: bool, X: Any) ->
     if X is None or not isinstance(source := source_of(X), PandasSource):
         return None
     try:
-        dtype = source.dtypes[locate(source, columns, named)[j]]
+        dtype = source.dtypes[find_columns(source, columns, named)[j]]
     except ValueError:  # it is not the table that this model gets, as behind a Pipeline's steps
         return None
     return dtype.categories if isinstance(dtype, pd.CategoricalDtype) else None
@@ -243,7 +243,7 @@ def _stored_categories(stored: Json, column: Column, X: Any) -> pd.Index | None:
         raise ValueError(f"XGBoost itself confuses the non-ASCII categories of column {column.name!r}. Rename them.")
     # XGBoost 3.2 counts characters and stores bytes, which cuts such names short. The table has them whole.
     if X is not None and (source := source_of(X)).named:
-        whole = source.frame(locate(source, [column], True)).iloc[:, 0].astype("category").cat.categories
+        whole = source.frame(find_columns(source, [column], True)).iloc[:, 0].astype("category").cat.categories
         if len(whole) == len(pieces) and "".join(map(str, whole)).encode().startswith(text):
             return whole
     raise ValueError(
@@ -355,14 +355,14 @@ def _read_ubjson(content: bytes) -> Any:
     file = io.BytesIO(content)
 
     def take(size: int) -> bytes:
-        require(0 <= size <= len(content) - file.tell(), "it ends early")
+        ensure(0 <= size <= len(content) - file.tell(), "it ends early")
         return file.read(size)
 
     def skip(marker: bytes) -> bool:
         return content.startswith(marker, file.tell()) and bool(file.read(1))
 
     def numbers(marker: bytes, count: int) -> list:
-        require(marker[0] in _UBJSON_NUMBERS, "it is not UBJSON")
+        ensure(marker[0] in _UBJSON_NUMBERS, "it is not UBJSON")
         dtype = _UBJSON_NUMBERS[marker[0]]
         return np.frombuffer(take(count * dtype.itemsize), dtype).tolist()
 
@@ -392,21 +392,21 @@ def _check_learner(learner: Json) -> None:
     within([n_classes, int(settings.get("num_target", 1))], MAX_CLASSES, "the number of classes")
     n_outputs = max(n_classes, int(settings.get("num_target", 1)), 1)
     if softmax := learner["objective"].get("softmax_multiclass_param"):
-        require(int(softmax["num_class"]) == n_classes > 1, "it has two numbers of classes")
-    require(softmax or n_classes < 2, "it has several classes and a binary objective")
-    require(len(base) in (1, n_outputs) and np.isfinite(base).all(), "its base score is wrong")
+        ensure(int(softmax["num_class"]) == n_classes > 1, "it has two numbers of classes")
+    ensure(softmax or n_classes < 2, "it has several classes and a binary objective")
+    ensure(len(base) in (1, n_outputs) and np.isfinite(base).all(), "its base score is wrong")
     for key in ("feature_names", "feature_types"):
-        require(len(learner.get(key, ())) in (0, n_columns), f"{key} has the wrong length")
+        ensure(len(learner.get(key, ())) in (0, n_columns), f"{key} has the wrong length")
 
     trees, counts = forest["trees"], forest["gbtree_model_param"]
     sizes = [int(counts["num_trees"]), len(forest["tree_info"]), len(dart_weights(learner) or trees)]
-    require([size == len(trees) for size in sizes], "it lacks some of its trees")
+    ensure([size == len(trees) for size in sizes], "it lacks some of its trees")
     within(forest["tree_info"], n_outputs, "a tree's class")
     within(int(counts.get("num_parallel_tree", 1)), len(trees) + 2, "num_parallel_tree", start=1)
     check_offsets(rounds := forest.get("iteration_indptr", range(len(trees) + 1)), len(trees))
     if (best := learner["attributes"].get("best_iteration")) is not None:
         within(int(best), len(rounds) - 1, "the best iteration")
-    require([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are misnumbered")
+    ensure([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are misnumbered")
     is_categorical = np.array([kind == "c" for kind in learner.get("feature_types") or [""] * n_columns])
     for tree in trees:
         _check_tree(tree, is_categorical)
@@ -423,27 +423,27 @@ def _check_tree(tree: Json, is_categorical: np.ndarray) -> None:
         within(int(tree["tree_param"].get(key, 0)), stop, f"a tree's {key}")
     keys = ("left_children", "right_children", "split_indices", "parents", "split_conditions", "default_left")
     for key in (*keys, "base_weights", "loss_changes", "sum_hessian"):
-        require(len(tree[key]) == n, f"a tree's {key} has the wrong length")
+        ensure(len(tree[key]) == n, f"a tree's {key} has the wrong length")
     left, right, feature, parents = (np.array(tree[key], int) for key in keys[:4])
     check_tree(left, right, feature, len(is_categorical))
     splits = np.flatnonzero(left != -1)
-    require(right[splits] == left[splits] + 1, "a node's children are not neighbours")
-    require((parents[left[splits]] == splits) & (parents[right[splits]] == splits), "a node's parent is wrong")
+    ensure(right[splits] == left[splits] + 1, "a node's children are not neighbours")
+    ensure((parents[left[splits]] == splits) & (parents[right[splits]] == splits), "a node's parent is wrong")
     within(parents[1:], n, "a node's parent")
     within(np.array(tree["default_left"], int), 2, "a node's default")
-    require(np.isfinite(np.array(tree["split_conditions"], np.float32)[left == -1]), "a leaf is not a number")
+    ensure(np.isfinite(np.array(tree["split_conditions"], np.float32)[left == -1]), "a leaf is not a number")
 
     kinds = np.array(tree.get("split_type", [0] * n), int)
     within(kinds, 2, "a split's type")
     nodes, starts, sizes, codes = (
         np.array(tree.get(f"categories{end}", ()), int) for end in ("_nodes", "_segments", "_sizes", "")
     )
-    require(len(kinds) == n and np.array_equal(nodes, np.flatnonzero(kinds)), "a split has no categories")
-    require(len(nodes) == len(starts) == len(sizes) and (sizes > 0).all(), "a split has no categories")
+    ensure(len(kinds) == n and np.array_equal(nodes, np.flatnonzero(kinds)), "a split has no categories")
+    ensure(len(nodes) == len(starts) == len(sizes) and (sizes > 0).all(), "a split has no categories")
     check_offsets([*starts, len(codes)], len(codes))
-    require(starts + sizes <= len(codes), "a split's categories are cut short")
+    ensure(starts + sizes <= len(codes), "a split's categories are cut short")
     within(codes, 2**24, "a category")
-    require(is_categorical[feature[splits]] >= kinds[splits], "a column of numbers has categories")
+    ensure(is_categorical[feature[splits]] >= kinds[splits], "a column of numbers has categories")
 
 
 def _check_categories(cats: Json, n_columns: int) -> None:
@@ -452,10 +452,10 @@ def _check_categories(cats: Json, n_columns: int) -> None:
         values = column["utf8_bytes"] if "utf8_bytes" in column else column["values"]
         if offsets := column.get("offsets"):
             check_offsets(offsets, len(values))
-        require(bool(offsets) or "offsets" not in column or not values, "its categories are damaged")
+        ensure(bool(offsets) or "offsets" not in column or not values, "its categories are damaged")
         sizes.append(len(offsets) - 1 if offsets else len(values))
-    require(len(sizes) in (0, n_columns), "its categories are damaged")
+    ensure(len(sizes) in (0, n_columns), "its categories are damaged")
     segments = [0, *np.cumsum(sizes).tolist()]
-    require(cats["feature_segments"] == segments or not (sizes or cats["feature_segments"]), "its offsets are wrong")
-    require(len(cats["sorted_idx"]) == segments[-1], "its categories are damaged")
+    ensure(cats["feature_segments"] == segments or not (sizes or cats["feature_segments"]), "its offsets are wrong")
+    ensure(len(cats["sorted_idx"]) == segments[-1], "its categories are damaged")
     within(cats["sorted_idx"], np.repeat(sizes, sizes) if sizes else 0, "a category")

@@ -116,7 +116,8 @@ class Page:
         import ipywidgets
 
         # A front end allows input() exactly when a person is there to answer.
-        if not get_ipython().kernel.get_parent()["content"].get("allow_stdin"):
+        kernel = getattr(get_ipython(), "kernel", None)
+        if not (kernel and kernel.get_parent()["content"].get("allow_stdin")):
             return
         picture, bundle, caption = self._picture
         controls = {

@@ -102,12 +102,14 @@ def dots(
             ax.hlines(at, [each.low for each in found], [each.high for each in found], style["color"])
             ax.plot([each.mean for each in found], at, linestyle="", markersize=4, label=name, **style)
             if paper and own[paper].notna().any():
+                ax.hlines(at, own[x], own[paper], style["color"], linewidth=0.5)
                 ax.plot(own[paper], at, "k|", label="paper")
         for band in range(0, len(bands), 2):
             ax.axhspan(band - 0.5, band + 0.5, color=GREY, alpha=0.08, linewidth=0)
         if isinstance(rows[x].iloc[0], Interval):
             ax.axvline(0, color="black", linewidth=0.6)
         ax.set_yticks(range(len(bands)), bands, parse_math=False)
+        ax.tick_params(labelbottom=True)
         ax.set(xlabel=xlabel, ylim=(len(bands) - 0.5, -0.5))
     return _with_legend(figure)
 

@@ -1,10 +1,10 @@
-"""Checks of a threat's arguments. A file's values go through the same ones, and so fail in the same words."""
+"""Checks of arguments. A threat file's values go through the same ones, and so fail in the same words."""
 
 import math
 import reprlib
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,10 @@ def require(is_valid: Any, expected: str, value: Any) -> None:
     """Refuse `value` unless it is valid, with a sentence that starts with what was `expected`."""
     if not is_valid:
         raise ValueError(f"{expected}, not {show(value)}.")
+
+
+def require_count(value: Any, name: str, least: int) -> None:
+    require(isinstance(value, Integral) and int(value) >= least, f"{name} is a whole number of at least {least}", value)
 
 
 @contextmanager

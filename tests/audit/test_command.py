@@ -106,6 +106,6 @@ def test_a_stale_hardened_model_goes_unless_it_is_the_one_audited(files, command
     assert main([*command[2], "--out", str(out), *model]) == 0
     assert (out / "hardened.txt").exists() and not (out / ".partial-k1ll_3d0").exists()
     audit = load_audit(files[0], "outcome", *files[1:3])
-    audit.verify(n_jobs=1, sample=10)
+    audit.run(n_jobs=1, sample=10)
     audit.save(out)
     assert not (out / "hardened.txt").exists() and all((out / name).exists() for name in own)

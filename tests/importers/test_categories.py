@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from paperlib.audit.case import load_case
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -15,7 +16,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 import paperlib
 from paperlib import Ball, Box, Rules, verify
-from paperlib.audit.case import load_case
 from tests.support.models import LGB, XGB, table
 from tests.support.verdicts import assert_exact, make, step_n
 

@@ -1,6 +1,7 @@
-"""An `Audit`, used step by step as the notebook does."""
+"""An `Audit`, used as the notebook does."""
 
 import json
+from functools import partial
 
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -13,28 +14,27 @@ from tests.support.loans import MATHS, MOVES, baseline, load_inputs, loans, wors
 
 def test_the_steps_answer_in_the_table_s_labels_and_save_the_summary(files, tmp_path):
     audit, (_, y) = load_audit(files[0], "outcome", *files[1:3]), loans()
-    with pytest.raises(ValueError, match="`verify` first"):
-        audit.vary_budget()
-    audit.verify(n_jobs=1)
-    assert (audit.y == y).all() and (audit.predict(audit.examples) == worst_answers(files[3], MOVES)).all()
-    with pytest.raises(ValueError, match=r"no result 'curve'.*\['scores'\]"):
+    with pytest.raises(ValueError, match="`run` first"):
         audit.table("curve")
-    assert list(audit.vary_budget([3, 0.1]).budget) == [0, 0.1, 1, 3]
+    audit.run(n_jobs=1, budgets=[3, 0.1])
+    assert (audit.y == y).all() and (audit.predict(audit.examples) == worst_answers(files[3], MOVES)).all()
+    with pytest.raises(ValueError, match=r"no result 'hardening'.*\['scores', 'curve'"):
+        audit.table("hardening")
+    assert [point["budget"] for point in audit.summary["curve"]] == [0, 0.1, 1, 3]
     audit.save(tmp_path)
     assert audit.summary == json.loads((tmp_path / "summary.json").read_text())
     assert len(audit.summary["curve"]) == 4 and audit.summary["features"]
     assert f"{(audit.verdict == 'robust').sum()} robust" in repr(audit) and "<b>" not in audit._repr_html_()
-    audit.verify(n_jobs=1, sample=50)
+    audit.run(n_jobs=1, sample=50)
     assert audit.summary["sampled_rows"] == 50 and len(audit.summary["curve"]) == 9
 
 
 def test_the_baseline_the_split_and_the_trainer_are_the_caller_s(files, tmp_path):
     model = HistGradientBoostingClassifier(max_iter=5, random_state=0)
-    audit = load_audit(files[0], "outcome", None, files[2], baseline=model.fit, held_out=0.2)
-    audit.verify(n_jobs=1)
+    audit = load_audit(files[0], "outcome", None, files[2], baseline=model.fit, held_out=0.2, harden=True)
     with pytest.raises(TypeError, match="GrootForestClassifier cannot"):
-        audit.harden(defences.GrootForestClassifier)
-    audit.harden(lambda threat, random_state: defences.RobustBoostingClassifier(threat, n_estimators=2), max_rows=100)
+        audit.run(n_jobs=1, trainer=defences.GrootForestClassifier)
+    audit.run(n_jobs=1, trainer=partial(defences.RobustBoostingClassifier, n_estimators=2), max_rows=100)
     audit.save(tmp_path)
     assert (audit.summary["hardened"]["trained_rows"], audit.summary["hardened"]["compared_rows"]) == (100, 60)
     assert paperlib.load_model(tmp_path / "hardened.txt").num_trees() <= 3
@@ -48,8 +48,7 @@ def test_a_lopsided_table_with_rules_and_odd_names_is_hardened_and_says_so(tmp_p
     rule = {"actions": {"name": f"perturb_{MATHS}", "params": {"increment": 1, "cost": 1}}}
     (tmp_path / "threat.json").write_text(json.dumps({"rules": [rule], "budget": 1, "labels": [False]}))
     audit = load_audit(paths[0], "outcome", None, paths[1], baseline=baseline, harden=True)
-    audit.verify(n_jobs=1)
-    audit.harden()
+    audit.run(n_jobs=1)
     audit.save(tmp_path)
     report = (tmp_path / "report.html").read_text("utf-8")
     assert f"always answering <q>False</q> would be right on {(audit.y == 0).mean():.1%}" in report

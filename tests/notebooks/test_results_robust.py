@@ -1,0 +1,53 @@
+"""The committed leaderboard is what today's code gives, and its summaries say what the rows do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from paperlib.compat.notebooks import definitions
+from paperlib.experiments import folds, load_results, numeric_table
+
+OURS, BASELINES = "Robust boosting", ("Chen et al.", "BBM-RS", "ROCT", "GROOT")
+
+
+@pytest.fixture(scope="module")
+def saved():
+    return load_results("robust_training")
+
+
+def test_the_leaderboard_is_fresh(saved):
+    old = saved.query("dataset == 'cancer' and fold == 0 and setting == 'default'")
+    fold = folds(*numeric_table("cancer"), 5)[0]
+    new = definitions("07", dataset="cancer", clean_weights=[]).measure_fold(fold).set_index("method")
+    assert sorted(new.index) == sorted(old.method)
+    columns = ["radius", "clean", "robust"]
+    np.testing.assert_allclose(new.loc[old.method, columns], old[columns], rtol=1e-5)
+
+
+def test_no_model_passes_the_ceiling(saved):
+    best = saved.groupby(["dataset", "fold"]).robust.max()
+    assert best.equals(saved[saved.method == "Ceiling"].set_index(["dataset", "fold"]).robust)
+
+
+def test_robust_boosting_leads_at_little_cost(saved):
+    robust, clean = (definitions("00").leaderboard(saved, measure).Mean for measure in ("robust", "clean"))
+    assert robust[OURS] >= 0.755
+    assert robust[OURS] > robust[robust.index.str.startswith(BASELINES)].max()
+    assert clean[OURS] >= clean["GROOT forest"] - 0.01
+
+
+def test_the_lead_is_over_the_best_baseline_at_any_setting():
+    scores = {
+        (OURS, "default"): [0.7, 0.9],
+        (OURS, "tuned"): [1.0, 1.0],
+        ("ROCT", "default"): [0.8, 0.5],
+        ("ROCT", "tuned"): [0.6, 0.8],
+        ("Ceiling", "default"): [1.0, 1.0],
+    }
+    rows = pd.DataFrame(
+        [("toy", *key, fold, value) for key, values in scores.items() for fold, value in enumerate(values)],
+        columns=["dataset", "method", "setting", "fold", "robust"],
+    )
+    lead = definitions("00").leads(rows).loc["toy"]
+    assert lead["best rival"] == "ROCT, tuned"
+    assert [lead.lead.low, lead.lead.mean, lead.lead.high] == pytest.approx([0.1] * 3)
