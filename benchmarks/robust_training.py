@@ -19,7 +19,7 @@ from peers import run_peer
 
 from paperlib import Ball, robust_scorer
 from paperlib.defences import GrootClassifier, GrootForestClassifier, RobustBoostingClassifier
-from paperlib.experiments import Fold, folds, numeric_table
+from paperlib.experiments import Fold, folds, numeric_table, paired_interval
 from paperlib.files import HOME
 
 SMALL, LARGE = ["heart", "diabetes", "cancer", "ionosphere"], ["phoneme", "wine", "spambase"]
@@ -65,8 +65,8 @@ def show(title: str, table: pd.DataFrame) -> None:
 def groot() -> bool:
     tree = against_peer("tree", 1, cases(SMALL + LARGE, 5), GrootClassifier)
     show("GROOT, one tree of depth 4, five folds", tree)
-    gap = interval(tree.robust - tree.peer_robust)
-    print("Robust accuracy, ours less theirs: {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap))
+    gap = paired_interval(tree.robust - tree.peer_robust)
+    print(f"Robust accuracy, ours less theirs: {gap}")
     forest = against_peer("forest", 10, cases(SMALL + LARGE, 1), lambda t: GrootForestClassifier(t, 10, random_state=0))
     show("GROOT, a forest of 10 trees", forest)
     return min(tree.speed_up.min(), forest.speed_up.min()) >= 1 and gap.high >= 0

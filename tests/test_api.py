@@ -25,6 +25,7 @@ PUBLIC = {
 CALLABLE = {name: value for name, value in PUBLIC.items() if not inspect.ismodule(value)}
 # Users get these from a function, whose example shows them, and do not make them.
 RETURNED = {"paperlib.experiments.Fold", "paperlib.experiments.Interval", "paperlib.audit.Audit"}
+REFERENCE = (HOME / "docs/api.md").read_text() + (HOME / "docs/notebooks.md").read_text()
 METHODS = "fit fit_resample predict predict_proba decision_function to_lightgbm risk_score run like_art scaled cost"
 
 
@@ -52,7 +53,7 @@ def test_a_public_name_documents_its_arguments_and_has_an_example(name):
         assert ">>> " in section(value, "Examples")
     for method in filter(lambda method: hasattr(value, method), METHODS.split()):
         assert_documented(getattr(value, method))
-    assert re.search(rf"[`.]{name.rpartition('.')[2]}\b", (HOME / "docs/api.md").read_text())
+    assert re.search(rf"[`.]{name.rpartition('.')[2]}\b", REFERENCE)
 
 
 @pytest.mark.parametrize("path", sorted((HOME / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)

@@ -26,7 +26,7 @@ def test_the_leaderboard_is_fresh(saved):
 
 def test_no_model_passes_the_ceiling(saved):
     best = saved.groupby(["dataset", "fold"]).robust.max()
-    assert best.equals(saved[saved.method == "Ceiling"].set_index(["dataset", "fold"]).robust)
+    assert best.equals(saved[saved.method == "Ceiling"].set_index(["dataset", "fold"]).robust.sort_index())
 
 
 def test_robust_boosting_leads_at_little_cost(saved):
