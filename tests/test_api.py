@@ -65,7 +65,7 @@ def test_a_notebook_uses_only_public_names(path):
             used |= {f"{node.module}.{alias.name}" for alias in node.names}
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            assert not node.attr.startswith("_")
+            assert not node.attr.startswith("_") or node.attr == "_replace"  # which is public on a named tuple
             if (owner := f"paperlib.{ast.unparse(node.value)}") in used.intersection(PACKAGES):
                 used.add(f"{owner}.{node.attr}")
     assert used and used <= {*PUBLIC, *PACKAGES}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ class AttackResult(Result):
     AttackResult(1 of 1 rows succeeded)
     """
 
-    examples: Any
+    examples: TableLike
     success: np.ndarray
     distance: np.ndarray
     queries: np.ndarray
