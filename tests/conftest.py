@@ -1,9 +1,14 @@
+import gc
 import os
 
 import pytest
 
-# Two test processes with spinning OpenMP pools would starve each other.
+# Two test processes with spinning OpenMP pools would starve each other. LightGBM counts the cores for itself and
+# ignores the first setting, so the second makes its idle threads sleep.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# The libraries and Numba's compiler leave millions of live objects, which the collector would keep walking.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture
