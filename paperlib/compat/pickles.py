@@ -1,6 +1,6 @@
 """Opens the pickles of version 1. Nothing else uses it.
 
-An ensemble then held a `source`: a partial of one of several adapters, which the importers still offer by their old
+An ensemble then held a `source`: a partial of one of several adapters, which this module supplies under their old
 names. `Ensemble.__setstate__` calls that partial with the ensemble, which makes it one of today's.
 """
 

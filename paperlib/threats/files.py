@@ -47,7 +47,8 @@ def load_threat(path: str | Path) -> Threat:
         require(isinstance(entry, Mapping), f"A threat file is a mapping with one of the keys {keys}", entry)
         # The version comes first, since a later one may well have other keys.
         if (version := entry.get("version", VERSION)) != VERSION or isinstance(version, bool):
-            raise ValueError(f"The file has version {show(version)}, but this paperlib reads version {VERSION}.")
+            hint = ", written without quotes" if version == str(VERSION) else ""
+            raise ValueError(f"The file has version {show(version)}, but this paperlib reads version {VERSION}{hint}.")
         if len(kinds := [kind for kind in _KINDS if kind in entry]) != 1:
             hint = "" if kinds else next(filter(None, (did_you_mean(key, _KINDS) for key in entry)), "")
             found = " and ".join(kinds) or "none"

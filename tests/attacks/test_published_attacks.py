@@ -38,7 +38,7 @@ def test_no_attack_beats_the_exact_minimum(case, attack):
     model, X = case
     result = attack.run(model, X)
     np.testing.assert_array_equal(result.success, model.predict(result.examples) != model.predict(X))
-    assert (result.distance >= min_distance(model, X, 2, scale=SCALE).lower * (1 - 1e-9)).all()
+    assert (result.distance >= min_distance(model, X, attack.norm, scale=SCALE).lower * (1 - 1e-9)).all()
     assert (result.examples.dtypes == X.dtypes).all()
 
 
