@@ -101,9 +101,10 @@ class Zoo(Attack):
         -------
         Zoo
         """
-        steps: dict[str, Any] = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
+        steps = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
         variant = {"coordinates": 1, "loss": "probability", "compound": True}
-        return cls(**steps | variant | changes)
+        settings: dict[str, Any] = {**steps, **variant, **changes}
+        return cls(**settings)
 
     def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray]:
         victim, table, labels, units = given

@@ -57,6 +57,7 @@ def test_json_and_yaml_agree(load):
         ('{"ball": 1, "\\ud800": 2}', ".json", "A file with 'ball'"),
         ("rules: []", ".yml", "lacks the key 'budget'"),
         ("ball: 1\nversion: 2", ".yml", "version 2"),
+        ("ball: 1\nversion: '1'", ".yml", "without quotes"),
         ("ball: '0.1'", ".yml", "radius is a number"),
         ("ball: 1\nlabels: []", ".yml", "one or more"),
         ("ball: 1\nball: 2", ".yml", "'ball' appears twice"),
