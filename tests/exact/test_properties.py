@@ -86,4 +86,6 @@ def test_cutoffs_and_lipschitzness(case):
     radii = [0.11, 0.31, 1.01]
     found = local_lipschitz(model, X, radii)
     np.testing.assert_allclose(found.lower, brute.lipschitz(model, X, radii), rtol=2e-3)
-    np.testing.assert_array_equal(found.lower, found.upper)
+    # A row that lies one float from a threshold at 0 has a ratio beyond float64, whose upper bound is infinity.
+    overflows = (found.lower > 1e300) & (found.upper == np.inf)
+    np.testing.assert_array_equal(found.lower[~overflows], found.upper[~overflows])
