@@ -171,7 +171,8 @@ class Box(Threat):
         lines = ["may change, all at once:"]
         for name, entry in self.ranges.items():
             if table.is_quantity[table.position(name)] and not _lists_flags(entry):
-                lines.append(f"{name} {_describe_offsets(*entry)}")
+                down, up = (times(offset, self.stretch) for offset in entry)
+                lines.append(f"{name} {_describe_offsets(down, up)}")
             else:
                 lines.append(f"{name} to any of: {', '.join(map(str, entry))}")
         for group in self.one_hot:

@@ -29,6 +29,7 @@ BOX = Box({"a": (-1, 6), "b": (-4, 4), "job": ["q"]})
             "may change, all at once: / a down by at most 1 or up by at most 6 / b by up to 4 either way"
             " / job to any of: q",
         ),
+        (Box({"a": (-1, 6)}, stretch=0.5), "may change, all at once: / a down by at most 0.5 or up by at most 3"),
         (
             RULES,
             "may spend 4 to: / change a by +3 if job is q, for 1 each time and 2 at most"
