@@ -3,6 +3,7 @@
 import ast
 import re
 import subprocess
+import symtable
 import sys
 import tomllib
 
@@ -82,6 +83,19 @@ def test_a_notebook_was_run_from_top_to_bottom_and_links_to_the_next(path):
     assert not [output for cell in code for output in cell.outputs if output.get("name") == "stderr"]
     following = [*NOTEBOOKS, NOTEBOOKS[0]][NOTEBOOKS.index(path) + 1]
     assert f"({following.name})" in notebook.cells[-1].source
+
+
+def assigned_in(cell):
+    names = symtable.symtable(cell.source, "cell", "exec").get_symbols()
+    return {name.get_name() for name in names if name.is_assigned()}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_no_cell_overwrites_a_parameter(path):
+    # The page reads these three at each use, so a loop variable `dataset` would rename the files that it saves.
+    parameters, *others = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    reserved = assigned_in(parameters) | {"dataset", "radius", "out"}
+    assert not {name for cell in others for name in assigned_in(cell) & reserved}
 
 
 def test_nbval_fails_when_one_printed_digit_is_changed(tmp_path):
