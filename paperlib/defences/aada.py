@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 
+from paperlib.data.grids import EXACT
 from paperlib.data.table import Table
 from paperlib.defences.neighbours import nearest_other
 from paperlib.threats import Metric
@@ -25,7 +26,7 @@ class AADA(BaseEstimator):
 
     A ball's radius is half the distance from its centre to the nearest row of any other class, so a centre with a twin
     in another class gives copies of itself. Categories, flags and missing values are copied from the centre, and add
-    no distance. Whole-number columns become floats.
+    no distance. Whole-number columns become floats, unless `keep_valid` is set.
 
     Parameters
     ----------
@@ -33,6 +34,10 @@ class AADA(BaseEstimator):
         The share of the rows that become centres, and the number of new rows around each.
     scale, random_state
         Each column's unit, as for a `Ball`, and the seed. A column of unit 0 is copied.
+    keep_valid : bool, default False
+        Draw the same anchors, and then pull each new value back toward its centre until the table could hold it.
+        Columns of zeros and ones are copied, which keeps one-hot groups whole. Columns that hold only whole numbers
+        stay whole and keep their dtype. No value leaves its column's range.
 
     Attributes
     ----------
@@ -50,6 +55,7 @@ class AADA(BaseEstimator):
 
     centres_: np.ndarray
     radii_: np.ndarray
+    keep_valid = False  # for a resampler that was pickled before it had this parameter
 
     def __init__(
         self,
@@ -58,11 +64,13 @@ class AADA(BaseEstimator):
         *,
         scale: Scale = None,
         random_state: int | np.random.Generator | None = None,
+        keep_valid: bool = False,
     ) -> None:
         self.gamma = gamma
         self.p = p
         self.scale = scale
         self.random_state = random_state
+        self.keep_valid = keep_valid
 
     def fit(self, X: TableLike, y: Labels) -> Self:
         """Choose the centres and measure their radii.
@@ -97,11 +105,16 @@ class AADA(BaseEstimator):
         parents, free = np.repeat(self.centres_, self.p), np.flatnonzero(units)
         origins = table.values[np.ix_(parents, free)]
         offsets = _in_unit_ball(~np.isnan(origins), rng) * np.repeat(self.radii_, self.p)[:, None]
-        values = np.concatenate([table.values[:, free], origins + offsets * units[free]])
         rows = np.concatenate([np.arange(len(table)), parents])
         frame = table.frame.iloc[rows].reset_index(drop=True)
-        for j, column in zip(free, values.T, strict=True):
-            frame.isetitem(j, pd.Series(column).astype(_float_like(frame.dtypes.iloc[j])))
+        for j, origin, move in zip(free, origins.T, (offsets * units[free]).T, strict=True):
+            known, dtype = table.values[:, j], frame.dtypes.iloc[j]
+            new = _valid_values(known, origin, move) if self.keep_valid else origin + move
+            if self.keep_valid and dtype.kind != "f":  # adding integers keeps the digits that a float would lose
+                steps = np.concatenate([np.zeros(len(known)), np.nan_to_num(new - origin)]).astype(np.int64)
+                frame.isetitem(j, frame.iloc[:, j] + steps.astype(getattr(dtype, "numpy_dtype", dtype)))
+            else:
+                frame.isetitem(j, pd.Series(np.concatenate([known, new])).astype(_float_like(dtype)))
         labels = y.iloc[rows].reset_index(drop=True) if hasattr(y, "iloc") else np.asarray(y)[rows]
         return table.source.like(frame, rows, free), labels
 
@@ -110,6 +123,7 @@ class AADA(BaseEstimator):
         is_share = isinstance(self.gamma, Real) and 0 <= self.gamma <= 1
         require(is_share, "AADA's gamma is a share of the rows, from 0 to 1", self.gamma)
         require_count(self.p, "AADA's p", least=0)
+        require(isinstance(self.keep_valid, bool | np.bool_), "AADA's keep_valid is True or False", self.keep_valid)
         classes, units = _classes(y, len(table)), Metric(scale=self.scale).units(table)
         if not units.any():
             raise ValueError("AADA needs a numeric column that may move, and this table has none.")
@@ -146,6 +160,16 @@ def _in_unit_ball(present: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     # The volume within a radius grows as its d-th power.
     radius = rng.random(length.shape) ** (1 / present.sum(axis=1, keepdims=True).clip(1))
     return direction * radius / np.where(length > 0, length, 1)
+
+
+def _valid_values(column: np.ndarray, origins: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Shorten each move until it ends on a value of the column's kind. A shorter move is still inside the ball."""
+    known = column[~np.isnan(column)]
+    if np.isin(known, (0, 1)).all() or abs(known).max() >= EXACT:  # a float cannot count single steps past EXACT
+        return origins
+    if (known % 1 == 0).all():
+        moves = np.trunc(moves)
+    return (origins + moves).clip(known.min(), known.max())
 
 
 def _float_like(dtype: Any) -> Any:

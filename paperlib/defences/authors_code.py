@@ -9,7 +9,7 @@ from paperlib.attacks.exhaustive import Margins
 from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.defences.adversarial_boosting import AdversarialBoostingClassifier
-from paperlib.defences.attacked_booster import AttackedBooster, Batch
+from paperlib.defences.attacked_booster import AttackedBooster, Batch, logistic_loss
 from paperlib.threats.perturbations import perturb
 
 
@@ -74,7 +74,7 @@ class AuthorsTrainingClassifier(AttackedBooster):
     Examples
     --------
     >>> from paperlib import Ball, defences
-    >>> model = defences.AuthorsTrainingClassifier(Ball(1), n_iter_no_change=None).fit([[0], [5]] * 30, [0, 1] * 30)
+    >>> model = defences.AuthorsTrainingClassifier(Ball(1)).fit([[0], [5]] * 30, [0, 1] * 30)
     >>> model.predict([[0], [5]])
     array([0, 1])
     """
@@ -85,3 +85,7 @@ class AuthorsTrainingClassifier(AttackedBooster):
         sizes = np.array([expit(-own), np.exp(-own - np.logaddexp(0, -worst))])
         scale = 100 / len(sign)
         return Batch(state.own, -scale * sign * sizes.mean(axis=0), scale * (sizes * (1 - sizes)).mean(axis=0))
+
+    def _loss(self, state: Margins) -> float:
+        """The formula is no loss's gradient. Early stopping watches what it aims at: half plain and half worst loss."""
+        return float(logistic_loss(state.margins[np.stack([state.own, state.worst])], state.y).mean())

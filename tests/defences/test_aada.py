@@ -165,3 +165,45 @@ def test_no_distance_matrix():
 def test_bad_input(options, X, y, cause):
     with pytest.raises(ValueError, match=cause):
         AADA(**options).fit_resample(X, y)
+
+
+def mixed_table(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(np.eye(3)[rng.integers(3, size=80)], columns=["a", "b", "c"])
+    table = table.assign(flag=rng.integers(2, size=80), count=rng.integers(3, 250, 80).astype("uint8"))
+    table["gaps"] = pd.array([None if k % 7 == 0 else int(k) for k in rng.permutation(80)], "Int64")
+    return table.assign(whole=rng.integers(-40, 40, 80) * 1.0, real=rng.normal(size=80)), rng.integers(2, size=80)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_valid_anchors_are_rows_that_the_table_could_hold(seed):
+    X, y = mixed_table(seed)
+    units = (X.max() - X.min()).astype(float)
+    aada = AADA(1, 6, scale=units, random_state=seed, keep_valid=True)
+    more, loose = aada.fit_resample(X, y)[0], AADA(1, 6, scale=units, random_state=seed).fit_resample(X, y)[0]
+    pd.testing.assert_frame_equal(more[:80], X)
+    new, centres = more[80:].astype(float), X.iloc[aada.centres_.repeat(6)].astype(float).to_numpy()
+    assert (new[["a", "b", "c", "flag"]] == centres[:, :4]).all(axis=None)
+    assert (new.drop(columns="real").fillna(0) % 1 == 0).all(axis=None)
+    assert (new.min() >= X.min()).all() and (new.max() <= X.max()).all()
+    assert np.array_equal(new.isna(), np.isnan(centres))
+    # Each value lies between its centre's and the one that is drawn by default, so it stays in the ball.
+    moves, drawn = np.nan_to_num(new - centres), np.nan_to_num(loose[80:].astype(float) - centres)
+    assert (moves * drawn >= 0).all() and (abs(moves) <= abs(drawn) + 1e-12).all()
+    assert ((moves[:, 4:] > 0).any(axis=0) & (moves[:, 4:] < 0).any(axis=0)).all()
+
+
+@pytest.mark.parametrize("kind", ["numpy", "polars", "huge"])
+def test_valid_anchors_keep_integers_as_integers(kind):
+    X, y = np.random.default_rng(0).integers(0, 90_000, (30, 2)), np.arange(30) % 2
+    X = X + 2**60 + 1 if kind == "huge" else X
+    table = pytest.importorskip("polars").DataFrame(X) if kind == "polars" else X
+    more = np.asarray(AADA(1, 2, random_state=0, keep_valid=True).fit_resample(table, y)[0])
+    assert more.dtype == X.dtype and np.array_equal(more[:30], X)
+    assert np.array_equal(more[30:], X.repeat(2, axis=0)) == (kind == "huge")
+    assert (X.min(axis=0) <= more).all() and (more <= X.max(axis=0)).all()
+
+
+def test_keep_valid_is_a_flag():
+    with pytest.raises((TypeError, ValueError), match="True or False"):
+        AADA(keep_valid="no").fit([[0], [1]], [0, 1])

@@ -11,10 +11,12 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 from paperlib import Ball, Box, Rules, as_ensemble, verify
+from paperlib.attacks import worst_margins
 from paperlib.attacks.exhaustive import Margins
 from paperlib.data.table import Table
 from paperlib.defences import AdversarialBoostingClassifier as Boosting
 from paperlib.defences import AdversarialTrainingClassifier as Training
+from paperlib.defences import AuthorsTrainingClassifier
 from paperlib.defences.adversarial_training import soft_batch, soft_loss
 from paperlib.defences.lightgbm_rounds import values_to_bin
 from paperlib.threats.perturbations import perturb
@@ -121,6 +123,13 @@ def test_early_stopping_keeps_the_best_round_on_attacked_rows():
     margins = model.to_lightgbm().predict(listed.values(), raw_score=True)
     losses = np.logaddexp(0, (1 - 2 * y_val)[owners(listed)] * margins)
     assert model.validation_loss_.min() == pytest.approx(np.maximum.reduceat(losses, listed.start[:-1]).mean())
+
+
+def test_the_authors_gradient_stops_early_on_half_plain_and_half_worst_loss():
+    (X, y), (X_val, y_val) = (table(seed, missing=True, categories=True, rows=150) for seed in (0, 1))
+    model = AuthorsTrainingClassifier(RULES, **SMALL, reg_lambda=0).fit(X, y, X_val=X_val, y_val=y_val)
+    margins = np.stack([model.decision_function(X_val), worst_margins(model, X_val, y_val, RULES)])
+    assert model.validation_loss_.min() == pytest.approx(np.logaddexp(0, (1 - 2 * y_val) * margins).mean())
 
 
 @pytest.mark.parametrize("rows", [60, 3000])
