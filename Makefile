@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: quick full publish test lint check-versions check-oldest check-newest check-wheel lab notebooks lock
+.DEFAULT_GOAL := quick
+.PHONY: paper quick full publish test lint check-versions check-oldest check-newest check-wheel lab notebooks lock
+
+paper: $(READY)
+	$(BIN)/paperlib paper
 
 quick: $(READY)
 	$(BIN)/paperlib run quick

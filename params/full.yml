@@ -2,13 +2,16 @@
 steps:
   - notebook: 04_gbdt_census
     datasets: [census]
-    parameters: {seeds: [0, 1, 2], n_rows: null, n_trees: 500}
-  - notebook: 07_robust_training
-    datasets: [heart, spambase, phoneme, wine, drug, diabetes, cancer, ionosphere]
-    parameters: {tune: true}
+    parameters: {seeds: [0, 1, 2, 3, 4], n_rows: null, n_trees: 500, leaves: [12, 24], penalties: [0, 10]}
   - notebook: 06_exact_attacks
-    datasets: &aada [heart, drug, diabetes, mammo, cancer, ionosphere]
-    parameters: {folds_run: 10, attack_rows: 15, milp_rows: 2}
+    datasets: &aada [diabetes, drug, ionosphere, heart, mammo, cancer]
+    parameters: {folds_run: 10, attack_rows: 15, milp_rows: 2, valid_folds: 5}
+  - notebook: 07_robust_training
+    datasets: [diabetes, spambase, phoneme, wine, drug, heart, cancer, ionosphere]
+    parameters: {tune: true}
+  - notebook: 09_transfer
+    datasets: *aada
+    parameters: {n_folds: 5}
   - notebook: 05_ablation
     datasets: *aada
     parameters: {ps: [5, 10, 20], gammas: [0.1, 0.2, 0.3, 0.4, 0.5]}

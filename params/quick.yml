@@ -1,21 +1,25 @@
 notice: >-
-  This is a quick run, on one small dataset and a sample of Census, with few folds. It shows that everything works.
-  Its intervals are wide, and its numbers are not the findings: for those, run the full plan.
+  This is a smoke test. It runs every notebook on one small dataset or a sample of Census, with few folds, only to show
+  that everything works. Its numbers are not findings, and it draws no verdict. For the findings, run `paperlib paper`.
 steps:
   - notebook: 08_audit
     datasets: [census]
     parameters: {sample: 1000, harden: false}
   - notebook: 02_aada
     datasets: [heart]
-    parameters: {n_folds: 2, lipschitz_rows: 1}
+    parameters: {n_folds: 2, lipschitz_rows: 1, models: [CART, GradientBoosting, XGBoost, GROOT]}
   - notebook: 07_robust_training
     datasets: [heart]
     parameters: {n_folds: 2, clean_weights: [0.0, 0.25, 1.0]}
   - notebook: 06_exact_attacks
     datasets: [heart]
-    parameters: {attack_rows: 4}
+    parameters: {attack_rows: 4, models: [CART, GradientBoosting]}
   - notebook: 04_gbdt_census
     datasets: [census]
+    parameters: {n_rows: 1500, n_trees: 10, penalties: [10]}
+  - notebook: 09_transfer
+    datasets: [heart]
+    parameters: {models: [CART, XGBoost, MLP]}
   - notebook: 03_lipschitz
     datasets: [heart]
     parameters: {n_rows: 4, models: [CART, AdaBoost, GradientBoosting]}

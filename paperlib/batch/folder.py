@@ -9,6 +9,7 @@ from typing import Any
 
 from paperlib.batch.plan import SUMMARY, Job, saved_as
 from paperlib.folders import OutputFolder
+from paperlib.paper import SOURCE
 
 RECORD, PAPER, DONE = "results/run.json", "paper.html", ".done"
 ZIPS = "[0-9a-f]" * 16 + ".zip"  # a finished job is named after its key
@@ -31,7 +32,7 @@ def foreseen(jobs: Iterable[Job]) -> set[str]:
     since a user's notebook need not pass it straight to `Page`. Most name no file, which does no harm. A name that is
     missed here is still checked when its file is written.
     """
-    names = {RECORD}
+    names = {RECORD, f"results/{SOURCE}"}
     for job in jobs:
         code = "\n".join(cell.source for cell in job.cells if cell.cell_type == "code")
         dataset = saved_as(job.settings)

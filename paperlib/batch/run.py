@@ -19,7 +19,7 @@ from paperlib.batch.plan import Job, Plan, versions
 from paperlib.cluster import connect
 from paperlib.files import remove_partials, write_whole
 from paperlib.folders import digest
-from paperlib.paper import render_paper
+from paperlib.paper import SOURCE, Source
 
 
 class Run:
@@ -53,8 +53,9 @@ class Run:
             if executed := self.files.get(job.executed):
                 shown.setdefault(Path(job.notebook).stem, nbformat.reads(executed.decode(), 4))
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
-        paper = render_paper(dict(sorted(shown.items())), list(filter(None, notices)))
-        folder.write(self.files | {PAPER: paper.encode()})
+        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)))
+        self.files[f"results/{SOURCE}"] = source.dumps().encode()
+        folder.write(self.files | {PAPER: source.render().encode()})
         folder.tidy(keep=[*self.files, PAPER], inputs=self._input_digests)
 
     def check_publishing(self, folder: Path) -> None:

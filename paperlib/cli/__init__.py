@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paperlib.cli import audit, run
+from paperlib.cli import audit, paper, run
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("paperlib", description="Attack, verify and harden tree models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    paper.register(commands)
     run.register(commands)
     audit.register(commands)
     args = parser.parse_args(arguments)

@@ -21,11 +21,11 @@ def split(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> Iterat
 
 
 def make_model(name: str, seed: int = 0) -> Any:
-    return _lipschitz.classifiers(seed)[name]
+    return definitions("02").classifiers(seed)[name]
 
 
 def fit_plain(name: str, fold: Fold, seed: int) -> Any:
-    return fit_aada(name, fold, seed, 0, 0)
+    return definitions("05", seed=seed).fit_plain(name, fold)
 
 
 def fit_aada(name: str, fold: Fold, seed: int, gamma: float = 0.1, p: int = 5) -> Any:
@@ -75,4 +75,4 @@ def at_radius(curves: pd.DataFrame, by: str) -> pd.DataFrame:
 
 
 def gains(curves: pd.DataFrame, by: str) -> pd.DataFrame:
-    return _exact.gains(curves).map(vars).apply(pd.Series)
+    return _exact.gains(curves).rename(lambda name: name.replace(" minus ", " less ")).map(vars).apply(pd.Series)

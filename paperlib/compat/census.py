@@ -2,22 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from paperlib import attacks, experiments
+from paperlib import as_ensemble, attacks, defences, experiments
+from paperlib.compat.aada_claims import aada_claims, verdict_table
+from paperlib.compat.census_claims import (
+    AUTHORS,
+    BOOSTING,
+    DEFAULT,
+    GBDT,
+    STOCK,
+    by_attack,
+    census_claims,
+    with_former_names,
+)
 from paperlib.compat.notebooks import definitions
+from paperlib.experiments.results import RENAMED_METHODS
 from paperlib.threats import Rules
 
-_census, _summary = definitions("04"), definitions("00")
-GBDT, BOOSTING, AUTHORS, STOCK = _census.GBDT, _census.BOOSTING, _census.AUTHORS, _census.STOCK
-EQUATION_3, _, DEFAULT = EQUATIONS = _census.EQUATION_3, "Eq. 3 at T = 0.1", _census.DEFAULT
+_census = definitions("04")
+EQUATION_3, _, _ = EQUATIONS = "Eq. 3 as written", "Eq. 3 at T = 0.1", DEFAULT
+METHODS = (
+    GBDT,
+    BOOSTING,
+    AUTHORS,
+    STOCK,
+    "Monotone constraints",
+    "Attacked columns dropped",
+    "Adv. boosting",
+    *EQUATIONS,
+)
 HEADLINE = {"authors": (AUTHORS, "attacked"), "stock": (STOCK, "attacked")}
 HEADLINE |= {"ours": (DEFAULT, "attacked"), "ours, finer": (DEFAULT, "finer")}
-worst_margins, comparison, curves = attacks.worst_margins, _census.comparison, _census.budget_curves
-aada_verdicts, side_by_side = _summary.aada_claims, _summary.verdict_table
-claims = census_verdicts = _summary.census_claims
+worst_margins, aada_verdicts, side_by_side = attacks.worst_margins, aada_claims, verdict_table
+claims = census_verdicts = census_claims
 
 
 def census_threat(budget: float = 300) -> Rules:
@@ -29,7 +50,28 @@ def census_split(seed: int, n_rows: int | None = None) -> Any:
 
 
 def fit(method: str, split: Any, threat: Rules, n_trees: int = 500) -> Any:
-    return definitions("04", n_trees=n_trees).methods(split, threat)[method]()
+    """That version had one setting for each method, and no search."""
+    notebook = definitions("04", n_trees=n_trees, PATIENCE=50)
+    rate, gbdt = notebook.rate, notebook.gbdt
+    if method in (GBDT, BOOSTING, AUTHORS):
+        return notebook.as_published(RENAMED_METHODS[method], split, threat)
+    if method == STOCK:
+        return gbdt(split)
+    if method == "Monotone constraints":
+        signs = notebook.against_the_attacker(split.X_train, threat)
+        return gbdt(split, monotone_constraints=signs, learning_rate=rate(0.05), lambda_l2=10)
+    if method == "Attacked columns dropped":
+        return gbdt(notebook.without_attacked_columns(split, threat), learning_rate=rate(0.05), lambda_l2=10)
+    training = defences.AdversarialTrainingClassifier
+    model = {
+        "Adv. boosting": defences.AdversarialBoostingClassifier(threat),
+        EQUATION_3: training(threat, temperature=1, sample=False, learning_rate=0.1, reg_lambda=0),
+        "Eq. 3 at T = 0.1": training(threat, temperature=0.1),
+        DEFAULT: training(threat),
+    }[method]
+    most_trees = min(n_trees, 100) if method == EQUATION_3 else n_trees
+    model.set_params(n_estimators=most_trees, learning_rate=rate(model.learning_rate))
+    return model.fit(split.X_train, split.y_train, X_val=split.X_val, y_val=split.y_val)
 
 
 def count_perturbations(split: Any, model: Any) -> pd.DataFrame:
@@ -37,17 +79,46 @@ def count_perturbations(split: Any, model: Any) -> pd.DataFrame:
 
 
 def run(seeds: Sequence[int], n_rows: int | None = None, n_trees: int = 500) -> pd.DataFrame:
-    return definitions("04", seeds=seeds, n_rows=n_rows, n_trees=n_trees).measure_all()
+    rows = []
+    for seed, method in product(seeds, METHODS):
+        split = census_split(seed, n_rows)
+        for budget in (5, 15, 150, 300) if seed == seeds[0] and method in (BOOSTING, AUTHORS, DEFAULT) else [300]:
+            model = as_ensemble(fit(method, split, census_threat(budget), n_trees))
+            about = {
+                "dataset": "census",
+                "seed": seed,
+                "method": method,
+                "train_budget": budget,
+                "trees": model.n_trees,
+            }
+            rows += [about | scores for scores in _census.measure(model, split, census_threat(), tune=budget == 300)]
+    return pd.DataFrame(rows)
 
 
 def score(rows: pd.DataFrame, method: str, attack: str, cutoff: str = "half", of: str = "f1") -> pd.Series:
-    return _census.by_attack(rows, cutoff, of)[attack, method].droplevel("dataset")
+    return by_attack(rows, cutoff, of)[attack].reindex(columns=METHODS)[method].droplevel("dataset")
+
+
+def curves(rows: pd.DataFrame) -> pd.DataFrame:
+    own = with_former_names(rows).query("seed == seed.iloc[0] and cutoff == 'half' and grid == 'paper'")
+    own = own.sort_values(["train_budget", "test_budget"]).set_index("method")
+    return own.loc[[BOOSTING, AUTHORS, DEFAULT, GBDT, STOCK]].reset_index()
+
+
+def comparison(rows: pd.DataFrame) -> pd.DataFrame:
+    titles = {"half": "cut-off 0.5", "tuned": "tuned cut-off"}
+    means = {title: by_attack(rows, cutoff).mean().unstack("attack", sort=False) for cutoff, title in titles.items()}
+    return pd.concat(means, axis=1).rename_axis(index=None, columns=[None, None])
+
+
+def _cells(rows: pd.DataFrame) -> pd.DataFrame:
+    return with_former_names(_census.table2(rows.replace({"method": RENAMED_METHODS})).dropna(subset="paper"))
 
 
 def table_2(rows: pd.DataFrame) -> pd.DataFrame:
-    table = experiments.side_by_side(_census.table2(rows).drop(columns="dataset"), ["measure", "attack"])
+    table = experiments.side_by_side(_cells(rows).drop(columns="dataset"), ["measure", "attack"])
     return table.rename(index={"here": "ours"})
 
 
 def largest_gap(rows: pd.DataFrame) -> float:
-    return _census.table2(rows).error.abs().max()
+    return _cells(rows).error.abs().max()

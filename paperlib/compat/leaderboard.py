@@ -7,10 +7,11 @@ import pandas as pd
 
 from paperlib.compat.notebooks import definitions
 from paperlib.experiments import Fold
+from paperlib.notebook import literal
 from paperlib.threats import Ball
 
 _training, _summary = definitions("07"), definitions("00")
-OURS, headline = _training.OURS, _summary.headline
+OURS = _training.OURS
 
 
 def contenders(threat: Ball, seed: int = 0) -> dict[str, tuple[Any, list[dict[str, Any]]]]:
@@ -30,6 +31,19 @@ def lead(rows: pd.DataFrame) -> pd.DataFrame:
     table = _summary.leads(rows)
     table = table.join(table.pop("lead").map(vars).apply(pd.Series))
     return table.rename(columns={"best rival": "best baseline", "mean": "lead"})
+
+
+def headline(rows: pd.DataFrame) -> str:
+    robust, clean = (leaderboard(rows, measure).iloc[:, -1] for measure in ("robust", "clean"))
+    rival, lead = robust.drop(_summary.NO_RIVALS, errors="ignore").idxmax(), _summary.leads(rows).lead.iloc[-1]
+    where = f"Over {count} datasets" if (count := rows.dataset.nunique()) > 1 else "On one dataset"
+    return (
+        f"{where}, robust boosting has an exact robust accuracy of **{robust[OURS]:.3f}**, against "
+        f"{robust[rival]:.3f} for the best baseline ({literal(rival)}) and {robust['Gradient boosting']:.3f} "
+        f"for plain gradient boosting. Against each dataset's own best baseline its lead is {lead} (95% interval). "
+        f"With no attack it scores {clean[OURS]:.3f}, that baseline {clean[rival]:.3f} and "
+        f"gradient boosting {clean['Gradient boosting']:.3f}."
+    )
 
 
 def trade_off(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The experiments are written once, in today's notebooks. This borrows a notebook's functions without running it."""
+"""What today's notebooks still do is written only there. This borrows a notebook's functions without running it."""
 
 import ast
 import json
@@ -20,6 +20,7 @@ def definitions(number: str, **parameters: Any) -> Any:
     namespace = defaults(parameters_cell(text)) | parameters
     namespace["page"] = Page(namespace)
     exec(compile(module, path.name, "exec"), namespace)
+    namespace.update(parameters)  # some may stand in for a constant
     return SimpleNamespace(**namespace)
 
 

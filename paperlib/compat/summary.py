@@ -3,11 +3,28 @@
 import pandas as pd
 
 from paperlib import experiments
-from paperlib.compat.notebooks import definitions
+from paperlib.compat import aada_claims as _claims
+from paperlib.compat.aada_claims import READINGS, by_measure, effects, reductions
 
-_summary = definitions("00")
 TRAININGS = {"plain": "plain", "aada": "AADA"}
-errors, far_off = _summary.errors, _summary.far_off
+LABELS = {"aada": "AADA", "groot": "GROOT", "replayed": "under attack", "lipschitz": "Lipschitzness"}
+GAINS = {
+    "plain with a new seed, replayed": ("reseeded", "replayed"),
+    "control, replayed": ("control", "replayed"),
+    "AADA, replayed": ("aada", "replayed"),
+    "AADA, attacked itself": ("aada", "attacked"),
+}
+
+
+def errors(cells: pd.DataFrame) -> pd.DataFrame:
+    found = cells.error.abs().groupby(cells.measure.replace(LABELS), sort=False).agg(["count", "mean"])
+    return found.set_axis(["legible cells", "mean absolute error"], axis=1)
+
+
+def far_off(cells: pd.DataFrame, beyond: float = 0.15) -> pd.DataFrame:
+    far = cells[(cells.measure != "lipschitz") & (cells.error.abs() > beyond)].rename(columns={"mean": "here"})
+    far = far.sort_values("model", key=lambda names: names.map(list(cells.model.unique()).index), kind="stable")
+    return far.replace(LABELS)[["model", "training", "dataset", "measure", "here", "paper", "error"]]
 
 
 def published() -> pd.DataFrame:
@@ -20,15 +37,21 @@ def in_order(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 
 def table1(rows: pd.DataFrame) -> pd.DataFrame:
-    return experiments.beside_published(_summary.table1(_summary.by_measure(rows)), "aada")
+    return experiments.beside_published(_claims.table1(by_measure(rows)), "aada")
 
 
 def side_by_side(cells: pd.DataFrame) -> pd.DataFrame:
-    return experiments.side_by_side(in_order(cells, ["dataset"]).replace(_summary.LABELS), ["model"])
+    return experiments.side_by_side(in_order(cells, ["dataset"]).replace(LABELS), ["model"])
 
 
 def errors_by_reading(rows: pd.DataFrame) -> pd.DataFrame:
-    return _summary.errors_by_reading(_summary.by_measure(rows))
+    scores, columns = by_measure(rows), {}
+    for reading in (reading for reading, key in READINGS.items() if key in scores):
+        cells = experiments.beside_published(_claims.table1(scores, reading), "aada")
+        cells = cells[cells.measure == "replayed"]
+        columns[reading] = cells.error.abs()[cells.training == "plain"].groupby(cells.model, sort=False).mean()
+        columns[reading]["all cells, AADA's too"] = cells.error.abs().mean()
+    return pd.DataFrame(columns).rename_axis(None)
 
 
 def paired(differences: pd.Series) -> pd.Series:
@@ -40,7 +63,9 @@ def with_intervals(rows: pd.DataFrame) -> pd.Series:
 
 
 def gains(rows: pd.DataFrame, by: str = "model") -> pd.DataFrame:
-    found = experiments.paired_intervals(_summary.gains(_summary.by_measure(rows)), by)
+    own = by_measure(rows).drop("GROOT", level="model", errors="ignore")
+    differences = pd.DataFrame({name: own[key] - own["plain", "attacked"] for name, key in GAINS.items()})
+    found = experiments.paired_intervals(differences, by)
     return found.stack().rename_axis([by, "measurement"]).map(vars).apply(pd.Series).reset_index()
 
 
@@ -50,9 +75,5 @@ def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
     return intervals.unstack(sort=False).rename_axis(index=None, columns=None)
 
 
-def reductions(ablation: pd.DataFrame, measure: str = "replayed") -> pd.Series:
-    return _summary.reductions(ablation, measure)
-
-
 def ablation_effects(ablation: pd.DataFrame, measure: str = "replayed") -> tuple[pd.Series, pd.Series]:
-    return _summary.effects(reductions(ablation, measure))
+    return effects(reductions(ablation, measure))

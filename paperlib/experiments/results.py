@@ -9,6 +9,16 @@ from paperlib.files import locate
 
 _TABLES = {"aada": "aada_table1.csv", "census": "census_table2.csv"}
 _STATISTICS = ["mean", "std", "paper", "paper_std", "error"]
+# The Census methods that version 1 of the results calls by another name.
+RENAMED_METHODS = {
+    "GBDT at 1/n": "GBDT (published settings)",
+    "Adv. boosting at 1/n": "Adv. boosting (published settings)",
+    "Authors' formula": "Adv. training (published settings)",
+    "Stock LightGBM": "Undefended LightGBM",
+    "Adv. boosting": "Adversarial boosting",
+    "Eq. 3 as written": "Authors' equation",
+    "Adv. training (default)": "Worst-case training (ours)",
+}
 
 
 def load_results(table: str, folder: str | Path | None = None) -> pd.DataFrame:
@@ -36,7 +46,8 @@ def load_results(table: str, folder: str | Path | None = None) -> pd.DataFrame:
         raise FileNotFoundError(f"There are no saved results in {home}.")
     # A dataset or a method may be called 2024 or NA, and is a name all the same.
     options = {"dtype": {"dataset": str}, "keep_default_na": False, "na_values": [""]}
-    return pd.concat([pd.read_csv(file, **options) for file in files], ignore_index=True)
+    rows = pd.concat([pd.read_csv(file, **options) for file in files], ignore_index=True)
+    return rows.replace({"method": RENAMED_METHODS}) if table == "census" else rows
 
 
 def published(paper: str) -> pd.DataFrame:
@@ -55,7 +66,7 @@ def published(paper: str) -> pd.DataFrame:
     Examples
     --------
     >>> published("census").iloc[0].tolist()[:4]
-    ['census', 'GBDT at 1/n', 'precision', 'clean']
+    ['census', 'GBDT (published settings)', 'precision', 'clean']
     """
     return pd.read_csv(Path(__file__).with_name(_TABLES[paper]), comment="#")
 

@@ -22,6 +22,7 @@ class Fold(NamedTuple):
     ----------
     number : int
     X_train, y_train, X_test, y_test : ndarray
+        The rows of a fold that is not scaled are DataFrames.
     """
 
     number: int
@@ -43,7 +44,7 @@ class Fold(NamedTuple):
         Fold
         """
         rows = np.unique(np.linspace(0, len(self.y_test) - 1, count).round().astype(int))
-        return self._replace(X_test=self.X_test[rows], y_test=self.y_test[rows])
+        return self._replace(X_test=self.X_test.take(rows, axis=0), y_test=self.y_test[rows])
 
 
 def load_table(dataset: str, target: str | None = None) -> tuple[pd.DataFrame, pd.Series]:
@@ -103,7 +104,7 @@ def numeric_table(dataset: str, target: str | None = None) -> tuple[pd.DataFrame
     return X, np.unique(y, return_inverse=True)[1]
 
 
-def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> list[Fold]:
+def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0, *, scaled: bool = True) -> list[Fold]:
     """Make stratified folds, each scaled to [0, 1] by its own training rows.
 
     Parameters
@@ -111,6 +112,8 @@ def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> list[F
     X, y : DataFrame and ndarray
         As `numeric_table` gives them.
     n_folds, seed : int
+    scaled : bool, default True
+        With False, the same folds hold DataFrames in the table's own units and dtypes.
 
     Returns
     -------
@@ -123,8 +126,8 @@ def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0) -> list[F
     """
     values, made = X.to_numpy(), []
     for number, (train, test) in enumerate(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(X, y)):
-        scaled = MinMaxScaler().fit(values[train]).transform(values)
-        made.append(Fold(number, scaled[train], y[train], scaled[test], y[test]))
+        rows = MinMaxScaler().fit(values[train]).transform(values) if scaled else X
+        made.append(Fold(number, rows.take(train, axis=0), y[train], rows.take(test, axis=0), y[test]))
     return made
 
 

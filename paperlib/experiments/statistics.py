@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+MIN_SAMPLES = 5  # with fewer, the spread is so poorly known that an interval misleads more than it informs
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -15,7 +17,7 @@ class Interval:
     Attributes
     ----------
     mean, low, high : float
-        The ends are NaN if there was only one difference.
+        The ends are NaN if the differences were too few, or all the same.
     """
 
     mean: float
@@ -44,10 +46,12 @@ class Interval:
         return "" if np.isnan(self.mean) else mean if np.isnan(self.low) else f"{mean} [{low}, {high}]"
 
 
-def paired_interval(differences: pd.Series, limit: float = np.inf) -> Interval:
-    """Take the mean of paired differences, with Student's 95% interval.
+def paired_interval(differences: pd.Series, limit: float = np.inf, *, test_to_train: float | None = None) -> Interval:
+    """Take the mean of paired differences, with its 95% interval.
 
-    Folds share training rows, so an interval over folds is somewhat too narrow.
+    Datasets are independent, so an interval over them is Student's. Folds and splits of one table share training rows,
+    so there the variance of the mean is (1 / k + `test_to_train`) times that of the k samples (Nadeau and Bengio,
+    2003). Fewer than five samples give no interval.
 
     Parameters
     ----------
@@ -56,6 +60,9 @@ def paired_interval(differences: pd.Series, limit: float = np.inf) -> Interval:
         each value of a level "fold" does, or without that level each entry. Missing entries are left out.
     limit : float, optional
         The largest size that the measure can have, such as 1 for a correlation. The interval is cut off there.
+    test_to_train : float, optional
+        The number of test rows over that of training rows. The default is that of k-fold cross-validation,
+        1 / (k - 1), which errs on the wide side if only some of the folds were run. Pass 0 for independent samples.
 
     Returns
     -------
@@ -63,16 +70,21 @@ def paired_interval(differences: pd.Series, limit: float = np.inf) -> Interval:
 
     Examples
     --------
-    >>> paired_interval(pd.Series([0.10, 0.12, 0.14]))
-    +0.120 [+0.070, +0.170]
+    >>> paired_interval(pd.Series([0.10, 0.11, 0.12, 0.13, 0.14]))
+    +0.120 [+0.091, +0.149]
+    >>> paired_interval(pd.Series([0.10, 0.14]))
+    +0.120
     """
     samples = differences.dropna()
     levels = samples.index.to_frame(index=False)
     if "dataset" in levels and levels.dataset.nunique() > 1:
-        samples = samples.groupby(level="dataset").mean()
+        samples, test_to_train = samples.groupby(level="dataset").mean(), 0
     elif "fold" in levels:
         samples = samples.groupby(level="fold").mean()
-    half = stats.t.ppf(0.975, len(samples) - 1) * samples.sem() if len(samples) > 1 else np.nan
+    k, half = len(samples), np.nan
+    if k >= MIN_SAMPLES and samples.std() > 1e-12:
+        overlap = 1 / (k - 1) if test_to_train is None else test_to_train
+        half = stats.t.ppf(0.975, k - 1) * np.sqrt((1 / k + overlap) * samples.var())
     return Interval(*(samples.mean() + np.array([0, -half, half])).clip(-limit, limit))
 
 
@@ -93,9 +105,9 @@ def paired_intervals(differences: pd.DataFrame, by: str) -> pd.DataFrame:
     Examples
     --------
     >>> paired_intervals(pd.DataFrame({"model": ["a", "b"], "gain": [0.1, 0.1]}).set_index("model"), "model").gain
-    a                      +0.100
-    b                      +0.100
-    all   +0.100 [+0.100, +0.100]
+    a     +0.100
+    b     +0.100
+    all   +0.100
     Name: gain, dtype: object
     """
     groups = [*differences.dropna(how="all").groupby(level=by, sort=False), ("all", differences)]

@@ -137,20 +137,28 @@ class Page:
         for view in (ipywidgets.VBox([*controls.values()])._repr_mimebundle_(), {"text/html": _SLIDER_STYLE}):
             display(view, raw=True, metadata={"is_control": True})
 
-    def table(self, rows: pd.DataFrame, digits: int = 3, index: bool = True) -> None:
+    def table(self, rows: pd.DataFrame, digits: int = 3, index: bool = True, *, caption: str = "") -> None:
         """Show a table whole and rounded, so that nbval compares every digit that the reader sees.
 
         Parameters
         ----------
         rows : DataFrame
+            Row labels of several levels are joined into one, which can stay in view while a wide table scrolls.
         digits : int, default 3
         index : bool, default True
             Whether to show the row labels.
+        caption : str, optional
+            Plain text, which stands above the table.
         """
+        if index:
+            rows = _with_plain_labels(rows)
         options = {"float_format": lambda value: f"{value:.{digits}f}", "na_rep": "", "index": index}
         page = rows.to_html(border=0, classes="tex2jax_ignore mathjax_ignore", **options)
         page = _SHORT_CELL.sub('<td style="white-space: nowrap">', page)  # a sentence may wrap, but not "0.5 ± 0.1"
-        display({"text/html": page, "text/plain": rows.to_string(**options)}, raw=True)
+        if caption:
+            page = f'<p class="tex2jax_ignore mathjax_ignore"><i>{html.escape(caption)}</i></p>\n{page}'
+        text = f"{caption}\n{rows.to_string(**options)}".lstrip("\n")
+        display({"text/html": page, "text/plain": text}, raw=True, metadata={"caption": caption})
 
     def say(self, markdown: str) -> None:
         """Show prose that holds computed numbers.
@@ -182,6 +190,13 @@ class Page:
     def _write(self, path: str, content: str | bytes) -> None:
         if out := self._parameters.get("out"):
             write_whole(Path(out, path), content)
+
+
+def _with_plain_labels(rows: pd.DataFrame) -> pd.DataFrame:
+    """One column of row labels, with its title in the corner. pandas would give that title a header row to itself."""
+    labels = [", ".join(map(str, label)) for label in rows.index] if rows.index.nlevels > 1 else rows.index
+    corner = ", ".join(str(name) for name in rows.index.names if name) or None
+    return rows.set_axis(list(labels)).rename_axis(columns=[None] * (rows.columns.nlevels - 1) + [corner])
 
 
 def _png(figure: Figure) -> bytes:

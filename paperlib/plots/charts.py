@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import astuple
 from itertools import cycle, product
 
 import matplotlib.pyplot as plt
@@ -36,7 +37,7 @@ def lines(
     x, series, panel : str
         The columns that give the position, tell lines apart, and tell panels apart.
     y : mapping
-        Each column to draw, with the title of its axis. Each gets panels of its own.
+        Each column to draw, with the title of its axis. Each gets panels of its own. An `Interval` is drawn as a band.
     xlabel : str
     everywhere : list of str, optional
         Values of `panel` that are drawn, dashed, in all panels and have none of their own.
@@ -57,18 +58,28 @@ def lines(
     figure, axes = _panels(titles * len(y))
     for ax, (column, title) in zip(axes, product(y, titles), strict=True):
         for name, own in rows[place.isin([title, *everywhere])].groupby(series, sort=False):
-            means = own.groupby(x, sort=False).mean(numeric_only=True)
+            means = _with_ends(own, column).groupby(x, sort=False).mean(numeric_only=True)
             dashes = "--" if panel and own[panel].isin(everywhere).all() else "-"
             ax.plot(means[column], linestyle=dashes, markersize=3.5, label=name, **styles[name])
-            if upper:
-                ax.fill_between(means.index, means[column], means[upper], color=styles[name]["color"], alpha=0.2, lw=0)
+            if upper or means._low.notna().any():
+                ends = (means[column], means[upper]) if upper else (means._low, means._high)
+                ax.fill_between(means.index, *ends, color=styles[name]["color"], alpha=0.18, linewidth=0)
         ax.set(xlabel=xlabel, ylabel=y[column])
         ax.yaxis.label.set_visible(len(titles) == 1 or ax.get_subplotspec().is_first_col())  # type: ignore[union-attr]
     return _with_legend(figure)
 
 
 def dots(
-    rows: pd.DataFrame, x: str, y: str, *, xlabel: str, series: str, panel: str | None = None, paper: str | None = None
+    rows: pd.DataFrame,
+    x: str,
+    y: str,
+    *,
+    xlabel: str,
+    series: str,
+    panel: str | None = None,
+    paper: str | None = None,
+    reference: float | None = None,
+    width: float = WIDTH,
 ) -> Figure:
     """Draw a dot for each row, in a band for each value of `y`.
 
@@ -76,11 +87,15 @@ def dots(
     ----------
     rows : DataFrame
     x, xlabel : str
-        The column to draw, and the title of its axis. An `Interval` is drawn as a line, and then 0 is marked.
+        The column to draw, and the title of its axis. An `Interval` is drawn as a line through its mean.
     y, series, panel : str
         The columns that tell bands, dots and panels apart.
     paper : str, optional
         A column of published values, which are drawn as black dashes.
+    reference : float, optional
+        Where to draw a vertical line, such as at a difference of 0.
+    width : float, default 8
+        In inches. A narrower figure has larger type on the page.
 
     Returns
     -------
@@ -94,27 +109,26 @@ def dots(
     place = rows[panel] if panel else pd.Series("", rows.index)
     titles, bands, styles = list(place.unique()), list(rows[y].unique()), _styles(rows[series])
     figure, axes = _panels(titles, height=0.08 * len(bands) * (len(styles) + 1), sharex=True)
+    figure.set_figwidth(width)
     for ax, title in zip(axes, titles, strict=True):
         for k, (name, style) in enumerate(styles.items()):
-            own = rows[(place == title) & (rows[series] == name)]
+            own = _with_ends(rows[(place == title) & (rows[series] == name)], x)
             at = np.array([bands.index(band) + (k + 1) / (len(styles) + 1) - 0.5 for band in own[y]])
-            found = [value if isinstance(value, Interval) else Interval(value, value, value) for value in own[x]]
-            ax.hlines(at, [each.low for each in found], [each.high for each in found], style["color"])
-            ax.plot([each.mean for each in found], at, linestyle="", markersize=4, label=name, **style)
+            ax.hlines(at, own._low, own._high, style["color"])
+            ax.plot(own[x], at, linestyle="", markersize=4, label=name, **style)
             if paper and own[paper].notna().any():
-                ax.hlines(at, own[x], own[paper], style["color"], linewidth=0.5)
-                ax.plot(own[paper], at, "k|", label="paper")
+                ax.plot(own[paper], at, "k|", label="published")
         for band in range(0, len(bands), 2):
             ax.axhspan(band - 0.5, band + 0.5, color=GREY, alpha=0.08, linewidth=0)
-        if isinstance(rows[x].iloc[0], Interval):
-            ax.axvline(0, color="black", linewidth=0.6)
+        if reference is not None:
+            ax.axvline(reference, color="black", linewidth=0.6)
         ax.set_yticks(range(len(bands)), bands, parse_math=False)
         ax.tick_params(labelbottom=True)
         ax.set(xlabel=xlabel, ylim=(len(bands) - 0.5, -0.5))
     return _with_legend(figure)
 
 
-def trade_off(points: pd.DataFrame, path: pd.DataFrame) -> Figure:
+def trade_off(points: pd.DataFrame, path: pd.DataFrame, tuned: pd.DataFrame | None = None) -> Figure:
     """Draw clean against robust accuracy, for all methods and again for those near the most robust.
 
     Parameters
@@ -122,6 +136,8 @@ def trade_off(points: pd.DataFrame, path: pd.DataFrame) -> Figure:
     points, path : DataFrame
         Each has the columns "clean" and "robust". `points` is indexed by method. `path` is one method's line
         through the values of a setting, by which it is indexed.
+    tuned : DataFrame, optional
+        Some of the methods of `points` after tuning, which are drawn hollow.
 
     Returns
     -------
@@ -133,21 +149,43 @@ def trade_off(points: pd.DataFrame, path: pd.DataFrame) -> Figure:
     >>> plt.close(trade_off(points, points.set_axis([1.0, 0.0]).rename_axis("weight")))
     """
     figure, (whole, close_up) = plt.subplots(1, 2, figsize=(WIDTH, 3.8))
-    both = pd.concat([points, path])
+    both = pd.concat([points, path, tuned])
     least = both.robust.max() - 0.08
     for ax in (whole, close_up):
         for name, style in _styles(points.index).items():
             ax.plot(points.clean[name], points.robust[name], linestyle="", markersize=7, label=name, **style)
+            if tuned is not None and name in tuned.index:
+                ax.plot(tuned.clean[name], tuned.robust[name], markersize=7, markerfacecolor="none", **style)
+        if tuned is not None and len(tuned):
+            ax.plot([], [], "o", color=GREY, markerfacecolor="none", label="hollow: tuned")
         ax.plot(path.clean, path.robust, ".-", color=BLUE, linewidth=1, label=f"at each {path.index.name}")
         ax.set(xlabel="Clean accuracy", ylabel="Exact robust accuracy")
-    for (clean, robust), same in path.round(3).groupby(["clean", "robust"]):
-        text, ax = ", ".join(f"{value:g}" for value in same.index), close_up if robust > least else whole
-        ax.annotate(text, (clean, robust), (3, 5), textcoords="offset points", color=BLUE, size=7)
     near = both[both.robust > least]
     whole.set_title("All methods")
     close_up.set(title="Within 0.08 of the most robust", xlim=(near.clean.min() - 0.01, near.clean.max() + 0.01))
     close_up.set_ylim(near.robust.min() - 0.008, near.robust.max() + 0.012)
+    _label_path(close_up, path[path.robust > least])
+    _label_path(whole, path[path.robust <= least])
     return _with_legend(figure)
+
+
+def _label_path(ax: Axes, path: pd.DataFrame) -> None:
+    """Write each point's setting beside it. Points too close for a label each share the first one's."""
+    groups: list[tuple[np.ndarray, list[str]]] = []
+    sizes = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+    for value, point in zip(path.index, path[["clean", "robust"]].to_numpy(), strict=True):
+        near = (texts for first, texts in groups if (abs(point - first) / sizes < (0.2, 0.06)).all())
+        if (texts := next(near, None)) is None:
+            groups.append((point, texts := []))
+        texts.append(f"{value:g}")
+    for point, texts in groups:
+        ax.annotate(", ".join(texts), tuple(point), (3, 5), textcoords="offset points", color=BLUE, size=7)
+
+
+def _with_ends(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Replace each `Interval` in a column by its mean, and put its ends in the columns _low and _high."""
+    parts = [astuple(value) if isinstance(value, Interval) else (value, np.nan, np.nan) for value in rows[column]]
+    return rows.assign(**dict(zip([column, "_low", "_high"], np.array(parts, float).reshape(-1, 3).T, strict=True)))
 
 
 def _styles(names: Iterable[Hashable]) -> dict[Hashable, dict]:
@@ -174,7 +212,8 @@ def _with_legend(figure: Figure) -> Figure:
     handles = {
         label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    fitting = 125 // (max(map(len, handles), default=0) + 7)  # the figure is about this many letters wide
+    letters = int(15.7 * figure.get_figwidth())  # about so many fit across the figure
+    fitting = letters // (max(map(len, handles), default=0) + 7)
     n_lines = math.ceil(len(handles) / max(fitting, 1))
     legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=-(-len(handles) // n_lines))
     plt.setp(legend.get_texts(), parse_math=False)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from paperlib.plots.style import BLUE, GREEN, ORANGE, PURPLE, RED, SKY
+from paperlib.plots.style import BLUE, GREEN, ORANGE, PURPLE, SKY
 
 CLASS_COLOURS = np.array([BLUE, ORANGE, GREEN, PURPLE, SKY])
 
@@ -31,7 +31,7 @@ def decision_regions(
     X, y : ndarray
         Rows of two columns, and labels that count from 0.
     examples : ndarray, optional
-        Where an attack moved each row, which is drawn as a cross joined to the row.
+        Where an attack moved each row, which is drawn as a black cross joined to the row.
     ringed : ndarray of bool, optional
         Rows to draw a ring around.
     limits : tuple, default (-0.15, 1.15)
@@ -52,6 +52,6 @@ def decision_regions(
         ax.scatter(X[ringed, 0], X[ringed, 1], 24, facecolors="none", edgecolors="black", linewidths=0.6)
     if examples is not None:
         moved = (examples != X).any(axis=1)
-        ax.plot(*np.stack([X[moved], examples[moved]]).transpose(2, 0, 1), color=RED, linewidth=0.4, alpha=0.6)
-        ax.scatter(examples[moved, 0], examples[moved, 1], 12, RED, marker="x", linewidths=0.8)
+        ax.plot(*np.stack([X[moved], examples[moved]]).transpose(2, 0, 1), color="black", linewidth=0.4, alpha=0.5)
+        ax.scatter(examples[moved, 0], examples[moved, 1], 12, "black", marker="x", linewidths=0.8)
     ax.set(xlim=limits, ylim=limits, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], aspect="equal")

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from paperlib.notebook import start
+from paperlib.notebook import Page, start
 
 TYPES = {"dataset": str, "radius": float | None, "seed": int, "out": str | None}
 
@@ -34,3 +34,23 @@ def test_a_scratch_cell_does_no_harm(variables):
 def test_a_misspelt_name_or_a_wrong_type_is_refused(variables, wrong, cause):
     with pytest.raises(ValueError, match=cause):
         start(variables | wrong)
+
+
+def test_a_table_has_one_column_of_labels_and_a_caption_that_stays_text(monkeypatch):
+    bundles = []
+    monkeypatch.setattr("paperlib.notebook.page.display", lambda bundle, **_: bundles.append(bundle))
+    rows = pd.DataFrame({"model": "CART", "radius": [0, 1], "accuracy": [0.5, 0.25]}).set_index(["model", "radius"])
+    Page({}).table(rows, 2, caption="<b>mine</b>")
+    assert bundles[0]["text/plain"].split() == [
+        "<b>mine</b>",
+        "model,",
+        "radius",
+        "accuracy",
+        "CART,",
+        "0",
+        "0.50",
+        "CART,",
+        "1",
+        "0.25",
+    ]
+    assert "<b>" not in bundles[0]["text/html"] and "rowspan" not in bundles[0]["text/html"]

@@ -24,3 +24,11 @@ def test_each_dot_stands_in_its_own_band_with_its_interval():
     figure = plots.dots(rows, "gain", "model", xlabel="gain", series="mark")
     assert drawn(figure)[""][ODD] == [[2, 0], [5, 1]]
     assert [line[:, 0].tolist() for line in figure.axes[0].collections[0].get_segments()] == [[1, 4], [5, 6]]
+
+
+def test_a_line_of_intervals_has_a_band():
+    rows = pd.DataFrame({"x": [1, 2], "y": [Interval(2, 1, 4), Interval(5, 3, 6)], "line": "a"})
+    figure = plots.lines(rows, "x", {"y": "y"}, xlabel="x", series="line")
+    assert drawn(figure)[""]["a"] == [[1, 2], [2, 5]]
+    corners = figure.axes[0].collections[0].get_paths()[0].vertices
+    assert set(map(tuple, corners)) == {(1, 1), (1, 4), (2, 3), (2, 6)}

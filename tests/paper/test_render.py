@@ -1,0 +1,89 @@
+"""From notebooks to the page's HTML, and the command that builds it from saved results."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from paperlib.cli import main
+from paperlib.files import HOME
+from paperlib.notebook import literal
+from paperlib.paper import SOURCE, Source, render_paper
+from tests.support.browser import open_page
+
+HOSTILE = '<script>document.title = "run"</script> $x$ *a* [b](c) `d` & "e"'
+
+
+def prose(text, *tags):
+    return new_markdown_cell(text, metadata={"tags": list(tags)})
+
+
+def test_the_notebook_with_the_abstract_is_the_main_text_and_the_others_are_appendices():
+    other = new_notebook(cells=[prose("# Other\n## Detail"), prose("Edit me", "notebook-only")])
+    main_text = [
+        prose("# Main\n## First\n### Part\n[there](a.ipynb#Detail) [gone](c.ipynb)"),
+        prose("Thesis", "abstract"),
+    ]
+    page = BeautifulSoup(render_paper({"a": other, "b": new_notebook(cells=main_text)}, []), "html.parser")
+    assert [link.text for link in page.select("nav a")] == ["Abstract", "1 First", "1.1 Part", "A Other", "A.1 Detail"]
+    assert [link["href"] for link in page.select("main a")] == ["#a-Detail"] and page.find(id="a-Detail")
+    assert "Thesis" in page.find(id="abstract").text and "Edit me" not in page.main.text
+    alone = BeautifulSoup(render_paper({"a": other}, []), "html.parser")
+    assert [link.text for link in alone.select("nav a")] == ["1 Other", "1.1 Detail"]
+
+
+def test_a_user_s_text_stays_text(tmp_path):
+    bundles = [{"text/markdown": f"Said: {literal(HOSTILE)}"}, {"text/html": "<table></table>"}, {"image/png": ""}]
+    outputs = [new_output("display_data", bundle, metadata={"caption": HOSTILE}) for bundle in bundles]
+    notebook = new_notebook(cells=[prose("$y$"), new_code_cell("", outputs=outputs)])
+    (tmp_path / "paper.html").write_text(render_paper({"a": notebook}, [HOSTILE], HOSTILE), "utf-8")
+    with open_page(tmp_path / "paper.html") as driver:
+        driver.execute_async_script("MathJax.startup.promise.then(arguments[0])")
+        assert len(driver.find_elements("tag name", "mjx-container")) == 1
+        assert driver.find_element("tag name", "body").text.count(HOSTILE) == 5 and driver.title != "run"
+
+
+def test_the_published_page_is_of_today_s_notebooks_and_results():
+    source = Source.read(HOME / "results" / SOURCE)
+    today = {path.stem: nbformat.read(path, 4).cells for path in (HOME / "notebooks").glob("*.ipynb")}
+    assert (source.plan, source.notices, set(source.notebooks)) == ("full", [], set(today))
+    for name, notebook in source.notebooks.items():
+        cells = [cell for cell in notebook["cells"] if "injected-parameters" not in cell["metadata"]["tags"]]
+        assert [cell["source"] for cell in cells] == [cell.source for cell in today[name]], f"{name}: run make publish"
+
+    # nbval holds the summary's own outputs to the results, and this holds the page to those outputs.
+    def shown(cells):
+        return [out["data"].get("text/plain") for cell in cells for out in cell.get("outputs", []) if out["data"]]
+
+    assert shown(source.notebooks["00_summary"]["cells"]) == shown(today["00_summary"])
+
+
+def test_the_command_replaces_only_its_own_page(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["paper"]) == main(["paper"]) == main(["paper", "--out", "new/folder"]) == 0
+    assert Path("paper.html").read_bytes() == Path("new/folder/paper.html").read_bytes()
+    Path("mine.html").write_text("my own page")
+    assert main(["paper", "--out", "mine.html"]) == 2 and Path("mine.html").read_text() == "my own page"
+    assert "would be replaced" in capsys.readouterr().err
+
+
+EMPTY = {"plan": "mine", "notebooks": {}, "notices": []}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "There is no"),
+        ('{"plan": ', "damaged"),
+        (json.dumps(EMPTY | {"notebooks": {"a": {"cells": 3}}}), "damaged"),
+        (json.dumps(EMPTY | {"version": 2}), "later paperlib"),
+    ],
+)
+def test_results_that_hold_no_page_are_refused(content, cause, tmp_path, capsys):
+    if content:
+        (tmp_path / SOURCE).write_text(content)
+    assert main(["paper", "--results", str(tmp_path), "--out", str(tmp_path)]) == 2
+    assert cause in capsys.readouterr().err and not (tmp_path / "paper.html").exists()
