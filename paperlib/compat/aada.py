@@ -12,7 +12,8 @@ from paperlib.experiments import Fold, folds, numeric_table  # noqa: F401
 MODELS = ("CART", "AdaBoost", "GradientBoosting", "RandomForest", "XGBoost")
 VARIANTS = ("Adam", "Newton", "like_art")
 _lipschitz, _exact = definitions("03"), definitions("06")
-FORMS, some_test_rows = _lipschitz.FORMS, Fold.with_test_rows
+FORMS = {"estimate": "estimate", "exact": "exact", "exact_label": "exact, of the label"}
+some_test_rows = Fold.with_test_rows
 ratios, shortfall_table = _exact.ratios, _exact.shortfall_table
 
 
@@ -66,7 +67,7 @@ def by_model(rows: pd.DataFrame, keys: Sequence[str] = ("model", "training")) ->
 
 
 def tracking(rows: pd.DataFrame) -> pd.DataFrame:
-    found = _lipschitz.tracking(rows).stack().rename_axis(["question", "form"])
+    found = _lipschitz.tracking(rows).set_axis(list(FORMS.values()), axis=1).stack().rename_axis(["question", "form"])
     return found.map(vars).apply(pd.Series).reset_index()
 
 

@@ -33,7 +33,7 @@ def test_one_line_adds_a_resampler_beside_aada(shown):
     notebook = run_cells(source_of("02"), parameters, {'"aada": AADA(': SMOTE + '"aada": AADA('})
     measures = notebook.rows.groupby("training").measure.agg(set)
     assert measures["SMOTE"] == measures["aada"]
-    assert sum("SMOTE" in text for text in shown["text"]) == 3  # Table 1, the gains, and the sentence on them
+    assert sum("SMOTE" in text for text in shown["text"]) == 4  # Table 1, the gains, and two sentences
     for figure in ("boundaries", "accuracies", "gains"):
         assert any("SMOTE" in label for label in shown["figures"][figure]), figure
 
@@ -41,7 +41,7 @@ def test_one_line_adds_a_resampler_beside_aada(shown):
 def test_one_line_puts_a_resampler_to_the_exact_attacker(shown):
     parameters = {"models": ["CART"], "attack_rows": 2, "milp_rows": 0}
     notebook = run_cells(source_of("06"), parameters, {'"aada": AADA(': SMOTE + '"aada": AADA('})
-    assert "SMOTE" in shown["figures"]["exact"] and "SMOTE less GROOT, at the radius" in notebook.found
+    assert "SMOTE" in shown["figures"]["exact"] and "SMOTE minus GROOT, at the radius" in notebook.found
 
 
 @pytest.fixture
@@ -63,15 +63,14 @@ def test_the_census_experiment_runs_on_any_table_with_rules(loans, shown, tmp_pa
     assert rows.method.nunique() == 10 and not any("paper" in text for text in shown["text"])
 
     # Every way to spend the budget, tried by hand on the undefended model.
-    model, (X, y) = notebook.plain["Stock LightGBM"], notebook.split[-2:]
+    model, (X, y) = notebook.search(notebook.UNDEFENDED, notebook.split, notebook.threat)[0], notebook.split[-2:]
     moves = [(steps, job) for job in (0, 1) for steps in range(4 - 2 * job)]
     tried = [
         X.assign(**{"debt: $": X["debt: $"] - 0.5 * s, "job": X.job.where([not j] * len(X), "fixed")}) for s, j in moves
     ]
     accepted = np.array([model.predict(rows) >= 0.5 for rows in tried])
-    found = (
-        rows.query("method == 'Stock LightGBM' and cutoff == 'half' and grid == 'paper'").set_index("test_budget").f1
-    )
+    own = rows.query("method == 'Undefended LightGBM' and cutoff == 'half' and grid == 'paper'")
+    found = own.set_index("test_budget").f1
     assert found[3] == pytest.approx(f1_score(y, np.where(y, accepted[0], accepted.any(axis=0))), abs=1e-5)
     assert found[3] < found[0]
 

@@ -5,32 +5,8 @@ import pytest
 
 from paperlib import as_ensemble
 from paperlib.compat.notebooks import definitions
-from paperlib.experiments import beside_published, folds, numeric_table, paired_intervals, published, side_by_side
-from tests.support.notebooks import run_cells, saved, source_of
-
-
-@pytest.fixture(scope="module")
-def summary():
-    return definitions("00")
-
-
-def first_fold(n_folds):
-    return folds(*numeric_table("heart"), n_folds)[0]
-
-
-def assert_fresh(rows, table, keys):
-    rows = rows.set_index(keys)
-    old = saved(table, "heart").set_index(keys).loc[rows.index, rows.columns]
-    np.testing.assert_allclose(rows.to_numpy(float), old.to_numpy(float), rtol=1e-5, err_msg=f"{table} is stale")
-
-
-def cells_of(summary, rows):
-    return beside_published(summary.table1(summary.by_measure(rows)), "aada")
-
-
-def verdicts(summary, rows, ablation):
-    claims = summary.aada_claims(rows, ablation, saved("exact"), saved("lipschitz", "heart"))
-    return claims[claims.question == "reproduces"].set_index("claim")
+from paperlib.experiments import published
+from tests.support.notebooks import assert_fresh, first_fold, run_cells, saved, source_of
 
 
 def test_table1_is_fresh():
@@ -57,38 +33,43 @@ def test_zoo_is_fresh():
     assert_fresh(rows.assign(model="GradientBoosting"), "zoo", ["model", "variant", "h"])
 
 
-def test_every_notebook_has_the_same_five_models():
-    listed = [repr(definitions(number).classifiers(3)) for number in ("02", "03", "05", "06")]
-    assert listed == listed[:1] * 4
+def test_transfer_is_fresh():
+    fold = first_fold(saved("transfer", "heart").fold.nunique())
+    rows = definitions("09", models=["CART", "XGBoost"]).measure_fold(fold)
+    assert_fresh(rows, "transfer", ["fold", "model", "change"])
 
 
-def test_table1_is_whole_and_near_the_papers(summary):
-    rows = saved("table1")
-    cells = cells_of(summary, rows)
-    assert len(cells) == len(published("aada")) == 6 * 11 * 3
-    assert (rows.groupby(["dataset", "model", "training", "measure"]).size() == 10).all()
-    error = summary.errors(cells)["mean absolute error"]
-    assert error["accuracy"] <= 0.03 and error["under attack"] <= 0.08
+def test_the_original_meets_the_same_examples_replayed_and_direct():
+    rows = saved("transfer")
+    original = rows[rows.change == "none"]
+    assert original.replayed.equals(original.direct) and rows.exact.isna().equals(rows.model == "MLP")
+    assert (rows[["replayed", "direct", "upper"]].max(axis=1) <= rows.clean).all()
 
 
-@pytest.mark.parametrize(("shifts", "verdict"), [((0.1, 0.12), "yes"), ((-0.1, -0.12), "no"), ((0.1, -0.1), "unclear")])
-def test_a_planted_gain_is_found(summary, shifts, verdict):
-    rows = saved("table1").assign(value=0.5)
-    shift = rows.dataset.map(dict(zip(rows.dataset.unique(), shifts * 3, strict=True)))
-    rows["value"] += shift * ((rows.training == "aada") & (rows.measure == "replayed"))
-    claim = verdicts(summary, rows, saved("ablation")).loc["AADA raises accuracy under ZOO"]
-    assert (claim["mean"], claim.verdict) == (pytest.approx(np.mean(shifts)), verdict)
-    gains = paired_intervals(summary.gains(summary.by_measure(rows)), "model").loc["all"]
-    assert [gain.mean for gain in gains] == pytest.approx([0, 0, np.mean(shifts), 0])
+def test_the_notebooks_differ_only_in_xgboosts_split_method():
+    listed = {number: definitions(number).classifiers(3) for number in ("02", "05", "03", "06", "09")}
+    del listed["09"]["MLP"]
+    assert [models["XGBoost"].tree_method for models in listed.values()] == [None, None, "exact", "exact", "exact"]
+    for models in listed.values():
+        models["XGBoost"].set_params(tree_method=None)
+    assert len(set(map(repr, listed.values()))) == 1
 
 
-@pytest.mark.parametrize("name", ["heart", "my_own_table"])
-def test_summaries_cope_with_a_small_run(summary, name):
-    rows = saved("table1", "heart").query("fold < 2 and model == 'CART'").assign(dataset=name)
-    ablation = saved("ablation", "heart").query("p <= 5 and gamma <= 0.1").assign(dataset=name)
-    assert len(side_by_side(cells_of(summary, rows), ["model"])) == (12 if name == "heart" else 6)
-    undecidable = ["AADA beats GROOT under ZOO", "p hardly matters", "γ of 0.4 or more does harm"]
-    assert (verdicts(summary, rows, ablation).verdict[undecidable] == "unclear").all()
+def test_both_notebooks_sum_the_score_as_its_formula_says():
+    rng = np.random.default_rng(0)
+    X, answers, radii = rng.random((12, 3)), rng.integers(0, 2, 12), np.arange(1, 101) / 100
+    distances = [abs(X[i] - X[j]).max() for i in range(12) for j in range(12) if answers[i] != answers[j]]
+    by_hand = np.mean([sum(1 / d for d in distances if d < radius) / 12 for radius in radii])
+    for notebook in (definitions("02"), definitions("03", epsilons=radii)):
+        assert notebook.summed_score(X, answers) == pytest.approx(by_hand)
+
+
+def test_table1_is_whole_and_near_the_papers():
+    keys = ["dataset", "model", "training", "measure"]
+    ours = saved("readings").query("reading == reading.max()").groupby(keys).value
+    assert ours.ngroups == len(published("aada")) == 6 * 11 * 3 and (ours.size() == 10).all()
+    error = (ours.mean() - published("aada").set_index(keys).paper).abs().groupby("measure").mean()
+    assert error.accuracy <= 0.03 and error.replayed <= 0.05
 
 
 def test_groot_can_be_the_only_model(shown):

@@ -1,5 +1,6 @@
 """The Census experiment: its parts against independent answers, and its saved rows against a fresh run."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,7 @@ from paperlib import as_ensemble, attacks
 from paperlib.compat.notebooks import definitions
 from paperlib.files import HOME
 
-AUTHORS, GBDT, STOCK = "Authors' formula", "GBDT at 1/n", "Stock LightGBM"
-DEFAULT, DROPPED = "Adv. training (default)", "Attacked columns dropped"
+CODE, DROPPED, PLAIN = "Authors' code", "Attacked columns dropped", "Undefended LightGBM"
 
 
 @pytest.fixture(scope="module")
@@ -26,20 +26,21 @@ def set_up(n_rows, n_trees):
     return census, census.split_rows(X, y, 0), threat
 
 
-@pytest.mark.parametrize("method", [STOCK, DEFAULT])
+@pytest.mark.parametrize("method", [PLAIN, "Worst-case training (ours)"])
 def test_saved_rows_are_fresh(saved, method):
     census, split, threat = set_up(None, 500)
     mine = saved[(saved.seed == 0) & (saved.method == method) & (saved.cutoff == "half")]
-    mine = mine[(mine.train_budget == mine.train_budget.min()) & (mine.test_budget == 0)].iloc[0]
-    model = as_ensemble(census.methods(split, replace(threat, budget=mine.train_budget))[method]())
+    mine = mine[mine.test_budget == 0].iloc[0]
+    leaves, penalty = map(int, re.findall(r"\d+", mine.setting))
+    model = as_ensemble(census.methods(split, threat)[method](leaves, penalty))
     assert model.n_trees == mine.trees
     assert f1_score(split.y_test, model.predict(split.X_test)) == pytest.approx(mine.f1, abs=1e-5)
 
 
-@pytest.mark.parametrize("method", [AUTHORS, DROPPED])
+@pytest.mark.parametrize("method", [CODE, DROPPED])
 def test_scores_match_the_attack_by_enumeration(method):
     census, split, rules = set_up(1000, 30)
-    model = as_ensemble(census.methods(split, rules)[method]())
+    model = as_ensemble(census.methods(split, rules)[method](24, 0))
     for row in census.measure(model, split, rules):
         threat = replace(rules, budget=row["test_budget"])
         threat = census.finer(threat, split.X_test) if row["grid"] == "finer" else threat
@@ -57,10 +58,17 @@ def test_the_tuned_cutoff_is_the_best():
     assert f1 == pytest.approx(max(f1_score(y, proba >= other) for other in np.unique(proba)))
 
 
-def test_claims_are_paired_differences(saved):
-    (census, split, threat), summary = set_up(100, 1), definitions("00")
-    assert set(saved.method) == set(census.methods(split, threat)) and not saved.unknown.any()
-    clean = saved.query("test_budget == 0 and train_budget == 300 and cutoff == 'half'").groupby("method").f1.mean()
-    claim = summary.census_claims(saved).set_index(["claim", "question"]).loc["It beats GBDT with no attack"]
-    assert claim["mean"].tolist() == pytest.approx([clean[AUTHORS] - clean[GBDT], clean[AUTHORS] - clean[STOCK]])
-    assert set(summary.census_claims(saved[saved.seed == 0]).verdict) == {"unclear"}
+def test_every_method_has_five_splits_one_cap_and_both_attackers(saved):
+    census, split, threat = set_up(100, 1)
+    tuned = saved[saved.cutoff == "tuned"]
+    assert set(tuned.method) == set(census.methods(split, threat)) == set(saved[saved.setting != "published"].method)
+    assert (tuned.groupby(["method", "grid"]).seed.nunique().unstack() == 5).all(axis=None)
+    assert saved.trees.max() <= 500 and not saved.unknown.any()
+
+
+def test_the_search_never_looks_at_the_test_rows():
+    census, split, threat = set_up(600, 5)
+    _, setting = census.search(PLAIN, split._replace(X_test=None, y_test=None), threat)
+    fit = census.methods(split, threat)[PLAIN]
+    scores = {penalty: census.validation_f1(fit(24, penalty), split, threat) for penalty in (0, 10)}
+    assert len(set(scores.values())) == 2 and setting == f"24 leaves, penalty {max(scores, key=scores.get)}"

@@ -1,27 +1,39 @@
-"""The committed exact curves are what today's code gives, and the verdicts follow from them."""
+"""The committed exact curves are what today's code gives, and AADA's best case has the attacker that it describes."""
+
+import itertools
 
 import numpy as np
-import pytest
+import pandas as pd
 
 from paperlib import Ball, verify
 from paperlib.compat.notebooks import definitions
 from paperlib.experiments import folds, numeric_table
-from tests.support.notebooks import saved
+from tests.support.notebooks import assert_fresh, first_fold, saved
 
 
 def test_the_curves_are_fresh_and_agree_with_verify():
-    fold, keys = folds(*numeric_table("heart"), 10)[0], ["model", "training", "multiple"]
-    new = definitions("06", models=["GradientBoosting"]).measure_fold(fold).set_index(keys)
-    old = saved("exact").query("dataset == 'heart' and fold == 0").set_index(keys)
-    np.testing.assert_allclose(new, old.loc[new.index, new.columns], rtol=1e-5)
+    fold, keys = first_fold(10), ["fold", "model", "training", "multiple"]
+    rows = definitions("06", models=["GradientBoosting"]).measure_fold(fold)
+    assert_fresh(rows, "exact", keys)
     model = definitions("05").fit("GradientBoosting", fold, gamma=0.1, p=5)
     report = verify(model, fold.X_test, fold.y_test, Ball(0.1))
-    assert new.loc[("GradientBoosting", "aada", 1), "lower"] == report.robust_accuracy[0]
+    assert rows.query("training == 'aada' and multiple == 1").lower.item() == report.robust_accuracy[0]
 
 
-@pytest.mark.parametrize(("shift", "verdict"), [(0.1, "yes"), (-0.1, "no")])
-def test_a_planted_exact_gain_decides_the_verdict(shift, verdict):
-    curves = saved("exact")
-    curves["lower"] = 0.5 + shift * (curves.training == "aada")
-    found = definitions("00").aada_claims(saved("table1"), saved("ablation"), curves, saved("lipschitz")).iloc[1]
-    assert (found.question, found["mean"], found.verdict) == ("holds", pytest.approx(shift), verdict)
+def test_the_best_case_is_fresh():
+    notebook, (table, labels) = definitions("06", models=["AdaBoost"]), numeric_table("heart")
+    fold = folds(notebook.with_whole_numbers(table), labels, saved("valid", "heart").fold.nunique(), scaled=False)[0]
+    assert_fresh(notebook.measure_valid(fold), "valid", ["fold", "model", "variant", "multiple"])
+
+
+def test_the_valid_attacker_leaves_flags_alone_and_takes_whole_steps():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"flag": rng.integers(0, 2, 300), "count": rng.integers(0, 11, 300)}, dtype=float)
+    labels = (table["count"] + 4 * table.flag + rng.normal(0, 2, 300) > 7).to_numpy(int)
+    notebook = definitions("06", models=["CART"], radius=0.25)
+    fold = folds(notebook.with_whole_numbers(table), labels, 2, scaled=False)[0]
+    tree = notebook.classifiers(0)["CART"].fit(fold.X_train, fold.y_train)
+    for row in notebook.measure_valid(fold).query("variant == 'plain'").itertuples():
+        steps = [step for step in range(-10, 11) if abs(step) <= 10 * row.radius]
+        answers = [tree.predict(fold.X_test + move) == fold.y_test for move in itertools.product([0], steps)]
+        assert row.lower == row.upper == np.all(answers, axis=0).mean()

@@ -50,4 +50,4 @@ def test_the_lead_is_over_the_best_baseline_at_any_setting():
     )
     lead = definitions("00").leads(rows).loc["toy"]
     assert lead["best rival"] == "ROCT, tuned"
-    assert [lead.lead.low, lead.lead.mean, lead.lead.high] == pytest.approx([0.1] * 3)
+    assert lead.lead.mean == pytest.approx(0.1) and np.isnan(lead.lead.low)

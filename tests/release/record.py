@@ -1,6 +1,7 @@
 """Records what a release offers, for test_release.py: run it with that release's paperlib on the path.
 
 The files beside it were written by commit 58be55e. They are never rewritten, since later releases must honour them.
+results.zip is the part of that commit's results/ that is about Heart and Census.
 """
 
 import argparse

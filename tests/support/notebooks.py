@@ -3,8 +3,10 @@
 from types import SimpleNamespace
 
 import nbformat
+import numpy as np
 import pandas as pd
 
+from paperlib.experiments import folds, numeric_table
 from paperlib.files import HOME
 
 
@@ -29,3 +31,14 @@ def run_cells(path, parameters=(), edits=()):
 def saved(table, name="*"):
     """The published run's rows."""
     return pd.concat(map(pd.read_csv, sorted((HOME / "results" / table).glob(f"{name}.csv"))), ignore_index=True)
+
+
+def assert_fresh(rows, table, keys, dataset="heart"):
+    """The published run has these rows too."""
+    rows = rows.set_index(keys)
+    old = saved(table, dataset).set_index(keys).loc[rows.index, rows.columns]
+    np.testing.assert_allclose(rows.to_numpy(float), old.to_numpy(float), rtol=1e-5, err_msg=f"{table} is stale")
+
+
+def first_fold(n_folds):
+    return folds(*numeric_table("heart"), n_folds)[0]

@@ -1,0 +1,92 @@
+"""The summary's verdicts and conclusions follow from the saved rows, and the README repeats them unchanged."""
+
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from scipy import stats
+
+from paperlib.files import HOME
+from tests.release.record import HERE
+from tests.support.notebooks import run_cells, saved, source_of
+
+FINDINGS = {"replay", "exact", "best case", "census", "robust"}
+
+
+@pytest.fixture
+def summarise(tmp_path, shown, monkeypatch):
+    """Runs the summary on the published results, after `change(table, rows)` has had each file."""
+    monkeypatch.setattr("paperlib.notebook.page.Page.figure", lambda *_: pyplot.close())
+
+    def run(change):
+        shutil.copytree(HOME / "results", tmp_path / "results", ignore=shutil.ignore_patterns("*.json"))
+        for path in list(tmp_path.glob("results/*/*.csv")):
+            rows = change(path.parent.name, pd.read_csv(path))
+            rows.to_csv(path, index=False) if len(rows) else path.unlink()
+        return run_cells(source_of("00"), {"results": str(tmp_path / "results")})
+
+    return run
+
+
+def test_the_readme_has_every_finding_word_for_word(summarise):
+    findings = summarise(lambda table, rows: rows).findings
+    section = (HOME / "README.md").read_text().split("## Findings")[1].split("\n## ")[0]
+    listed = [" ".join(item.split("\n\n")[0].replace("**", "").split()) for item in section.split("\n- ")[1:]]
+    assert set(findings) == FINDINGS and listed == list(findings.values())
+
+
+def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
+    def reverse(table, rows):
+        if table == "transfer":
+            rows["direct"] += 0.5 * (rows.change == "AADA")
+        elif table == "exact":
+            rows["lower"] += 0.5 * (rows.training == "aada")
+        elif table == "valid":
+            rows["lower"] += 0.5 * (rows.variant == "plain")
+        elif table == "census":
+            rows["f1"] += 0.1 * (rows.method == "Authors' code")
+        elif table == "robust_training":
+            rows["robust"] -= 0.5 * (rows.method == "Robust boosting")
+        return rows
+
+    summary = summarise(reverse)
+    assert not summary.findings and summary.THESIS["replay"] not in " ".join(shown["text"])
+    verdicts = pd.concat([summary.on_aada, summary.on_census]).set_index(["question", "claim"]).verdict["holds"]
+    assert verdicts["AADA raises accuracy under attack"] == verdicts["The method beats a GBDT under attack"] == "yes"
+
+
+@pytest.mark.parametrize("name", ["heart", "my_own_table"])
+def test_a_small_run_draws_no_verdict_and_prints_no_interval(summarise, shown, name):
+    def shrink(table, rows):
+        if table == "census":
+            return rows[rows.seed == 0]
+        kept = rows[(rows.dataset == "heart") & (rows.get("fold", 0) < 2)] if "dataset" in rows else rows
+        return kept.assign(dataset=name)
+
+    summary = summarise(shrink)
+    assert not summary.findings and {*summary.on_aada.verdict, *summary.on_census.verdict} == {"no interval"}
+    assert not re.findall(r"\[[+−-]\d", " ".join(shown["text"]))
+
+
+def test_the_results_of_version_1_still_make_a_summary(shown, tmp_path):
+    zipfile.ZipFile(HERE / "results.zip").extractall(tmp_path)
+    summary = run_cells(source_of("00"), {"results": str(tmp_path)})
+    before = pd.read_csv(tmp_path / "census/census.csv").query("train_budget == 300 and test_budget == 0")
+    before = before[before.cutoff == "tuned"].groupby("method").f1.mean()
+    assert summary.f1.clean["Undefended LightGBM"] == pytest.approx(before["Stock LightGBM"])
+    assert summary.f1.clean["Worst-case training (ours)"] == pytest.approx(before["Adv. training (default)"])
+    assert not summary.is_complete and {"accuracies", "exact", "ablation"} <= set(shown["figures"])
+
+
+def test_a_saved_verdict_has_the_corrected_interval():
+    rows = saved("census").query("cutoff == 'tuned' and grid == 'paper' and test_budget == 300")
+    f1 = rows.pivot(index="seed", columns="method", values="f1")
+    lead = f1["Authors' code"] - f1["Undefended LightGBM"]
+    ends = stats.t.interval(0.95, 4, lead.mean(), np.sqrt((1 / 5 + 1 / 3) * lead.var()))
+    claim = saved("verdicts").query("claim == 'The method beats a GBDT under attack' and question == 'holds'")
+    assert claim[["low", "high"]].iloc[0].tolist() == pytest.approx(ends, abs=1e-5)
+    assert not saved("verdicts").measurement.str.contains("ours").any()
