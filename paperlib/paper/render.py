@@ -50,7 +50,8 @@ class _Paper:
     def add(self, name: str, notebook: NotebookNode) -> None:
         if self._is_appendix(name):
             self.section = [other for other in self.names if other != self.main].index(name)
-        for cell in notebook.cells:
+        # What stands at the top of the page is numbered first, wherever the notebook computes it.
+        for cell in sorted(notebook.cells, key=lambda cell: not set(PARTS[:2]) & set(cell.metadata.get("tags", []))):
             tags = cell.metadata.get("tags", [])
             if LEFT_OUT in tags:
                 continue

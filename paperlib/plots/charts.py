@@ -124,6 +124,7 @@ def dots(
             ax.axvline(reference, color="black", linewidth=0.6)
         ax.set_yticks(range(len(bands)), bands, parse_math=False)
         ax.tick_params(labelbottom=True)
+        ax.locator_params("x", nbins=6)
         ax.set(xlabel=xlabel, ylim=(len(bands) - 0.5, -0.5))
     return _with_legend(figure)
 

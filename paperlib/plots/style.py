@@ -18,6 +18,7 @@ def use_style() -> None:
         rc={
             "figure.figsize": (WIDTH, 3.2),
             "figure.constrained_layout.use": True,
+            "figure.constrained_layout.hspace": 0.07,
             "savefig.dpi": 130,
             "axes.spines.top": False,
             "axes.spines.right": False,

@@ -14,7 +14,7 @@ from paperlib.files import HOME
 from tests.release.record import HERE
 from tests.support.notebooks import run_cells, saved, source_of
 
-FINDINGS = {"replay", "exact", "best case", "census", "robust"}
+FINDINGS = {"tables", "replay", "exact", "best case", "census", "robust"}
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def summarise(tmp_path, shown, monkeypatch):
 def test_the_readme_has_every_finding_word_for_word(summarise):
     findings = summarise(lambda table, rows: rows).findings
     section = (HOME / "README.md").read_text().split("## Findings")[1].split("\n## ")[0]
-    listed = [" ".join(item.split("\n\n")[0].replace("**", "").split()) for item in section.split("\n- ")[1:]]
+    listed = [" ".join(item.split("\n\n")[0].split()) for item in section.split("\n- ")[1:]]
     assert set(findings) == FINDINGS and listed == list(findings.values())
 
 
