@@ -53,7 +53,7 @@ class Run:
             if executed := self.files.get(job.executed):
                 shown.setdefault(Path(job.notebook).stem, nbformat.reads(executed.decode(), 4))
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
-        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)))
+        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)), versions())
         self.files[f"results/{SOURCE}"] = source.dumps().encode()
         folder.write(self.files | {PAPER: source.render().encode()})
         folder.tidy(keep=[*self.files, PAPER], inputs=self._input_digests)

@@ -125,8 +125,13 @@ def _letters(number: int) -> str:
     return _letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
 
 
-def render_paper(notebooks: Mapping[str, NotebookNode], notices: Sequence[str], plan: str | None = None) -> str:
-    """The page, with `notices` at its top. `plan` names the run that executed the notebooks."""
+def render_paper(
+    notebooks: Mapping[str, NotebookNode],
+    notices: Sequence[str],
+    plan: str | None = None,
+    versions: Mapping[str, str | None] | None = None,
+) -> str:
+    """The page, with `notices` at its top. `plan` and `versions` describe the run that executed the notebooks."""
     tags = {name: {tag for cell in nb.cells for tag in cell.metadata.get("tags", [])} for name, nb in notebooks.items()}
     main = next((name for name in notebooks if "abstract" in tags[name]), None)
     paper = _Paper(list(notebooks), main)
@@ -142,6 +147,7 @@ def render_paper(notebooks: Mapping[str, NotebookNode], notices: Sequence[str], 
             contents=paper.contents,
             notices=notices,
             plan=plan,
+            versions=[f"{name} {version}" for name, version in (versions or {}).items() if version],
             code_style=Markup(HtmlFormatter().get_style_defs(".highlight")),
             mathjax=Markup(mathjax.read_text("utf-8")),
         )

@@ -1,7 +1,7 @@
 """All that one page is built from. A run saves it among its results, so the page can be built again without the run."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ class Source:
     plan: str
     notebooks: dict[str, dict[str, Any]]  # executed, by name
     notices: list[str]
+    versions: dict[str, str | None] = field(default_factory=dict)  # of the libraries that made the results
     version: int = 1
 
     @classmethod
@@ -39,4 +40,4 @@ class Source:
 
     def render(self) -> str:
         notebooks = {name: nbformat.from_dict(notebook) for name, notebook in self.notebooks.items()}
-        return render_paper(notebooks, self.notices, self.plan)
+        return render_paper(notebooks, self.notices, self.plan, self.versions)

@@ -180,7 +180,7 @@ def _label_path(ax: Axes, path: pd.DataFrame) -> None:
             groups.append((point, texts := []))
         texts.append(f"{value:g}")
     for point, texts in groups:
-        ax.annotate(", ".join(texts), tuple(point), (3, 5), textcoords="offset points", color=BLUE, size=7)
+        ax.annotate(", ".join(texts), tuple(point), (4, 8), textcoords="offset points", color=BLUE, size=7)
 
 
 def _with_ends(rows: pd.DataFrame, column: str) -> pd.DataFrame:
