@@ -4,12 +4,13 @@ import json
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from paperlib.batch.plan import SUMMARY, Job, saved_as
 from paperlib.folders import OutputFolder
-from paperlib.paper import SOURCE
+from paperlib.paper import SOURCE, Source
 
 RECORD, PAPER, DONE = "results/run.json", "paper.html", ".done"
 ZIPS = "[0-9a-f]" * 16 + ".zip"  # a finished job is named after its key
@@ -51,10 +52,18 @@ def _recorded_jobs(path: Path) -> dict[str, dict[str, Any]] | None:
         return None
 
 
+def _recognise_source(path: Path) -> Iterator[str]:
+    """Version 0.1.0 wrote no such file, so one that does not read as ours is the user's."""
+    with suppress(ValueError, OSError):
+        Source.read(path / "results" / SOURCE)
+        yield f"results/{SOURCE}"
+
+
 def _recognise_run(path: Path) -> Iterator[str]:
     """What paperlib 0.1.0 wrote: the files that it unpacked from its finished jobs, the record and the paper."""
     if not (path / DONE).is_dir():
         return
+    yield from _recognise_source(path)
     recorded = _recorded_jobs(path)
     if recorded is not None:
         yield RECORD
@@ -76,10 +85,11 @@ def _recognise_published(path: Path, names: Collection[str], datasets: set[str])
     """What paperlib 0.1.0 published: the same tables and figures as now, for the datasets in its run.json."""
     if (recorded := _recorded_jobs(path)) is None:
         return
+    yield from _recognise_source(path)
     earlier = {"all", *map(saved_as, recorded.values())}
     ending = re.compile(rf"(.*[-/])(?:{'|'.join(map(re.escape, datasets))})(\.csv|\.png)")
     for name in names:
         if parts := ending.fullmatch(name):
             yield from (parts[1] + dataset + parts[2] for dataset in earlier)
-        else:
+        elif name != f"results/{SOURCE}":
             yield name

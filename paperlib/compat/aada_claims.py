@@ -10,7 +10,7 @@ from paperlib.experiments import Interval, paired_interval, published, rank_corr
 
 _summary = definitions("00")
 over_plain, over_groot = _summary.over_plain, _summary.over_groot
-reductions, effects, tracking = _summary.reductions, _summary.effects, _summary.tracking
+reductions, tracking = _summary.reductions, _summary.tracking
 NEGLIGIBLE, WEAK = _summary.NEGLIGIBLE, _summary.WEAK
 ABOVE, BELOW = (0, np.inf), (-np.inf, 0)
 READINGS = {
@@ -46,6 +46,16 @@ def table1(scores: pd.DataFrame, reading: str = "new seed (used here)") -> pd.Da
     shown = scores.loc[:, (["plain", "aada"], ["accuracy", "replayed", "lipschitz"])].copy()
     shown["plain", "replayed"] = scores[READINGS[reading]]
     return shown
+
+
+def effects(reductions: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """That version set γ ≥ 0.4 against every smaller γ, and not only the nearest."""
+    rows = reductions.reset_index().query("p > 0")
+    high, low = (
+        rows[own].groupby(["dataset", "fold", "model"]).reduction.mean()
+        for own in (rows.gamma >= 0.4, rows.gamma < 0.4)
+    )
+    return _summary.effects(reductions)[0], high - low
 
 
 def agreement(table: pd.DataFrame, measure: str) -> pd.Series:

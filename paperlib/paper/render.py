@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import files
 from pathlib import Path
+from urllib.parse import unquote
 
 import jinja2
 from markupsafe import Markup, escape
@@ -76,13 +77,13 @@ class _Paper:
             target = link[1].removesuffix(".ipynb") or name
             if target not in self.names:
                 return link[3]
-            return f'<a href="#{target}{f"-{link[2]}" if link[2] else ""}">{link[3]}</a>'
+            return f'<a href="#{target}{f"-{escape(unquote(link[2]))}" if link[2] else ""}">{link[3]}</a>'
 
         page = _HEADING.sub(lambda found: self._heading(name, *found.groups()), markdown2html_mistune(markdown))
         return _LINK.sub(linked, page)
 
     def _heading(self, name: str, depth: str, slug: str, text: str) -> str:
-        level, anchor = int(depth) - (name == self.main), name if depth == "1" else f"{name}-{slug}"
+        level, anchor = int(depth) - (name == self.main), name if depth == "1" else f"{name}-{unquote(slug)}"
         if level == 0:  # the main text's title is the page's
             return f'<span id="{escape(anchor)}"></span>'
         if level > 2:

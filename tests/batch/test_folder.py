@@ -54,6 +54,17 @@ def test_stale_output_goes_and_the_user_s_files_stay(home, recorded):
     assert Path("site/results/toy/heart.csv").read_text() == Path("out/results/toy/heart.csv").read_text() != before
 
 
+@pytest.mark.parametrize("top", ["out", "site"])
+def test_a_paper_json_of_the_user_s_own_is_not_replaced(home, top, capsys):
+    arguments = ["run", "full", "--out", "out", "--publish", "site"]
+    plan(["heart"])
+    assert main(arguments) == 0
+    next(home.glob(f"{top}/.paperlib-*.json")).unlink()
+    Path(top, "results/paper.json").write_text('{"title": "mine"}')
+    assert main(arguments) == 2 and "paper.json" in capsys.readouterr().err
+    assert Path(top, "results/paper.json").read_text() == '{"title": "mine"}'
+
+
 def test_a_killed_run_without_a_record_resumes(home):
     """It had redone its job, but had not yet replaced the job's earlier files."""
     for seed, out in enumerate(["killed", "whole"]):

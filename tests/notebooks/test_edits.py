@@ -22,7 +22,7 @@ def test_one_line_adds_a_classifier_to_the_leaderboard(shown):
     stump = notebook.DecisionTreeClassifier(max_depth=1, random_state=0).fit(fold.X_train, fold.y_train)
     mine = notebook.rows.query("method == 'My stump' and fold == 0")
     assert mine.robust.item() == verify(stump, fold.X_test, fold.y_test, Ball(0.1)).robust_accuracy[0]
-    of_methods = [text for text in shown["text"] if "GROOT forest" in text and "\n" in text]
+    of_methods = [text for text in shown["text"] if "GROOT forest" in text and "Ceiling" in text]
     assert len(of_methods) == 2 and all("My stump" in text for text in of_methods) and "My stump" in notebook.rivals
     for figure in ("robust-boundaries", "robust-trade-off"):
         assert any(label.startswith("My stump") for label in shown["figures"][figure])

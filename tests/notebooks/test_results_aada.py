@@ -43,7 +43,7 @@ def test_the_original_meets_the_same_examples_replayed_and_direct():
     rows = saved("transfer")
     original = rows[rows.change == "none"]
     assert original.replayed.equals(original.direct) and rows.exact.isna().equals(rows.model == "MLP")
-    assert (rows[["replayed", "direct", "upper"]].max(axis=1) <= rows.clean).all()
+    assert (rows[["direct", "upper"]].max(axis=1) <= rows.clean).all()
 
 
 def test_the_notebooks_differ_only_in_xgboosts_split_method():

@@ -43,6 +43,8 @@ def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
     def reverse(table, rows):
         if table == "transfer":
             rows["direct"] += 0.5 * (rows.change == "AADA")
+        elif table == "readings":
+            rows["value"] += 0.2
         elif table == "exact":
             rows["lower"] += 0.5 * (rows.training == "aada")
         elif table == "valid":
