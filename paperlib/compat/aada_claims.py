@@ -10,7 +10,7 @@ from paperlib.experiments import Interval, paired_interval, published, rank_corr
 
 _summary = definitions("00")
 over_plain, over_groot = _summary.over_plain, _summary.over_groot
-reductions, tracking = _summary.reductions, _summary.tracking
+by_measure, reductions, tracking = _summary.by_measure, _summary.reductions, _summary.tracking
 NEGLIGIBLE, WEAK = _summary.NEGLIGIBLE, _summary.WEAK
 ABOVE, BELOW = (0, np.inf), (-np.inf, 0)
 READINGS = {
@@ -36,10 +36,6 @@ def as_rows(claims: dict[str, list[dict]]) -> pd.DataFrame:
 def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
     text = [f"{row.verdict}: {Interval(row.mean, row.low, row.high)}" for row in claims.itertuples()]
     return pd.DataFrame({"Reproduces?": text[::2], "Holds?": text[1::2]}, claims.claim.unique())
-
-
-def by_measure(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.pivot_table("value", ["dataset", "fold", "model"], ["training", "measure"], sort=False)
 
 
 def table1(scores: pd.DataFrame, reading: str = "new seed (used here)") -> pd.DataFrame:
