@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.data.features import Column
 from paperlib.data.table import Table
 from paperlib.types import Labels, TableLike
@@ -206,6 +206,11 @@ def positions(classes: np.ndarray, labels: Labels) -> np.ndarray:
     return np.array([known.index(label) for label in found.tolist()], np.int64)[local]
 
 
+def adds_exactly(votes: np.ndarray) -> bool:
+    """Whether all of them are multiples of `VOTE_STEP`, as whole votes and halves are."""
+    return not (votes / VOTE_STEP % 1).any()
+
+
 def sides(nodes: np.ndarray, sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Whether each value goes left at each node: `goes_left` for arrays, which broadcast."""
     left = values <= nodes["threshold"]
@@ -215,7 +220,7 @@ def sides(nodes: np.ndarray, sets: np.ndarray, values: np.ndarray) -> np.ndarray
     return np.where(np.isnan(values), nodes["missing_left"], left)
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def goes_left(node: Any, sets: np.ndarray, x: float) -> bool:
     if math.isnan(x):
         return node.missing_left
@@ -224,7 +229,7 @@ def goes_left(node: Any, sets: np.ndarray, x: float) -> bool:
     return x <= node.threshold
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def leaf_of(nodes: np.ndarray, sets: np.ndarray, root: int, x: np.ndarray) -> int:
     n = root
     while nodes[n].feature != LEAF:
@@ -233,22 +238,13 @@ def leaf_of(nodes: np.ndarray, sets: np.ndarray, root: int, x: np.ndarray) -> in
     return n
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def add(total: float, value: float, single: bool) -> float:
     """Add as the model's library does, since rounding decides the rows that sit on the boundary."""
     return float(np.float32(total) + np.float32(value)) if single else total + value
 
 
-@compiled(allocates=False, inline=True)
-def adds_exactly(votes: np.ndarray) -> bool:
-    """Whether all of them are multiples of `VOTE_STEP`, as whole votes and halves are."""
-    for vote in votes:  # noqa: SIM110, as Numba does not compile generator expressions
-        if vote / VOTE_STEP % 1:
-            return False
-    return True
-
-
-@compiled(allocates=False)
+@helper()
 def score_row(trees: Trees, x: np.ndarray, scores: np.ndarray) -> None:
     """Write one row's scores."""
     for k in range(len(scores)):
@@ -260,7 +256,7 @@ def score_row(trees: Trees, x: np.ndarray, scores: np.ndarray) -> None:
             scores[k] = add(scores[k], trees.value[leaf, j], trees.single)
 
 
-@compiled(allocates=False)
+@helper()
 def link_row(trees: Trees, scores: np.ndarray) -> None:
     """Turn one row's scores into probabilities, in place."""
     top = scores[0]
@@ -289,7 +285,9 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
 def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
     """As `score_row`, but faster: a block of rows walks each tree together, and no step has a branch to guess."""
     nodes, scores = trees.nodes, np.empty((len(values), len(trees.base)))
-    scores[:] = trees.base
+    for i in range(len(values)):  # Numba takes seconds to compile an assignment to a slice
+        for k in range(len(trees.base)):
+            scores[i, k] = trees.base[k]
     at, walking = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
     for first in range(0, len(values), BLOCK):
         rows, out = values[first : first + BLOCK], scores[first : first + BLOCK]

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from paperlib.attacks.zoo_steps import closest_within
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, score_row
@@ -165,7 +165,7 @@ class _AscentState(NamedTuple):
     spare: np.ndarray
 
 
-@compiled(allocates=False)
+@helper()
 def _probe(
     trees: Trees, z: np.ndarray, sides: np.ndarray, scores: np.ndarray, changes: np.ndarray, seen: np.ndarray
 ) -> None:
@@ -198,7 +198,7 @@ def _probe(
                     changes[j, side, first + k] += trees.value[other, k] - trees.value[own, k]
 
 
-@compiled(allocates=False)
+@helper()
 def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
     """Turn scores into probabilities, or into the one-hot answer, in place."""
     if not label:
@@ -212,7 +212,7 @@ def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
         scores[k] = k == answer
 
 
-@compiled(allocates=False)
+@helper()
 def _jump(trees: Trees, a: _Ascent, w: _AscentState, change: np.ndarray) -> float:
     """The numerator of eq. 9's ratio, where the scores are z's plus `change`. Overwrites `change`."""
     for k in range(len(change)):
@@ -224,7 +224,7 @@ def _jump(trees: Trees, a: _Ascent, w: _AscentState, change: np.ndarray) -> floa
     return jump
 
 
-@compiled(allocates=False)
+@helper()
 def _furthest(x: np.ndarray, z: np.ndarray) -> tuple[int, float, float]:
     """The column that has moved most, its move, and the next largest."""
     column, most, second = -1, 0.0, 0.0
@@ -237,7 +237,7 @@ def _furthest(x: np.ndarray, z: np.ndarray) -> tuple[int, float, float]:
     return column, most, second
 
 
-@compiled(allocates=False)
+@helper()
 def _ascend(trees: Trees, a: _Ascent, w: _AscentState, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
     """The largest ratio on the way up from `w.z`. Every column steps to whichever side has the larger ratio."""
     best, z = 0.0, w.z

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.threats.perturbations import Perturbations
 
@@ -60,7 +60,7 @@ def _add(
         worst[i] = listed.start[i] + at
 
 
-@compiled(allocates=False)
+@helper()
 def _add_tree(
     trees: Trees,
     root: int,
@@ -114,7 +114,7 @@ def _add_tree(
         n = node.left if middle > low else node.right
 
 
-@compiled(allocates=False)
+@helper()
 def _partition(order: np.ndarray, spare: np.ndarray, sides: np.ndarray, picks: np.ndarray) -> int:
     """Move the perturbations that go left to the front, without a branch, and count them."""
     lefts = rights = np.uint64(0)

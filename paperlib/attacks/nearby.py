@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.ensemble import LEAF, Trees, add, goes_left, link_row
 
 # A split on the row's own path. Those of one column form a chain through `after`, which ends at -1.
@@ -65,7 +65,7 @@ def proba_at(trees: Trees, paths: Paths, point: np.ndarray, proba: np.ndarray) -
     link_row(trees, proba)
 
 
-@compiled(allocates=False)
+@helper()
 def _walk(trees: Trees, paths: Paths, point: np.ndarray) -> None:
     """Find the point's leaves. All crossed trees descend a level at a time, with no branch to mispredict."""
     nodes, at, walking, count = trees.nodes, paths.at, paths.walking, 0

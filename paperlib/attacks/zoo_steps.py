@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paperlib.attacks.nearby import Paths, proba_at, trace_row
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.data.compiled_grids import closest
 from paperlib.ensemble import Trees
 
@@ -54,20 +54,20 @@ ROW = np.dtype(
 )
 
 
-@compiled(allocates=False)
+@helper()
 def closest_within(value: float, low: float, high: float, grid: int) -> float:
     """The nearest value in a range that a column's dtype can hold."""
     return closest(min(max(value, low), high), grid)
 
 
-@compiled(allocates=False)
+@helper()
 def _value(cell: Any, offset: float) -> float:
     if offset == 0:
         return cell.origin
     return closest_within(cell.origin + cell.unit * offset, cell.low, cell.high, cell.grid)
 
 
-@compiled(allocates=False)
+@helper()
 def _lead(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     """How far the answer is from the one that the attacker wants: the first term of eq. 1."""
     own, other = proba[label], 0.0
@@ -79,13 +79,13 @@ def _lead(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     return other - own if s.targeted else own - other
 
 
-@compiled(allocates=False)
+@helper()
 def _hinge(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     """Eq. 1 plus kappa, so that it is 0 once the attack has its margin."""
     return max(_lead(s, proba, label) + s.kappa, 0.0)
 
 
-@compiled(allocates=False)
+@helper()
 def _fooled(s: ZooSettings, proba: np.ndarray, label: int) -> bool:
     answer = 0
     for k in range(len(proba)):
@@ -94,7 +94,7 @@ def _fooled(s: ZooSettings, proba: np.ndarray, label: int) -> bool:
     return (answer == label) == s.targeted and _hinge(s, proba, label) == 0
 
 
-@compiled(allocates=False)
+@helper()
 def _random_below(row: Any, n: int) -> int:
     """SplitMix64. Each row has its own stream, so the result does not depend on how rows are shared out."""
     row.random += np.uint64(0x9E3779B97F4A7C15)
@@ -103,14 +103,14 @@ def _random_below(row: Any, n: int) -> int:
     return int((z ^ (z >> np.uint64(31))) >> np.uint64(33)) % n
 
 
-@compiled(allocates=False)
+@helper()
 def _reset_adam(cells: np.ndarray) -> None:
     for cell in cells:
         cell.mean = cell.variance = 0.0
         cell.decay1 = cell.decay2 = 1.0
 
 
-@compiled(allocates=False)
+@helper()
 def _start_round(row: Any, cells: np.ndarray) -> None:
     row.iteration, row.found, row.fine_tuning = 0, False, False
     row.hinge, row.checked_loss, row.last_size = row.start_hinge, np.inf, 0.0
@@ -119,7 +119,7 @@ def _start_round(row: Any, cells: np.ndarray) -> None:
         cell.carried = cell.noise = 0.0
 
 
-@compiled(allocates=False)
+@helper()
 def _end_round(s: ZooSettings, row: Any, cells: np.ndarray) -> None:
     """Search for c: tenfold until a round succeeds, then by bisection."""
     if row.found:
@@ -132,7 +132,7 @@ def _end_round(s: ZooSettings, row: Any, cells: np.ndarray) -> None:
     _start_round(row, cells)
 
 
-@compiled(allocates=False)
+@helper()
 def begin(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray) -> None:
     """Start from the model's answer for the row itself."""
     row.c, row.c_high, row.best_size, row.queries = s.c, np.inf, np.inf, 1
@@ -142,7 +142,7 @@ def begin(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray) -> Non
     _start_round(row, cells)
 
 
-@compiled(allocates=False)
+@helper()
 def probe(s: ZooSettings, row: Any, cells: np.ndarray, points: np.ndarray) -> None:
     """Choose coordinates at random, and write the points at +h and -h along each."""
     for j in range(len(cells)):
@@ -158,7 +158,7 @@ def probe(s: ZooSettings, row: Any, cells: np.ndarray, points: np.ndarray) -> No
         points[2 * b + 1, j] = _value(cells[j], offset - s.h)
 
 
-@compiled(allocates=False)
+@helper()
 def _adam(cell: Any, slope: float) -> float:
     cell.mean = BETA1 * cell.mean + (1 - BETA1) * slope
     cell.variance = BETA2 * cell.variance + (1 - BETA2) * slope * slope
@@ -168,7 +168,7 @@ def _adam(cell: Any, slope: float) -> float:
     return correction * cell.mean / (math.sqrt(cell.variance) + ADAM_EPSILON)
 
 
-@compiled(allocates=False)
+@helper()
 def step(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
     """Estimate the slopes from the probabilities at the probes, descend along them, and write the new point."""
     for b in range(row.chosen):
@@ -190,7 +190,7 @@ def step(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: 
             cells[j].carried += cells[j].noise
 
 
-@compiled(allocates=False)
+@helper()
 def judge(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
     """Keep the new point if it is the nearest that fools the model, and see whether the round is over."""
     size = 0.0

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from paperlib.compiled import compiled
+from paperlib.compiled import helper
 from paperlib.data.grids import FLOAT16, FLOAT32, WHOLE
 
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def _float16_step(x: float) -> float:
     """Numba has no float16. It has 11 significant bits, and no step smaller than 2 ** -24."""
     return math.ldexp(1.0, max(math.frexp(x)[1] - 11, -24))
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def at_most(x: float, grid: int) -> float:
     """`round_down` for one value."""
     if grid == FLOAT32:
@@ -28,13 +28,13 @@ def at_most(x: float, grid: int) -> float:
     return np.floor(x) if grid == WHOLE else x
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def above(x: float, grid: int) -> float:
     """`next_above` for one value."""
     return 0.0 - at_most(-np.nextafter(x, np.inf), grid)
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def closest(x: float, grid: int) -> float:
     """`round_nearest` for one value."""
     if grid == FLOAT16:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paperlib.attacks.exhaustive import Margins
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.defences.attacked_booster import AttackedBooster, Batch, logistic_batch, logistic_loss
 
 
@@ -84,7 +84,7 @@ def soft_batch(state: Margins, temperature: float, rng: np.random.RandomState | 
     return Batch(None, *_derivatives(state.margins, state.listed.start, state.y, _weights(*rows)))
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def _softplus(x: float) -> float:
     return x if x > 40 else math.log1p(math.exp(x))
 

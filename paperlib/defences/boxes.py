@@ -9,7 +9,7 @@ A box is a list of sides `(axis, bin, above)`, each meaning `x > edge` if `above
 import numpy as np
 from numba import uint64
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 
 HURT, HELPED = 0, 1
 PRIOR = 6.0  # weight added to both parts of a split, which shrinks the steps that few rows support
@@ -73,13 +73,13 @@ def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np
     return views[:n]
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def _passes(ends: np.ndarray, view: int, own_role: int, side: np.ndarray) -> bool:
     """Whether a view is within a side: with both ends of its interval if it is helped, and with either if hurt."""
     return (ends[view, own_role ^ side[2], side[0]] > side[1]) == side[2]
 
 
-@compiled()
+@helper(allocates=True)
 def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndarray) -> tuple:
     """The views that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
     parted, first, last = np.empty_like(views), 0, len(views) - 1
@@ -90,7 +90,7 @@ def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndar
     return parted[:first], parted[first:]
 
 
-@compiled()
+@helper()
 def _count(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, views: np.ndarray, sign: float, bins: np.ndarray
 ) -> None:
@@ -103,7 +103,7 @@ def _count(
             own[axis, lower[axis], 1] += w
 
 
-@compiled(inline=True)
+@helper(inline=True)
 def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> float:
     """The fall in weighted squared error from separating inside from outside, or 0 if the box would do harm."""
     total, inside = all_hurt + all_helped, hurt + helped
@@ -111,7 +111,7 @@ def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> flo
     return 4 * excess * excess / (total * (inside + PRIOR) * (total - inside + PRIOR))
 
 
-@compiled()
+@helper()
 def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, to_beat: float, side: np.ndarray) -> float:
     """Write the side with the greatest gain and give that gain, if it is over `to_beat`; else give 0."""
     all_hurt, all_helped = totals[HURT], totals[HELPED]

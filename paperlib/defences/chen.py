@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.defences.base import IntervalClassifier
 from paperlib.defences.bins import Bins, bin_intervals
 from paperlib.defences.intervals import Intervals, Node
@@ -93,6 +93,6 @@ def _split(ends: np.ndarray, sizes: np.ndarray, slopes: np.ndarray, rows: np.nda
     return found
 
 
-@compiled()
+@helper()
 def _score(slope: complex) -> float:
     return slope.real**2 / (slope.imag + L2)

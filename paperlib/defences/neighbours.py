@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 
 LEAF = 2048  # the most rows in a leaf
 BLOCK = 128  # centres in one product, whose result then fits in the processor's cache
@@ -213,13 +213,13 @@ def _confirm(
                 threshold = _threshold(best[i], width)
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _threshold(square: float, width: float) -> np.float32:
     """A squared distance in a leaf's units, raised by more than float32 can lose to rounding or underflow."""
     return np.float32(square / width / width * (1 + 1e-6) + 1e-30)
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _squared(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
     """Between `a[i]` and `b[k]`. Four running sums are quicker than one, and round as SciPy's KDTree does."""
     d = a.shape[1]
@@ -234,7 +234,7 @@ def _squared(a: np.ndarray, i: int, b: np.ndarray, k: int) -> float:
     return total
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _term(x: float, y: float) -> float:
     square = (x - y) * (x - y)
     return square if square > 0 else 0.0  # a missing value gives NaN, which is not above 0

@@ -7,15 +7,15 @@ is the sum of the regrets that it causes.
 
 import math
 
-from paperlib.compiled import compiled
+from paperlib.compiled import helper
 from paperlib.ensemble import Trees
-from paperlib.exact.layout import STATES, PackedMoves, Workspace
-from paperlib.exact.problem import CLOSED, narrow, state_goes_left
+from paperlib.exact.layout import CLOSED, STATES, PackedMoves, Workspace
+from paperlib.exact.problem import narrow, state_goes_left
 
 TINY = 1e-30  # added to every regret, so that the guess follows the best paths even where leaving them is free
 
 
-@compiled(allocates=False)
+@helper()
 def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
     """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses.
 
@@ -57,7 +57,7 @@ def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
             k = w.slots[2 * k + go_right].below
 
 
-@compiled(allocates=False)
+@helper()
 def choose_options(trees: Trees, moves: PackedMoves, budget: float, slack: float, w: Workspace) -> bool:
     """Choose each variable's option of least loss, and trim those that lose or cost too much. False if all do."""
     options, tally = w.options, w.tally[0]
@@ -83,7 +83,7 @@ def choose_options(trees: Trees, moves: PackedMoves, budget: float, slack: float
     return True
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _least_cost(w: Workspace) -> float:
     """The sum over the variables of the cost of the cheapest open option."""
     total = 0.0
@@ -97,7 +97,7 @@ def _least_cost(w: Workspace) -> float:
     return total
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _sum_losses(w: Workspace, start: int, stop: int) -> None:
     """Afterwards `left` is the regret of going right of an option's cut, and `right` that of going left of it."""
     left = right = 0.0
@@ -110,7 +110,7 @@ def _sum_losses(w: Workspace, start: int, stop: int) -> None:
         option.loss += left
 
 
-@compiled(allocates=False)
+@helper()
 def choose_cut(moves: PackedMoves, budget: float, w: Workspace) -> tuple[int, int]:
     """The variable and cut with the most at stake on both sides, or variable -1 if each has only one option left."""
     options, over_budget = w.options, w.tally[0].spent > budget

@@ -1,4 +1,4 @@
-"""The smallest change that alters a model's answer, found by asking the search about one radius after another."""
+"""The smallest change that alters a model's answer."""
 
 from __future__ import annotations
 
@@ -9,15 +9,11 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table, same
-from paperlib.ensemble import LEAF, Ensemble
-from paperlib.exact import search
-from paperlib.exact.layout import index_of
-from paperlib.exact.solver import new_tasks, solve
+from paperlib.exact.balls import BallSearch
+from paperlib.exact.solver import new_tasks
 from paperlib.importers import prepare
 from paperlib.results import Result
-from paperlib.threads import over_rows
-from paperlib.threats.allowed import ROUNDING, AllowedMoves
-from paperlib.threats.metric import HUGE, Metric, moves_between
+from paperlib.threats.metric import HUGE, Metric
 from paperlib.types import Model, Norm, Scale, TableLike
 
 # The square of an L2 distance outside these bounds overflows or underflows, so it is measured again in other units.
@@ -124,81 +120,3 @@ def _enclosing_radius(metric: Metric, units: np.ndarray, before: Table, after: T
             break
         radius, step = radius + step * short, 2 * step
     return radius
-
-
-@dataclass(frozen=True)
-class BallSearch:
-    """The search in balls whose size differs from row to row. Sizes are given as the metric's costs."""
-
-    ensemble: Ensemble
-    metric: Metric
-    units: np.ndarray
-
-    def cost(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return self.metric.cost(moves_between(before, after), self.units)
-
-    def just_below(self, cost: np.ndarray) -> np.ndarray:
-        """The largest budget that cannot pay `cost`."""
-        return np.nextafter(cost if self.metric.norm == "inf" else cost * (1 - ROUNDING), -np.inf)
-
-    def probe(self, table: Table, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
-        """`solve` with each task's own budget. The ranges are a little too wide, and the costs draw the exact line."""
-        moving, power = self.units > 0, self.metric.power
-        reach = np.zeros(table.values.shape)
-        farthest = tasks["budget"][:, None] ** (1 / power) if power else np.inf
-        size = abs(np.nan_to_num(table.values[:, moving], posinf=0, neginf=0))
-        reach[:, moving] = farthest * self.units[moving] * (1 + 1e-9) + 4 * np.spacing(size)
-        allowed = AllowedMoves(*table.reach(-reach, reach), np.where(moving, self.units, 1), power)
-        return solve(self.ensemble, table, allowed, tasks, clock, summed=self.metric.norm != "inf")
-
-    def nearest(
-        self, table: Table, tasks: np.ndarray, *, n_jobs: int | None, progress: bool | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A lower bound on the cost of each row's witnesses, and the cheapest one found."""
-        index_of(self.ensemble)
-        first = 1.0 if self.metric.norm == 0 else _first_radius(self.ensemble, self.units) ** self.metric.power
-
-        def work(rows: slice, clock: np.ndarray) -> tuple[np.ndarray, ...]:
-            return self._bisect(table.take(rows), tasks[rows].copy(), first, clock)
-
-        lower, values = zip(*over_rows(work, len(table), n_jobs=n_jobs, progress=progress), strict=True)
-        return np.concatenate(lower), np.concatenate(values)
-
-    def _bisect(self, table: Table, tasks: np.ndarray, first: float, clock: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Grow the budget from `first` until there is a witness, bisect, and end by ruling out anything cheaper."""
-        n, best, power = len(table), table.values.copy(), self.metric.power
-        lower, upper = np.zeros(n), np.full(n, np.inf)
-        tried = np.zeros(n)  # the largest budget without a witness, whether or not the search finished there
-        rows = np.arange(n)
-        while len(rows) and clock[0] < np.inf:
-            growing, wide = upper[rows] == np.inf, tried[rows] < 0.97 * upper[rows] - first / 64
-            budget = np.where(wide, (tried[rows] + upper[rows]) / 2, self.just_below(upper[rows]))
-            larger = np.maximum(first, tried[rows] * 2**power)
-            budget[growing] = np.where(larger < first * 2 ** (10 * power), larger, np.inf)[growing]
-            if power == 0:  # try one column, then any number, and then one fewer than the best witness changes
-                budget = np.where(growing & (tried[rows] > 0), np.inf, np.where(growing, 1, upper[rows] - 1))
-
-            # One probe may use only half of what is left, so that a hard one still leaves time for an upper bound.
-            probe = tasks[rows]
-            kept_nodes, kept_seconds = probe["nodes"] // 2, probe["seconds"] / 2
-            probe["budget"], probe["nodes"], probe["seconds"] = budget, probe["nodes"] - kept_nodes, kept_seconds
-            witness = self.probe(table.take(rows), probe, clock)
-            tasks["nodes"][rows], tasks["seconds"][rows] = probe["nodes"] + kept_nodes, probe["seconds"] + kept_seconds
-
-            found, proved = probe["answer"] == search.VULNERABLE, probe["answer"] == search.ROBUST
-            best[rows[found]] = witness[found]
-            upper[rows[found]] = self.cost(table.values[rows[found]], witness[found])
-            tried[rows[~found]] = budget[~found]
-            last = ~found & (budget >= np.where(growing, np.inf, self.just_below(upper[rows])))
-            lower[rows[proved]] = np.where(last, upper[rows], budget + (power == 0))[proved]
-            spent = (tasks["nodes"][rows] <= 0) | (tasks["seconds"][rows] <= 0)
-            rows = rows[~last & ~spent & (lower[rows] < upper[rows])]
-        return lower, best
-
-
-def _first_radius(ensemble: Ensemble, units: np.ndarray) -> float:
-    """A fraction of how far the thresholds of a typical column spread. It affects only the speed of the search."""
-    nodes = ensemble.trees.nodes[:20_000]
-    nodes = nodes[(nodes["feature"] != LEAF) & (abs(nodes["threshold"]) < 1e30)]
-    spreads = [nodes["threshold"][nodes["feature"] == j].std() / units[j] for j in set(nodes["feature"]) if units[j]]
-    return float(np.median([spread for spread in spreads if spread > 0] or [1]).clip(1e-100, 1e100)) / 16

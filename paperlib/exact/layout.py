@@ -20,6 +20,9 @@ from paperlib.threats.allowed import AllowedMoves
 
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
 RANGE, NUMBERS, STATES = range(3)
+CLOSED = -np.inf  # the best gain of a slot that no open option leads to
+MAX_TRAILS = 2**23  # steps in all. In a larger model, fewer than 64 rows walk together.
+U = np.uint64  # indices are unsigned, since Numba checks a signed one for being negative at every use
 
 
 def record(**fields: str) -> np.dtype:
@@ -28,7 +31,10 @@ def record(**fields: str) -> np.dtype:
 
 COLUMN = record(unit="f8", grid="i4", kind="i4", variable="i4", place="i4")
 SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; above: the slot that leads to its fork
-STEP = record(node="u4", slot="u4", tree="u4", left="u4", right="u4", goes_left="u1", goes_right="u1")
+STEP = record(node="i4", tree="i4")  # of a trail
+WAITING = record(node="i8", mask="u8")
+SPLIT = record(block="i8", left="u8", right="u8")  # the masks of the rows of that block that can go each way
+SUBTREE = record(best="f8", at_row="f8", target="f8", own="f8", below="i8")  # a leaf also has its two scores
 FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")  # options before `cut` go left; -1 for STATES
 OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
 VARIABLE = record(
@@ -47,10 +53,22 @@ UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
 TALLY = record(
     **dict.fromkeys(("fixed", "need", "doubt", "spent", "deadline"), "f8"),
-    **dict.fromkeys(("forks", "tops", "moving", "undos", "runs"), "i8"),  # how much of each array is in use
+    blocks="i8",  # how many blocks of rows have walked the trees
+    **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
 )
-# One row's question and answer. `target` must beat `own` by `lead`. `nodes` and `seconds` are what is left.
-TASK = record(own="i8", target="i8", lead="f8", budget="f8", nodes="i8", seconds="f8", answer="i8")
+TASK = record(  # one row's question and answer
+    row="i8",
+    own="i8",
+    target="i8",  # the class that must beat `own`
+    lead="f8",  # and by how much
+    budget="f8",
+    minimises="?",  # whether it wants the cheapest witness, and not just any
+    nodes="i8",  # what is left of its limits
+    seconds="f8",
+    answer="i8",
+    cost="f8",  # of its witness, and infinite without one
+)
+ROBUST, VULNERABLE, UNKNOWN, MISCLASSIFIED = range(4)
 
 
 class Index(NamedTuple):
@@ -60,6 +78,7 @@ class Index(NamedTuple):
     threshold: np.ndarray  # for each rank
     rounding: float  # the most that the library's sum of leaves can differ from ours
     exact: bool  # all sums are free of rounding, as in a forest whose leaves are pure
+    depth: int  # of the deepest tree
     total_depth: int  # the sum of the splits' depths, which bounds the length of the undo log
 
 
@@ -80,7 +99,13 @@ class PackedMoves(NamedTuple):
 class Workspace(NamedTuple):
     """One thread's scratch space. Its size depends on the model and the threat, and not on the search's length."""
 
-    queue: np.ndarray
+    ranges: np.ndarray  # (columns, 2, lanes): the low and high ends for the rows that walk together
+    unusual: np.ndarray  # for each column, the mask of the rows that have no such range
+    splits: np.ndarray  # for each rank
+    stack: np.ndarray
+    trails: np.ndarray  # (lanes, steps)
+    lengths: np.ndarray
+    subtrees: np.ndarray
     slots: np.ndarray
     forks: np.ndarray
     options: np.ndarray
@@ -92,7 +117,6 @@ class Workspace(NamedTuple):
     runs: np.ndarray
     branches: np.ndarray
     point: np.ndarray
-    scores: np.ndarray
     tally: np.ndarray
 
 
@@ -120,7 +144,7 @@ def index_of(ensemble: Ensemble) -> Index:
             depth += 1
             total_depth += (depth + 1) * len(level)
             level = np.append(nodes["left"][level], nodes["right"][level])
-        ensemble.derived["index"] = Index(split, threshold[is_new], float(rounding), bool(exact), total_depth)
+        ensemble.derived["index"] = Index(split, threshold[is_new], float(rounding), bool(exact), depth, total_depth)
     return ensemble.derived["index"]
 
 
@@ -154,8 +178,15 @@ def workspace_for(trees: Trees, index: Index, moves: PackedMoves) -> Workspace:
     d, n_trees = len(moves.columns), len(trees.roots)
     n_forks = len(trees.nodes) // 2 + n_trees + 1
     n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1
+    lanes = max(1, min(64, len(moves.x), MAX_TRAILS // len(trees.nodes)))
     return Workspace(
-        queue=np.empty(len(trees.nodes) + 2, STEP),
+        ranges=np.empty((d, 2, lanes)),
+        unusual=np.empty(d, np.uint64),
+        splits=np.zeros(len(index.threshold), SPLIT),
+        stack=np.empty(index.depth + 2, WAITING),
+        trails=np.empty((lanes, len(trees.nodes) | 1), STEP),  # an odd length keeps the lanes apart in the cache
+        lengths=np.empty(lanes, np.uint64),
+        subtrees=np.empty(n_trees + index.depth + 2, SUBTREE),
         slots=np.empty(2 * n_forks, SLOT),
         forks=np.empty(n_forks, FORK),
         options=np.empty(n_options, OPTION),
@@ -165,8 +196,7 @@ def workspace_for(trees: Trees, index: Index, moves: PackedMoves) -> Workspace:
         on_split=np.zeros(len(index.threshold), np.int32),
         undos=np.empty(index.total_depth + 1, UNDO),
         runs=np.empty(n_options, RUN),
-        branches=np.empty(n_options, RUN),
+        branches=np.empty(n_options + 1, RUN),
         point=np.empty(d),
-        scores=np.zeros(len(trees.base)),
         tally=np.zeros(1, TALLY),
     )

@@ -6,9 +6,8 @@ from scipy.special import expit, logit
 
 from paperlib.data.table import Table
 from paperlib.ensemble import MEAN, ONE_SCORE, ONE_VS_ALL, SHARE, SHORTFALL, Ensemble, Trees
-from paperlib.exact import search
-from paperlib.exact.distance import BallSearch
-from paperlib.exact.layout import index_of
+from paperlib.exact.balls import BallSearch
+from paperlib.exact.layout import ROBUST, VULNERABLE, index_of
 from paperlib.exact.solver import new_tasks
 from paperlib.threads import over_rows
 from paperlib.threats import Metric
@@ -69,8 +68,8 @@ def _sweep(balls: BallSearch, table: Table, radii: np.ndarray, max_nodes: int, c
         witness = balls.probe(part, probe, clock)
         tasks[live] = probe
 
-        found, cleared = probe["answer"] == search.VULNERABLE, live[probe["answer"] == search.ROBUST]
-        unfinished[live] = ~found & (probe["answer"] != search.ROBUST)
+        found, cleared = probe["answer"] == VULNERABLE, live[probe["answer"] == ROBUST]
+        unfinished[live] = ~found & (probe["answer"] != ROBUST)
         frontier[cleared] = np.nextafter(radius[cleared], np.inf)
         radius[cleared] = np.minimum(2 * frontier[cleared], radii[-1])
         hit, distance = live[found], balls.cost(part.values[found], witness[found])

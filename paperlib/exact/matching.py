@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.threads import interruptible
 
 FREE = UNSEEN = -1
@@ -34,7 +34,7 @@ def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.nd
     return size
 
 
-@compiled()
+@helper(allocates=True)
 def _levels(starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, free: np.ndarray) -> np.ndarray:
     """How many steps each row is from a free one, where a step goes to the owner of one of a row's columns."""
     level, queue = np.full(len(starts) - 1, UNSEEN), np.empty(len(starts) - 1, np.int64)
@@ -50,7 +50,7 @@ def _levels(starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, free: np
     return level
 
 
-@compiled()
+@helper()
 def _augment(
     starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, level: np.ndarray, at: np.ndarray, path: np.ndarray
 ) -> bool:

@@ -1,128 +1,39 @@
-"""One row's problem: the forks that it can reach, and the options that they leave it. See `layout` for the words."""
+"""One row's options, and narrowing them down in a way that can be taken back. See `layout` for the words."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from paperlib.compiled import compiled
+from paperlib.compiled import helper
 from paperlib.data.compiled_grids import above, at_most
-from paperlib.ensemble import LEAF, Trees, goes_left
-from paperlib.exact.layout import RANGE, STATES, Index, PackedMoves, Workspace
+from paperlib.ensemble import Trees, goes_left
+from paperlib.exact.layout import CLOSED, RANGE, STATES, Index, PackedMoves, Workspace
 from paperlib.threats.metric import HUGE
 
-CLOSED = -np.inf  # the best gain of a slot that no open option leads to
-U = np.uint64  # indices are unsigned, since Numba checks a signed one for being negative at every use
 
-
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def leaf_score(trees: Trees, tree: int, leaf: int, label: int) -> float:
     """What a leaf adds to one class's score."""
     j = label - trees.output[tree]
     return trees.value[leaf, j] if 0 <= j < trees.value.shape[1] else 0.0
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def state_goes_left(trees: Trees, moves: PackedMoves, node: Any, entry: int) -> bool:
     return goes_left(node, trees.sets, moves.entries[entry, moves.columns[node.feature].place])
 
 
-@compiled(allocates=False, inline=True)
-def _open_sides(trees: Trees, moves: PackedMoves, row: int, node: Any) -> tuple[bool, bool]:
-    """Whether a row can go left and right at a split on a category, a missing value or a column of STATES."""
-    column = moves.columns[node.feature]
-    if column.kind != STATES:
-        left = goes_left(node, trees.sets, moves.x[row, node.feature])
-        return left, not left
-    left = right = False
-    for entry in range(moves.first[column.variable, row], moves.first[column.variable, row + 1]):
-        goes = state_goes_left(trees, moves, node, entry)
-        left, right = left or goes, right or not goes
-    return left, right
+@helper(inline=True)
+def side_taken(trees: Trees, moves: PackedMoves, w: Workspace, k: int, option: int) -> bool:
+    """Whether an option of its variable goes right at fork k."""
+    fork = w.forks[k]
+    if fork.cut >= 0:
+        return option >= fork.cut
+    return not state_goes_left(trees, moves, trees.nodes[fork.node], w.options[option].entry)
 
 
-@compiled(allocates=False)
-def gather_forks(trees: Trees, moves: PackedMoves, row: int, own: int, target: int, w: Workspace) -> None:
-    """Cut each tree down to its forks. Fork t stands above tree t, with its right side closed.
-
-    Most of an easy row's time goes here. So all trees are walked together, a level at a time, and each step writes
-    its results whether or not they are kept: the processor then neither guesses a branch nor waits for one load.
-    """
-    queue, low, high = w.queue, moves.low[row], moves.high[row]
-    is_mixed = len(trees.sets) > 0  # whether anything but plain numbers can come up
-    for bound in low:
-        is_mixed |= math.isnan(bound)
-    head, tail, count = U(0), U(0), U(len(trees.roots))
-    for t in range(len(trees.roots)):
-        w.slots[2 * t].below, w.slots[2 * t].above, w.slots[2 * t + 1].best = ~trees.roots[t], -1, CLOSED
-        queue[tail].node, queue[tail].slot, queue[tail].tree = trees.roots[t], 2 * t, t
-        tail += U(trees.value.shape[1] > 1 or trees.output[t] == own or trees.output[t] == target)
-    while head < tail:
-        level = queue[head:tail]
-        head = tail
-        for step in level:
-            node = trees.nodes[step.node]
-            is_split, j = node.feature != LEAF, U(max(node.feature, 0))
-            left, right = low[j] <= node.threshold, high[j] > node.threshold
-            if is_mixed and ((node.subset >= 0) | math.isnan(low[j])) & is_split:
-                left, right = _open_sides(trees, moves, row, node)
-            step.left, step.right = node.left, node.right
-            step.goes_left, step.goes_right = left & is_split, right & is_split
-        for step in level:
-            n, slot, tree, left, right = step.node, step.slot, step.tree, U(step.goes_left), U(step.goes_right)
-            is_fork = left & right
-            w.forks[count].node, w.forks[count].tree, w.slots[count + count].above = n, tree, slot
-            w.slots[slot].below = _pick(is_fork, count, ~np.int32(n))
-            slot = _pick(is_fork, count + count, slot)
-            queue[tail].node, queue[tail].slot, queue[tail].tree = step.left, slot, tree
-            tail += left
-            queue[tail].node, queue[tail].slot, queue[tail].tree = step.right, slot + is_fork, tree
-            tail += right
-            count += is_fork
-    w.tally[0].forks = count
-
-
-@compiled(allocates=False, inline=True)
-def _pick(flag: Any, if_set: Any, otherwise: Any) -> Any:
-    """`if_set if flag else otherwise`, by arithmetic, so that it compiles to no branch."""
-    return np.uint32(otherwise) ^ ((np.uint32(if_set) ^ np.uint32(otherwise)) * flag)
-
-
-@compiled(allocates=False)
-def weigh_forks(trees: Trees, own: int, target: int, w: Workspace) -> None:
-    """Give each slot the best gain below it. Trees without a fork add up to `tally.fixed`."""
-    slots, tally = w.slots, w.tally[0]
-    for k in range(tally.forks - 1, len(trees.roots) - 1, -1):
-        t, left, right = w.forks[k].tree, slots[2 * k], slots[2 * k + 1]
-        _weigh_leaf(trees, t, own, target, left)
-        _weigh_leaf(trees, t, own, target, right)
-        right.above, parent = left.above, slots[left.above]
-        parent.best = max(left.best, right.best)
-        if (
-            left.best == right.best
-            and max(left.below, right.below) < 0
-            and leaf_score(trees, t, ~left.below, own) == leaf_score(trees, t, ~right.below, own)
-            and leaf_score(trees, t, ~left.below, target) == leaf_score(trees, t, ~right.below, target)
-        ):  # a fork between equal leaves decides nothing, so it becomes a leaf
-            parent.below, w.forks[k].node = left.below, -1
-    tops, fixed = 0, trees.base[target] - trees.base[own]
-    for t in range(len(trees.roots)):
-        top = slots[2 * t]
-        _weigh_leaf(trees, t, own, target, top)
-        w.tops[tops] = 2 * t
-        tops += top.below >= 0
-        fixed += top.best * (top.below < 0)
-    tally.fixed, tally.tops = fixed, tops
-
-
-@compiled(allocates=False, inline=True)
-def _weigh_leaf(trees: Trees, tree: int, own: int, target: int, slot: Any) -> None:
-    leaf = max(~slot.below, 0)
-    gain = leaf_score(trees, tree, leaf, target) - leaf_score(trees, tree, leaf, own)
-    slot.best = gain if slot.below < 0 else slot.best
-
-
-@compiled(allocates=False)
+@helper()
 def list_options(trees: Trees, index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
     """Give each variable that has forks its options, with a dummy option at each end.
 
@@ -132,8 +43,6 @@ def list_options(trees: Trees, index: Index, moves: PackedMoves, row: int, budge
         variable.forks, variable.least, variable.most = 0, len(index.threshold), -1
     for k in range(len(trees.roots), w.tally[0].forks):
         fork = w.forks[k]
-        if fork.node < 0:
-            continue
         column = moves.columns[trees.nodes[fork.node].feature]
         variable = w.variables[column.variable]
         fork.variable, fork.cut = column.variable, -1
@@ -162,7 +71,7 @@ def list_options(trees: Trees, index: Index, moves: PackedMoves, row: int, budge
     w.tally[0].moving = moving
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: float, w: Workspace, count: int) -> int:
     """One option for each stretch between the forks' thresholds in which the row can afford a value."""
     variable, column, x, after = w.variables[v], moves.columns[v], moves.x[row, v], -math.inf
@@ -194,7 +103,7 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
     return count
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _add_option(w: Workspace, count: int, value: float, cost: float, entry: int) -> int:
     option = w.options[count]
     option.value, option.cost, option.entry = value, cost, entry
@@ -203,7 +112,7 @@ def _add_option(w: Workspace, count: int, value: float, cost: float, entry: int)
     return count + 1
 
 
-@compiled(allocates=False)
+@helper()
 def narrow(trees: Trees, moves: PackedMoves, w: Workspace, v: int, start: int, stop: int) -> None:
     """Keep only the options from `start` to `stop`, and close the sides of forks that no longer have one."""
     variable, tally = w.variables[v], w.tally[0]
@@ -225,14 +134,14 @@ def narrow(trees: Trees, moves: PackedMoves, w: Workspace, v: int, start: int, s
         k = w.forks[k].next
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _close_chain(w: Workspace, k: int, side: int) -> None:
     while k:
         _close(w, 2 * k + side)
         k = w.forks[k].next
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _close(w: Workspace, slot: int) -> None:
     """Close a slot, and lower the best gain of those above it."""
     best, tally = CLOSED, w.tally[0]
@@ -244,7 +153,7 @@ def _close(w: Workspace, slot: int) -> None:
         best, slot = max(best, w.slots[slot ^ 1].best), w.slots[slot].above
 
 
-@compiled(allocates=False)
+@helper()
 def rewind(w: Workspace, undos: int, runs: int) -> None:
     """Take back every `narrow` since the tally stood at these counts."""
     tally = w.tally[0]
@@ -254,3 +163,33 @@ def rewind(w: Workspace, undos: int, runs: int) -> None:
         run = w.runs[i]
         w.variables[run.variable].start, w.variables[run.variable].stop = run.start, run.stop
     tally.undos, tally.runs = undos, runs
+
+
+@helper(inline=True)
+def branch(w: Workspace, v: int, cut: int) -> None:
+    """Put both sides of a cut on the stack of branches, with the one that has the chosen option on top."""
+    tally, variable = w.tally[0], w.variables[v]
+    for is_chosen in range(2):
+        half = w.branches[tally.branches]
+        half.start, half.stop = (cut, variable.stop) if (variable.choice >= cut) == is_chosen else (variable.start, cut)
+        half.variable, half.undos, half.runs = v, tally.undos, tally.runs
+        tally.branches += 1
+
+
+@helper(inline=True)
+def next_branch(trees: Trees, moves: PackedMoves, w: Workspace) -> bool:
+    """Go to the branch on top of the stack. False if there is none."""
+    tally = w.tally[0]
+    if tally.branches == 0:
+        return False
+    tally.branches -= 1
+    half = w.branches[tally.branches]
+    rewind(w, half.undos, half.runs)
+    narrow(trees, moves, w, half.variable, half.start, half.stop)
+    return True
+
+
+@helper(inline=True)
+def is_spent(task: Any, clock: np.ndarray, w: Workspace) -> bool:
+    """Whether a task has reached one of its limits, or all work has been told to stop."""
+    return task.nodes <= 0 or clock[0] > w.tally[0].deadline or clock[0] == math.inf

@@ -1,15 +1,27 @@
-"""Calling the compiled search on a block of rows and their allowed moves."""
+"""Which method searches a row, and when: the plain search briefly, then the local search, then the one with tolls."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 
 import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.exact.layout import TASK, index_of, pack_moves, workspace_for
+from paperlib.exact.layout import MISCLASSIFIED, TASK, UNKNOWN, VULNERABLE, index_of, pack_moves, workspace_for
+from paperlib.exact.local import Walker, walk, walker_for
+from paperlib.exact.pruning import Pruned, pruned_for
 from paperlib.exact.search import search_rows
+from paperlib.exact.toll_search import search_with_tolls
 from paperlib.threats.allowed import ROUNDING, AllowedMoves
 from paperlib.threats.validation import require
+
+NO_LIMIT = 2**62  # of nodes
+# The plain search settles most rows in a few nodes. Its bound is good in a box, and poor under a summed budget.
+PLAIN_NODES, PLAIN_NODES_SUMMED = 200, 20
+# A row that the tolls do not settle in this many nodes is worth a more patient local search, before they try again.
+BRIEF_NODES, PATIENCE, LONG_PATIENCE = 3000, 2, 20
 
 
 def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> np.ndarray:
@@ -19,25 +31,119 @@ def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> 
     tasks = np.zeros(len(own), TASK)
     tasks["own"] = own
     tasks["seconds"] = math.inf if timeout is None else timeout
-    tasks["nodes"] = 2**62 if max_nodes is None else min(max_nodes, 2**62)
+    tasks["nodes"] = NO_LIMIT if max_nodes is None else min(max_nodes, NO_LIMIT)
     return tasks
 
 
-def solve(
-    ensemble: Ensemble, table: Table, allowed: AllowedMoves, tasks: np.ndarray, clock: np.ndarray, summed: bool
-) -> np.ndarray:
-    """Write each task's answer, and give the witnesses. A row without one comes back as it was."""
-    index, moves, witness = index_of(ensemble), pack_moves(table, allowed, summed), table.values.copy()
-    search_rows(ensemble.trees, index, moves, tasks, clock, workspace_for(ensemble.trees, index, moves), witness)
-    return witness
+class Solver:
+    """The search on one block of rows and their allowed moves. With `summed`, the columns share a task's budget."""
+
+    def __init__(
+        self, ensemble: Ensemble, table: Table, allowed: AllowedMoves, clock: np.ndarray, summed: bool
+    ) -> None:
+        self.ensemble, self.trees, self.index, self.clock = ensemble, ensemble.trees, index_of(ensemble), clock
+        self.moves = pack_moves(table, allowed, summed)
+        self.workspace = workspace_for(self.trees, self.index, self.moves)
+        self.witness = table.values.copy()
+
+    def solve(self, tasks: np.ndarray, methods: "Sequence[Method]") -> np.ndarray:
+        """Write each row's answer, and give the witnesses. A row without one comes back as it was.
+
+        Each method gets the pairs of a row and a target class that those before it have left open.
+        """
+        targets = self._targets(tasks["own"])
+        is_open = np.ones(targets.shape, bool)
+        tasks["row"], tasks["cost"], tasks["answer"] = np.arange(len(tasks)), np.inf, UNKNOWN
+        for method in methods:
+            for rank in range(targets.shape[1]):
+                rows = np.flatnonzero(is_open[:, rank])
+                if len(rows):
+                    part = tasks[rows]
+                    part["target"] = targets[rows, rank]
+                    method(self, part)
+                    tasks[rows], is_open[rows, rank] = part, part["answer"] == UNKNOWN
+                    is_open[rows[(part["answer"] == VULNERABLE) | (part["answer"] == MISCLASSIFIED)]] = False
+        tasks["answer"][is_open.any(axis=1)] = UNKNOWN
+        return self.witness
+
+    def _targets(self, own: np.ndarray) -> np.ndarray:
+        """Each row's other classes, from the highest score down."""
+        if len(self.trees.base) == 2:
+            return 1 - own[:, None]
+        order = np.argsort(-self.ensemble.scores(self.moves.x), axis=1, kind="stable")
+        return order[order != own[:, None]].reshape(len(own), -1)
+
+    def plainly(self, tasks: np.ndarray, most: int | None = None) -> None:
+        """The plain search, for at most some of the tasks' nodes."""
+        most = (PLAIN_NODES_SUMMED if self.moves.summed else PLAIN_NODES) if most is None else most
+        with _at_most(tasks, most):
+            search_rows(self.trees, self.index, self.moves, tasks, self.clock, self.workspace, self.witness)
+
+    def locally(self, tasks: np.ndarray, patience: int = PATIENCE, seed: int = 0) -> None:
+        """The local search, which can find a witness but not rule one out.
+
+        It gives up after `patience` steps without progress, times the square root of the number of variables.
+        """
+        for task in self._set_up_each(tasks):
+            witness = self.witness[task["row"]]
+            steps = math.ceil(patience * self.workspace.tally[0]["moving"] ** 0.5)
+            walk(self.trees, self.moves, task, self.clock, self.workspace, self._walker, witness, steps, seed)
+
+    def with_tolls(self, tasks: np.ndarray, most: int = NO_LIMIT) -> None:
+        """The search with tolls, for at most some of the tasks' nodes."""
+        with _at_most(tasks, most):
+            for task in self._set_up_each(tasks):
+                witness = self.witness[task["row"]]
+                search_with_tolls(self.trees, self.moves, task, self.clock, self.workspace, self._pruned, witness)
+
+    def _set_up_each(self, tasks: np.ndarray) -> Iterator[np.void]:
+        """Each task that has some of its limits left and that the plain bound leaves open, with its problem set up."""
+        tasks["answer"] = UNKNOWN
+        for i in np.flatnonzero((tasks["nodes"] > 0) & (tasks["seconds"] > 0)):
+            self.plainly(tasks[i : i + 1], most=0)
+            if self.clock[0] == math.inf:
+                return
+            if tasks[i]["answer"] == UNKNOWN:
+                yield tasks[i]
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return walker_for(self.workspace)
+
+    @cached_property
+    def _pruned(self) -> Pruned:
+        return pruned_for(self.workspace)
+
+
+@contextmanager
+def _at_most(tasks: np.ndarray, nodes: int) -> Iterator[None]:
+    """Hold back all but this many of each task's nodes."""
+    kept = np.maximum(tasks["nodes"] - nodes, 0)
+    tasks["nodes"] -= kept
+    yield
+    tasks["nodes"] += kept
+
+
+Method = Callable[[Solver, np.ndarray], None]
+WITH_TOLLS: Sequence[Method] = (
+    partial(Solver.with_tolls, most=BRIEF_NODES),
+    partial(Solver.locally, patience=LONG_PATIENCE),
+    Solver.with_tolls,
+)
+ALL_METHODS: Sequence[Method] = (Solver.plainly, Solver.locally, *WITH_TOLLS)
 
 
 def solve_within_budget(
-    ensemble: Ensemble, table: Table, allowed: AllowedMoves, tasks: np.ndarray, clock: np.ndarray
+    ensemble: Ensemble,
+    table: Table,
+    allowed: AllowedMoves,
+    tasks: np.ndarray,
+    clock: np.ndarray,
+    methods: Sequence[Method] = ALL_METHODS,
 ) -> np.ndarray:
-    """`solve`, with the threat's own budget for every task."""
+    """`Solver.solve`, with the threat's own budget for every task."""
     budget = allowed.budget
     if allowed.whole and allowed.power:  # floats may overstate a move between very large integers
         budget = (budget ** (1 / allowed.power) + (table.resolution() / allowed.unit).sum()) ** allowed.power
     tasks["budget"] = budget * (1 + ROUNDING)
-    return solve(ensemble, table, allowed, tasks, clock, summed=allowed.budget < math.inf)
+    return Solver(ensemble, table, allowed, clock, summed=allowed.budget < math.inf).solve(tasks, methods)

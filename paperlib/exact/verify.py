@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import same
-from paperlib.exact import search
-from paperlib.exact.layout import index_of
+from paperlib.exact.layout import MISCLASSIFIED, UNKNOWN, VULNERABLE, index_of
 from paperlib.exact.solver import new_tasks, solve_within_budget
 from paperlib.importers import prepare
 from paperlib.results import Result
@@ -123,7 +122,7 @@ def verify(
             part_tasks["nodes"][timed_out] = 0
             values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock)
             # A row whose choices were not all listed in time was searched over too few, which proves nothing.
-            answer[rows] = np.where(timed_out, search.UNKNOWN, part_tasks["answer"])
+            answer[rows] = np.where(timed_out, UNKNOWN, part_tasks["answer"])
             exact = allowed.whole_numbers(part, values[rows])
             moves = part.moves(part.moved(values[rows], exact)) if exact else None
             is_allowed[rows] = allowed.allows(part.values, values[rows], moves)
@@ -135,11 +134,11 @@ def verify(
     over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
 
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.
-    moved, found = table.moved(values, whole), answer == search.VULNERABLE
+    moved, found = table.moved(values, whole), answer == VULNERABLE
     wrong = ensemble.replay(moved) != own
     refuted = found & ~(wrong & is_allowed & same(moved.values, values).all(axis=1))
-    answer[refuted | (answer == search.MISCLASSIFIED)] = search.UNKNOWN
-    answer[wrong & ~found] = search.MISCLASSIFIED
+    answer[refuted | (answer == MISCLASSIFIED)] = UNKNOWN
+    answer[wrong & ~found] = MISCLASSIFIED
     if refuted.any():
         moved = table.moved(np.where(refuted[:, None], table.values, values), whole)
     return Report(VERDICTS[answer], moved.native())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperlib.compiled import compiled
+from paperlib.compiled import compiled, helper
 from paperlib.data.compiled_grids import closest
 from paperlib.threads import interruptible
 
@@ -118,7 +118,7 @@ def _search_all(
     return DONE
 
 
-@compiled()
+@helper(allocates=True)
 def _search(
     program: RuleProgram, states: States, found: np.ndarray, deadline: float, clock: np.ndarray
 ) -> tuple[int, int]:
@@ -155,7 +155,7 @@ def _search(
     return status, n_found
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _is_open(program: RuleProgram, states: States, s: int, m: int) -> bool:
     """Whether state `s` can pay for move `m`. Twins are used up in order, since other orders reach nothing new."""
     move = program.moves[m]
@@ -164,7 +164,7 @@ def _is_open(program: RuleProgram, states: States, s: int, m: int) -> bool:
     return move.twin < 0 or states.used[s, move.twin] >= program.moves[move.twin].steps
 
 
-@compiled(allocates=False)
+@helper()
 def _step(program: RuleProgram, states: States, s: int, m: int, new: int) -> bool:
     """Write state `new`, which is `s` after move `m`, if its condition holds and the column can take it."""
     move, place = program.moves[m], states.place
@@ -193,7 +193,7 @@ def _step(program: RuleProgram, states: States, s: int, m: int, new: int) -> boo
     return True
 
 
-@compiled(allocates=False)
+@helper()
 def _holds(program: RuleProgram, at: int, place: np.ndarray) -> bool:
     """Follow a chain of tests from `at` to its answer."""
     while at >= 0:
@@ -217,7 +217,7 @@ def _holds(program: RuleProgram, at: int, place: np.ndarray) -> bool:
     return at == YES
 
 
-@compiled(allocates=False)
+@helper()
 def _admit(program: RuleProgram, states: States, new: int) -> tuple[bool, int]:
     """Keep a state unless one with its values dominates it. Returns whether it was kept, and the comparisons made."""
     bucket, work = _hash(states.place[new, _VALUE]), 1
@@ -232,7 +232,7 @@ def _admit(program: RuleProgram, states: States, new: int) -> tuple[bool, int]:
     return True, work
 
 
-@compiled(allocates=False, inline=True)
+@helper(inline=True)
 def _has_as_much_left(program: RuleProgram, states: States, s: int, new: int) -> bool:
     """Whether `s` can make each move as often as `new` can. Steps that `new` could not pay for do not count."""
     # The margin is for rounding, as the search adds costs one by one. Too wide a margin only keeps more states.
@@ -245,7 +245,7 @@ def _has_as_much_left(program: RuleProgram, states: States, s: int, new: int) ->
     return True
 
 
-@compiled(allocates=False)
+@helper()
 def _is_listed(states: States, s: int) -> bool:
     other = states.last[states.bucket[s]]
     while other >= 0 and not (states.listed[other] and _same(states.place, s, other, _VALUE)):
@@ -253,7 +253,7 @@ def _is_listed(states: States, s: int) -> bool:
     return other >= 0
 
 
-@compiled(allocates=False)
+@helper()
 def _same(place: np.ndarray, s: int, t: int, part: int) -> bool:
     for j in range(place.shape[2]):
         a, b = place[s, part, j], place[t, part, j]
@@ -262,7 +262,7 @@ def _same(place: np.ndarray, s: int, t: int, part: int) -> bool:
     return True
 
 
-@compiled(allocates=False)
+@helper()
 def _hash(row: np.ndarray) -> np.int64:
     mixed = np.uint64(0)
     for x in row:

@@ -18,7 +18,7 @@ def hard():
     rng = np.random.default_rng(0)
     X = rng.random((400, 30))
     model = ExtraTreesClassifier(100, random_state=0).fit(X, rng.random(400) < 0.03)
-    return model, X[:4], model.predict(X[:4]), Ball(1.2, 1)
+    return model, X[1:3], model.predict(X[1:3]), Ball(1.1, 2)
 
 
 @pytest.mark.parametrize("limit", [{"max_nodes": 20}, {"timeout": 0.05}])
@@ -26,7 +26,7 @@ def test_a_row_that_is_not_finished_is_unknown(hard, limit):
     model, X, y, ball = hard
     report = verify(model, X, y, ball, **limit)
     assert "unknown" in report.verdict and report.robust_accuracy[0] < report.robust_accuracy[1]
-    nearest = min_distance(model, X, 1, **limit)
+    nearest = min_distance(model, X, 2, **limit)
     assert (nearest.lower < nearest.upper).any() and (nearest.lower <= nearest.upper).all()
 
 

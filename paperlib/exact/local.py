@@ -1,0 +1,235 @@
+"""A tabu search for a cheap witness. It proves nothing, but it is quick, and what it finds leaves less to prove.
+
+It holds one point, and knows for every option how the gain would change if its variable alone moved there. While the
+point does not win, it makes the move that gains most for its cost. Once it wins or is over the budget, it makes the
+move that saves most for the gain lost. So it goes to and fro across the boundary. A variable that has moved must rest
+for a few steps, which keeps the search from undoing its last move.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paperlib.compiled import compiled, helper
+from paperlib.ensemble import Trees
+from paperlib.exact.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace, record
+from paperlib.exact.problem import is_spent, side_taken
+from paperlib.exact.winning import keep_witness
+
+NOISE = 0.3  # each variable's scores are raised by a random share of up to this
+REST = 6  # a variable that has moved rests for 2 steps, and for a random number under this
+RESTART = 200  # steps without progress, after which the search starts afresh in another direction
+
+WALK = record(gain="f8", step="i8", random="u8", visit="i8")
+SPAN = record(slot="i4", start="i4", stop="i4")
+
+
+class Walker(NamedTuple):
+    """The local search's scratch space."""
+
+    rise: np.ndarray  # for each option: its change of gain, less that of the option before it
+    rests_until: np.ndarray  # for each variable
+    variable_visit: np.ndarray  # the last visit that met each variable, and each tree, so that it counts only once
+    tree_visit: np.ndarray
+    affected: np.ndarray  # the trees whose part in `rise` a move changes
+    spans: np.ndarray  # a stack of subtrees, each with the options that lead into it
+    state: np.ndarray
+
+
+def walker_for(w: Workspace) -> Walker:
+    d, n_trees = len(w.variables), len(w.tops)
+    counts = (np.zeros(size, np.int64) for size in (d, d, n_trees, n_trees + 1))
+    return Walker(np.empty(len(w.options)), *counts, np.empty(len(w.forks), SPAN), np.zeros(1, WALK))
+
+
+@compiled(allocates=False)
+def walk(
+    trees: Trees,
+    moves: PackedMoves,
+    task: Any,
+    clock: np.ndarray,
+    w: Workspace,
+    walker: Walker,
+    witness: np.ndarray,
+    patience: int,
+    seed: int,
+) -> None:
+    """Search the problem in the workspace until `patience` steps have brought no progress. Each counts as a node.
+
+    The answer is VULNERABLE or UNKNOWN. A task that minimises goes on after a witness, and stays UNKNOWN.
+    """
+    state, tally = walker.state[0], w.tally[0]
+    state.random, tally.deadline, task.answer = np.uint64(seed), clock[0] + task.seconds, UNKNOWN
+    _start(trees, moves, w, walker)
+    idle, highest = 0, state.gain
+    while task.answer == UNKNOWN and idle < patience and not is_spent(task, clock, w):
+        state.step, task.nodes, idle = state.step + 1, task.nodes - 1, idle + 1
+        v, option = _best_move(moves, task, w, walker)
+        if idle % RESTART == 0:
+            _start(trees, moves, w, walker)
+            v = -1
+        if v >= 0:
+            _move(trees, moves, w, walker, v, option)
+        else:
+            _jump(trees, moves, task.budget, w, walker)
+        if highest + 1e-9 < state.gain < tally.need:  # until the first witness, a higher gain is progress
+            idle, highest = 0, state.gain
+        while state.gain >= tally.need and keep_witness(trees, moves, task, w, witness):
+            idle, highest = 0, math.inf
+            if not task.minimises:
+                task.answer = VULNERABLE
+                break
+            if not moves.summed:
+                _pull_in(trees, moves, task.budget, w, walker)
+    task.seconds = tally.deadline - clock[0]
+
+
+@helper()
+def _start(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker) -> None:
+    """Go to the cheapest point, which is the row itself."""
+    tally = w.tally[0]
+    for v in w.moving[: tally.moving]:
+        variable = w.variables[v]
+        variable.choice, walker.rests_until[v] = variable.start, 0
+        for o in range(variable.start, variable.stop):
+            walker.rise[o] = 0.0
+            if w.options[o].cost < w.options[variable.choice].cost:
+                variable.choice = o
+    walker.state[0].gain = tally.fixed
+    for top in w.tops[: tally.tops]:
+        _count_tree(trees, moves, w, walker, top, 1.0)
+
+
+@helper()
+def _best_move(moves: PackedMoves, task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
+    """The variable and option to move to, or -1 if no move helps. A move straight to a witness comes before all."""
+    state, tally, spent = walker.state[0], w.tally[0], 0.0
+    for v in w.moving[: tally.moving]:
+        spent += w.options[w.variables[v].choice].cost * moves.summed
+    short, spare = tally.need + tally.doubt - state.gain, task.budget - spent
+    climbs = short > 0 and spare >= 0
+    best, winning, least = (0.0, -1, 0), (-1, 0), math.inf
+    for v in w.moving[: tally.moving]:
+        variable, change = w.variables[v], 0.0
+        paid = w.options[variable.choice].cost
+        if not climbs and paid == 0:
+            continue
+        luck = (1 + NOISE * _random(state)) * (walker.rests_until[v] < state.step)
+        for o in range(variable.start, variable.stop):
+            change += walker.rise[o]
+            cost = w.options[o].cost
+            if cost > task.budget or o == variable.choice:
+                continue
+            extra = (cost - paid) * moves.summed
+            if change >= short and extra < least and (extra <= spare or not moves.summed):
+                winning, least = (v, o), extra
+            if climbs:
+                worth, price = min(change, short) - 1e-12, max(extra, 0.0) + 1e-30
+            else:
+                worth, price = -extra, max(-change, 0.0) + 1e-30
+            if worth * luck > best[0] * price:
+                best = (worth * luck / price, v, o)
+    return winning if winning[0] >= 0 else (best[1], best[2])
+
+
+@helper()
+def _jump(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walker: Walker) -> None:
+    """Head for a random tree's best leaf. That crosses a plateau, on which no one variable can change the gain."""
+    state = walker.state[0]
+    if w.tally[0].tops == 0:
+        return
+    k = w.slots[w.tops[int(_random(state) * w.tally[0].tops)]].below
+    while k >= 0:
+        v, left, right = w.forks[k].variable, w.slots[2 * k].best, w.slots[2 * k + 1].best
+        variable, side = w.variables[v], right > left or (right == left and _random(state) < 0.5)
+        if side_taken(trees, moves, w, k, variable.choice) != side:
+            option, least = -1, budget
+            for o in range(variable.start, variable.stop):
+                if w.options[o].cost <= least and side_taken(trees, moves, w, k, o) == side:
+                    option, least = o, w.options[o].cost
+            if option >= 0:
+                _move(trees, moves, w, walker, v, option)
+        k = w.slots[2 * k + side_taken(trees, moves, w, k, variable.choice)].below
+
+
+@helper()
+def _pull_in(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walker: Walker) -> None:
+    """Where the budget holds for each variable alone, bring those that are over it to their best option within it."""
+    for v in w.moving[: w.tally[0].moving]:
+        variable = w.variables[v]
+        if w.options[variable.choice].cost > budget:
+            option, most, change = -1, -math.inf, 0.0
+            for o in range(variable.start, variable.stop):
+                change += walker.rise[o]
+                if w.options[o].cost <= budget and change > most:
+                    option, most = o, change
+            if option >= 0:
+                _move(trees, moves, w, walker, v, option)
+
+
+@helper()
+def _move(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, v: int, option: int) -> None:
+    """Give a variable another option. Only the trees that have a fork between the two need counting again."""
+    variable, state, count = w.variables[v], walker.state[0], 0
+    state.visit += 1
+    for cut in range(min(variable.choice, option) + 1, max(variable.choice, option) + 1):
+        k = variable.forks or w.options[cut].forks
+        while k:
+            tree = w.forks[k].tree
+            walker.affected[count] = 2 * tree
+            count += walker.tree_visit[tree] != state.visit
+            walker.tree_visit[tree], k = state.visit, w.forks[k].next
+        if variable.forks:  # the forks on STATES are all in one chain
+            break
+    for top in walker.affected[:count]:
+        _count_tree(trees, moves, w, walker, top, -1.0)
+    variable.choice, walker.rests_until[v] = option, state.step + 2 + int(REST * _random(state))
+    for top in walker.affected[:count]:
+        _count_tree(trees, moves, w, walker, top, 1.0)
+
+
+@helper()
+def _count_tree(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, top: int, sign: float) -> None:
+    """Add or remove one tree's part in the point's gain, and in what each option would change."""
+    state, spans = walker.state[0], walker.spans
+    slot = top
+    while w.slots[slot].below >= 0:
+        k = w.slots[slot].below
+        slot = 2 * k + side_taken(trees, moves, w, k, w.variables[w.forks[k].variable].choice)
+    gain = w.slots[slot].best
+    state.gain += sign * gain
+    state.visit += 1
+    slot = top
+    while w.slots[slot].below >= 0:
+        k = w.slots[slot].below
+        v = w.forks[k].variable
+        variable = w.variables[v]
+        if walker.variable_visit[v] != state.visit:  # follow all of its options down from its first fork
+            walker.variable_visit[v] = state.visit
+            spans[0].slot, spans[0].start, spans[0].stop, waiting = slot, variable.start, variable.stop, 1
+            while waiting:
+                waiting -= 1
+                at, start, stop = spans[waiting].slot, spans[waiting].start, spans[waiting].stop
+                while w.slots[at].below >= 0:
+                    below = w.slots[at].below
+                    fork = w.forks[below]
+                    if fork.variable != v:
+                        at = 2 * below + side_taken(trees, moves, w, below, w.variables[fork.variable].choice)
+                        continue
+                    cut = fork.cut if fork.cut >= 0 else start + 1  # STATES go one by one
+                    if start < cut < stop:
+                        spans[waiting].slot, spans[waiting].start, spans[waiting].stop = at, cut, stop
+                        waiting, stop = waiting + 1, cut
+                    at = 2 * below + side_taken(trees, moves, w, below, start)
+                change = sign * (w.slots[at].best - gain)
+                walker.rise[start] += change
+                walker.rise[stop] -= change
+        slot = 2 * k + side_taken(trees, moves, w, k, variable.choice)
+
+
+@helper(inline=True)
+def _random(state: Any) -> float:
+    """A number from 0 up to 1, by Knuth's linear congruential generator."""
+    state.random = state.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (state.random >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,203 @@
+"""What is left of a row's problem once the leaves that cost too much are pruned, laid out for many quick passes.
+
+A fork is *live* if the attacker can still afford the whole path to each of its sides. A *cell* is a run of a variable's
+options that no live fork tells apart. Costs here are on top of the cheapest open point, as shares of the budget.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from paperlib.compiled import helper
+from paperlib.ensemble import Trees
+from paperlib.exact.layout import CLOSED, PackedMoves, Workspace, record
+from paperlib.exact.problem import side_taken
+
+SIDE = record(
+    gain="f8",  # of the best leaf below it, less the tolls on the way there
+    least="f8",  # the gain of the worst leaf below it
+    toll="f8",
+    drift="f8",  # a running mean of the direction in which the toll should go
+    pace="f8",  # the size of the toll's steps
+    taken="f8",  # 1 if its tree's best path goes through it, and else 0
+    below="i8",  # as in a slot
+)
+LIVE = record(fork="u4", above="u4", cell="i4", variable="i4")  # cell: the first that goes right, or -1 for STATES
+CELL = record(
+    cost="f8",
+    rise="f8",  # the tolls that it collects, less those that the cell before it does
+    worth="f8",  # the tolls that it collects, less the price of its cost
+    reached="f8",  # 1 if its variable has chosen this cell or a later one, and else 0
+    visits="f8",  # how often it was chosen
+    left="f8",  # what is at stake on each side of the cut just before it
+    right="f8",
+    start="i4",  # its first option, and its cheapest
+    option="i4",
+)
+EXTRA = record(  # of an option
+    own="f8",  # what it costs on top of its variable's cheapest
+    left="f8",  # the least of that among the options before it
+    right="f8",  # and among itself and those after it
+    cell="i4",  # whether a cell starts here, and then which
+)
+GROUP = record(variable="i4", start="u4", stop="u4", choice="u4")  # one variable's cells
+PATH = record(spent="f8", slot="i4", side="i4", last="i4")  # side: the last live one on it; last: its newest payment
+PAYMENT = record(amount="f8", variable="i4", previous="i4")
+STATE = record(spare="f8", price="f8", first="i8", stop="i8", groups="i8", cells="i8")
+
+
+class Pruned(NamedTuple):
+    """Live fork k, from `first` up to `stop`, has the sides 2k and 2k + 1. Before those come the trees' tops."""
+
+    forks: np.ndarray
+    sides: np.ndarray
+    cells: np.ndarray
+    groups: np.ndarray
+    state: np.ndarray
+    tolls: np.ndarray  # for each slot of the whole problem: its last toll, from which the next branch starts
+    paths: np.ndarray  # a queue of slots that are still to be followed down
+    payments: np.ndarray  # chains of what each path has paid, so that it pays for a variable only once
+    extras: np.ndarray
+    group_of: np.ndarray  # for each variable: whether it has a live fork, and then which group is its own
+
+
+def pruned_for(w: Workspace) -> Pruned:
+    n_slots, n_options, d = len(w.slots), len(w.options), len(w.variables)
+    return Pruned(
+        np.empty(len(w.forks), LIVE),
+        np.empty(n_slots, SIDE),
+        np.empty(n_options, CELL),
+        np.empty(d, GROUP),
+        np.zeros(1, STATE),
+        np.empty(n_slots),
+        np.empty(n_slots, PATH),
+        np.empty(n_slots, PAYMENT),
+        np.empty(n_options, EXTRA),
+        np.empty(d, np.int32),
+    )
+
+
+@helper()
+def prune(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, p: Pruned) -> bool:
+    """Lay out the current branch, and choose its cheapest point. False if even that is over the budget."""
+    spare = budget - _cheapest_point(moves, w)
+    if spare < 0:
+        return False
+    whole = budget if 0 < budget < math.inf else math.inf
+    p.state[0].spare = min(spare / whole, 1.0) if moves.summed and budget < math.inf else 0.0
+    _extra_costs(moves, budget, w, p)
+    _follow_paths(trees, moves, spare, w, p)
+    _make_cells(spare, whole, w, p)
+    return True
+
+
+@helper()
+def _cheapest_point(moves: PackedMoves, w: Workspace) -> float:
+    """Choose each variable's cheapest open option, and give the cost of that point."""
+    total = 0.0
+    for v in w.moving[: w.tally[0].moving]:
+        variable, least = w.variables[v], math.inf
+        for o in range(variable.start, variable.stop):
+            if w.options[o].cost < least:
+                variable.choice, least = o, w.options[o].cost
+        total = total + least if moves.summed else max(total, least)
+    return total
+
+
+@helper()
+def _extra_costs(moves: PackedMoves, budget: float, w: Workspace, p: Pruned) -> None:
+    """Write what each option adds to the cost of the cheapest point. In a box that is nothing, or too much."""
+    for v in w.moving[: w.tally[0].moving]:
+        variable, p.group_of[v] = w.variables[v], 0
+        least, before, after = w.options[variable.choice].cost, math.inf, math.inf
+        for o in range(variable.start, variable.stop):
+            cost, extra = w.options[o].cost, p.extras[o]
+            extra.own = cost - least if moves.summed else 0.0 if cost <= budget else math.inf
+            extra.left, extra.cell, before = before, 0, min(before, extra.own)
+        for o in range(variable.stop - 1, variable.start - 1, -1):
+            after = p.extras[o].right = min(after, p.extras[o].own)
+
+
+@helper()
+def _follow_paths(trees: Trees, moves: PackedMoves, spare: float, w: Workspace, p: Pruned) -> None:
+    """Walk down all trees as far as `spare` pays, and list the live forks, each after the one above it."""
+    state, tops = p.state[0], w.tally[0].tops
+    for i in range(tops):
+        p.paths[i].spent, p.paths[i].slot, p.paths[i].side, p.paths[i].last = 0.0, w.tops[i], i, -1
+    state.first = count = (tops + 1) // 2
+    head, tail = 0, tops
+    while head < tail:
+        path = p.paths[head]
+        slot, spent, last = path.slot, path.spent, path.last
+        head += 1
+        while w.slots[slot].below >= 0:
+            k = w.slots[slot].below
+            if min(w.slots[2 * k].best, w.slots[2 * k + 1].best) == CLOSED:
+                slot = 2 * k + (w.slots[2 * k].best == CLOSED)
+                continue
+            fork = w.forks[k]
+            left, right = _side_costs(trees, moves, w, p, k)
+            paid, payment = 0.0, last
+            while payment >= 0 and paid == 0:
+                paid = p.payments[payment].amount * (p.payments[payment].variable == fork.variable)
+                payment = p.payments[payment].previous
+            if spent + (max(left, right) - paid) > spare:  # the other side is free
+                slot = 2 * k + (right < left)
+                continue
+            live = p.forks[count]
+            live.fork, live.above, live.cell, live.variable = k, path.side, fork.cut, fork.variable
+            p.group_of[fork.variable] = p.extras[max(fork.cut, 0)].cell = 1
+            for side in range(2):
+                cost, below, payment = right if side else left, p.paths[tail], p.payments[tail]
+                payment.amount, payment.variable, payment.previous = cost, fork.variable, last
+                below.spent, below.last = spent + max(cost - paid, 0.0), tail if cost > paid else last
+                below.slot, below.side = 2 * k + side, 2 * count + side
+                p.sides[2 * count + side].toll = p.tolls[2 * k + side]
+                tail += 1
+            count += 1
+            break
+        p.sides[path.side].gain, p.sides[path.side].below = w.slots[slot].best, w.slots[slot].below
+    state.stop = count
+
+
+@helper(inline=True)
+def _side_costs(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, k: int) -> tuple[float, float]:
+    """The least extra cost of going left at a fork, and of going right."""
+    fork = w.forks[k]
+    if fork.cut >= 0:
+        return p.extras[fork.cut].left, p.extras[fork.cut].right
+    variable, left, right = w.variables[fork.variable], math.inf, math.inf
+    for o in range(variable.start, variable.stop):
+        if side_taken(trees, moves, w, k, o):
+            right = min(right, p.extras[o].own)
+        else:
+            left = min(left, p.extras[o].own)
+    return left, right
+
+
+@helper()
+def _make_cells(spare: float, whole: float, w: Workspace, p: Pruned) -> None:
+    """Give cells to the variables that have live forks. Each of the STATES is a cell of its own."""
+    state, count = p.state[0], 0
+    state.groups = 0
+    for v in w.moving[: w.tally[0].moving]:
+        if not p.group_of[v]:
+            continue
+        variable, group = w.variables[v], p.groups[state.groups]
+        group.variable, group.start, p.group_of[v] = v, count, state.groups
+        state.groups += 1
+        for o in range(variable.start, variable.stop):
+            extra = p.extras[o]
+            if o == variable.start or extra.cell or variable.forks:
+                cell, extra.cell = p.cells[count], count
+                cell.start, cell.option, cell.cost, cell.rise = o, o, math.inf, 0.0
+                cell.visits = 1e-3  # a little, so that each cut has some on both sides
+                count += 1
+            cell = p.cells[count - 1]
+            if extra.own <= spare and (cell.cost == math.inf or w.options[o].cost < w.options[cell.option].cost):
+                cell.option, cell.cost = o, extra.own / whole
+        group.stop = count
+    state.cells = count
+    for live in p.forks[state.first : state.stop]:
+        live.cell = p.extras[live.cell].cell if live.cell >= 0 else -1

@@ -1,0 +1,127 @@
+"""Branch and bound with the bound of `tolls`, for the rows that the plain search does not soon settle.
+
+Each branch is pruned and then bounded, starting from the tolls that the last one ended with. While the tolls settle, a
+variable may go to and fro between cells. The cut to branch on is the one at which that involves the most tolls.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from paperlib.compiled import compiled, helper
+from paperlib.ensemble import Trees
+from paperlib.exact.layout import ROBUST, UNKNOWN, VULNERABLE, PackedMoves, Workspace
+from paperlib.exact.problem import branch, is_spent, narrow, next_branch
+from paperlib.exact.pruning import Pruned, prune
+from paperlib.exact.search import is_open, plain_slack, trim_options
+from paperlib.exact.tolls import shared_slack
+from paperlib.exact.votes import gain_needed
+from paperlib.exact.winning import keep_witness
+from paperlib.threats.allowed import ROUNDING
+
+FIRST_ROUNDS, ROUNDS = 60, 15  # of adjusting the tolls: from 0, and in each branch
+
+
+@compiled(allocates=False)
+def search_with_tolls(
+    trees: Trees, moves: PackedMoves, task: Any, clock: np.ndarray, w: Workspace, p: Pruned, witness: np.ndarray
+) -> None:
+    """Search the problem in the workspace, and write the task's answer.
+
+    A task that minimises goes on after a witness. For it, ROBUST means that there is no cheaper one.
+    """
+    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w) * moves.summed
+    tally.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
+    p.state[0].price = 0.1 * max(plain_slack(w), 1e-30)
+    for slot in range(2 * tally.forks):
+        p.tolls[slot] = 0.0
+    while task.answer == UNKNOWN and not is_spent(task, clock, w):
+        v, cut, budget = -1, 0, task.budget
+        if cost_step:  # what is left over from whole costs cannot be spent
+            budget = min(budget, np.floor(budget / cost_step) * cost_step * (1 + ROUNDING))
+        is_left = is_open(trees, task, w) and trim_options(trees, moves, task, w) and plain_slack(w) >= 0
+        if is_left and prune(trees, moves, budget, w, p):
+            slack = shared_slack(trees, moves, task, w, p, gain_needed(trees, task, w, p), rounds)
+            rounds, runs = ROUNDS, tally.runs
+            if not slack < 0:  # a bound that has overflowed to NaN rules nothing out
+                _choose_cells(trees, moves, w, p, slack)
+                if keep_witness(trees, moves, task, w, witness):
+                    task.answer = UNKNOWN if task.minimises else VULNERABLE
+                    continue
+                v, cut = _choose_cut(w, p)
+                if v < 0 and tally.runs > runs:  # the trimming has settled every cut, which leaves a smaller problem
+                    continue
+        if v >= 0:
+            branch(w, v, cut)
+        if not next_branch(trees, moves, w):
+            task.answer = ROBUST
+    task.seconds = tally.deadline - clock[0]
+
+
+@helper()
+def _cost_step(w: Workspace) -> int:
+    """The greatest common divisor of the options' costs, or 0 if they are not all whole."""
+    step = 0
+    for v in w.moving[: w.tally[0].moving]:
+        for option in w.options[w.variables[v].start : w.variables[v].stop]:
+            if option.cost != np.floor(option.cost) or option.cost > 2**31:
+                return 0
+            step = math.gcd(step, int(option.cost))
+    return step
+
+
+@helper()
+def _choose_cells(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, slack: float) -> None:
+    """Trim the cells that alone lose more than the bound can spare. Of the rest, choose the most visited."""
+    for group in p.groups[: p.state[0].groups]:
+        variable, cells = w.variables[group.variable], p.cells[group.start : group.stop]
+        least, first, last, chosen = p.cells[group.choice].worth - slack, -1, -1, np.int64(group.choice - group.start)
+        for c in range(len(cells)):
+            if not cells[c].worth < least:
+                first, last = c if first < 0 else first, c
+                chosen = c if cells[c].visits > cells[chosen].visits else chosen
+        start, stop = cells[first].start, cells[last + 1].start if last + 1 < len(cells) else variable.stop
+        variable.choice = cells[chosen].option
+        if start > variable.start or stop < variable.stop:
+            narrow(trees, moves, w, group.variable, start, stop)
+
+
+@helper()
+def _choose_cut(w: Workspace, p: Pruned) -> tuple[int, int]:
+    """The variable and cut with the most at stake on both sides, or variable -1 if no cut is left."""
+    _count_stakes(p)
+    best = (-1.0, -1, 0)
+    for group in p.groups[: p.state[0].groups]:
+        variable, cells = w.variables[group.variable], p.cells[group.start : group.stop]
+        # Keeping left of a cut loses the stakes right of it, as often as the variable went there. Likewise right.
+        visits = passed = lost_by_left = lost_by_right = 0.0
+        for cell in cells:
+            visits += cell.visits
+        for cell in cells:
+            cell.reached, passed = 1 - passed / visits, passed + cell.visits
+            lost_by_left += cell.right * cell.reached
+        for cell in cells:
+            lost_by_right += cell.left * (1 - cell.reached)
+            if variable.start < cell.start < variable.stop and (best[1] < 0 or lost_by_left * lost_by_right > best[0]):
+                best = (lost_by_left * lost_by_right, np.int64(group.variable), np.int64(cell.start))
+            lost_by_left -= cell.right * cell.reached
+    return best[1], best[2]
+
+
+@helper()
+def _count_stakes(p: Pruned) -> None:
+    """Each side of a cut has at stake the tolls of the forks there, and the price that it saves over the other."""
+    state, before = p.state[0], 0.0
+    for group in p.groups[: state.groups]:
+        for c in range(group.start, group.stop):
+            cell, price = p.cells[c], state.price * min(p.cells[c].cost, 1.0)
+            extra, before = (price - before) * (c > group.start), price
+            cell.left, cell.right = max(extra, 0.0), max(-extra, 0.0)
+    for k in range(state.first, state.stop):
+        live, left, right = p.forks[k], p.sides[2 * k], p.sides[2 * k + 1]
+        group = p.groups[p.group_of[live.variable]]
+        cells = p.cells[live.cell : live.cell + 1] if live.cell >= 0 else p.cells[group.start + 1 : group.stop]
+        for cell in cells:  # a fork without tolls still counts a little, and one on STATES counts at every cut
+            cell.left += (left.toll + 0.002 * left.pace) / len(cells)
+            cell.right += (right.toll + 0.002 * right.pace) / len(cells)

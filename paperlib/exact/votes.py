@@ -1,0 +1,75 @@
+"""In a forest most leaves cast one whole vote, so only some gains can come up, and exact ties are common.
+
+A bound that shares out fractions of votes would never rule out the points that tie and lose, and there can be very
+many. So it is asked to reach the least gain that whole votes can win with. The few leaves that split their vote get a
+bonus of the difference, which keeps a point that wins with one of them above that mark.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from paperlib.compiled import helper
+from paperlib.ensemble import VOTES, Trees
+from paperlib.exact.layout import Workspace
+from paperlib.exact.pruning import Pruned
+from paperlib.exact.winning import beats
+
+MOST_SPLIT = 16  # with more leaves that split their vote, their bonuses would cost the bound more than it gains
+MARGIN = 1e-6  # far more than rounding can move a sum of votes, and far less than one vote
+
+
+@helper()
+def gain_needed(trees: Trees, task: Any, w: Workspace, p: Pruned) -> float:
+    """What the pruned trees must gain between them for a win, with the bonuses that this adds to their leaves."""
+    tally, state = w.tally[0], p.state[0]
+    need = tally.need - tally.fixed
+    if trees.link not in VOTES or trees.single:
+        return need
+    settled, live_trees, is_whole = 0.0, 0, True
+    for t in range(len(trees.roots)):
+        is_whole &= w.slots[2 * t].below >= 0 or _is_whole(trees, ~w.slots[2 * t].below)
+    for top in p.sides[: tally.tops]:
+        if top.below < 0:
+            settled, is_whole = settled + top.gain, is_whole and _is_whole(trees, ~top.below)
+        else:
+            live_trees += 1
+    split, all_odd = 0, True
+    for side in p.sides[2 * state.first : 2 * state.stop]:
+        if side.below < 0 and _is_whole(trees, ~side.below):
+            all_odd &= side.gain % 2 == 1
+        elif side.below < 0:
+            split += 1
+    if split > MOST_SPLIT:
+        return need
+
+    votes = np.ceil(need - settled - MARGIN)
+    if is_whole and not _may_win(trees, task, tally.fixed + settled + votes):
+        votes += 1
+    if all_odd and (votes - live_trees) % 2:  # between two classes, each tree gains 1 or loses 1
+        votes += 1
+    bonus = max(settled + votes - MARGIN - need, 0.0) / max(1, split)
+    for side in p.sides[2 * state.first : 2 * state.stop]:
+        if side.below < 0 and not _is_whole(trees, ~side.below):
+            side.gain += bonus
+    return need + bonus
+
+
+@helper(inline=True)
+def _is_whole(trees: Trees, leaf: int) -> bool:
+    is_whole = True
+    for j in range(trees.value.shape[1]):
+        is_whole &= trees.value[leaf, j] % 1 == 0
+    return is_whole
+
+
+@helper()
+def _may_win(trees: Trees, task: Any, gain: float) -> bool:
+    """False if whole votes with this gain surely lose. They add up without rounding, if they start from 0."""
+    target, own = trees.base[task.target], trees.base[task.own]
+    votes = np.rint(gain - (target - own))
+    if target == own == 0 and task.lead == 0:
+        return beats(trees, task, votes, 0.0, False)
+    if trees.value.shape[1] == 1 and len(trees.base) == 2 and trees.base[1] == 0:  # the first score is only a cut-off
+        return beats(trees, task, votes, own, False) if task.target else beats(trees, task, target, -votes, False)
+    return True

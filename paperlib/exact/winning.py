@@ -1,0 +1,118 @@
+"""Whether a point wins, with the library's own rounding where that decides, and keeping it if it does."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from paperlib.compiled import helper
+from paperlib.ensemble import VOTE_STEP, VOTES, Trees, add, goes_left
+from paperlib.exact.layout import STATES, PackedMoves, Workspace
+from paperlib.exact.problem import leaf_score, side_taken
+from paperlib.threats.allowed import ROUNDING
+
+
+@helper()
+def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witness: np.ndarray) -> bool:
+    """If the chosen options are within the budget and win, write them as the row's witness.
+
+    A task that minimises goes on with a budget that cannot pay for this witness.
+    """
+    cost = 0.0
+    for v in w.moving[: w.tally[0].moving]:
+        price = w.options[w.variables[v].choice].cost
+        cost = cost + price if moves.summed else max(cost, price)
+    if cost > task.budget or not choices_win(trees, moves, task, w):
+        return False
+    for j in range(len(witness)):
+        witness[j] = moves.x[task.row, j]
+    write_choices(moves, w, witness)
+    task.cost = cost
+    if task.minimises:
+        task.budget = np.nextafter(min(cost * (1 - ROUNDING) if moves.summed else cost, task.budget), -np.inf)
+    return True
+
+
+@helper()
+def choices_win(trees: Trees, moves: PackedMoves, task: Any, w: Workspace) -> bool:
+    """Whether the target wins when each variable takes its chosen option."""
+    tally = w.tally[0]
+    gain = tally.fixed
+    for slot in w.tops[: tally.tops]:
+        while w.slots[slot].below >= 0:
+            k = w.slots[slot].below
+            slot = 2 * k + side_taken(trees, moves, w, k, w.variables[w.forks[k].variable].choice)
+        gain += w.slots[slot].best
+    if not tally.need <= gain < tally.need + tally.doubt:
+        return gain >= tally.need
+    write_choices(moves, w, w.point)
+    return wins_at(trees, task, w, w.point)
+
+
+@helper()
+def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
+    """Whether the target wins at a point within reach, with the leaves added as the library adds them."""
+    target, own, may_round = trees.base[task.target], trees.base[task.own], False
+    for t in range(len(trees.roots)):
+        below = w.slots[2 * t].below
+        while below >= 0:
+            node = trees.nodes[w.forks[below].node]
+            below = w.slots[2 * below + (not goes_left(node, trees.sets, x[node.feature]))].below
+        target = add(target, leaf_score(trees, t, ~below, task.target), trees.single)
+        own = add(own, leaf_score(trees, t, ~below, task.own), trees.single)
+        may_round = may_round or _may_round(trees, ~below)
+    return beats(trees, task, target, own, may_round)
+
+
+@helper()
+def might_win(trees: Trees, task: Any, w: Workspace) -> bool:
+    """The bound in the library's own arithmetic. It is sound because a larger term never rounds to a smaller sum."""
+    target, own, may_round = trees.base[task.target], trees.base[task.own], False
+    for t in range(len(trees.roots)):
+        most, least, waiting = -math.inf, math.inf, 1
+        w.stack[0].node = 2 * t
+        while waiting:
+            waiting -= 1
+            slot = w.slots[w.stack[waiting].node]
+            if slot.best < w.slots[2 * t].best - w.tally[0].doubt:
+                continue
+            if slot.below >= 0:
+                w.stack[waiting].node, w.stack[waiting + 1].node = 2 * slot.below, 2 * slot.below + 1
+                waiting += 2
+            else:
+                most = max(most, leaf_score(trees, t, ~slot.below, task.target))
+                least = min(least, leaf_score(trees, t, ~slot.below, task.own))
+                may_round = may_round or _may_round(trees, ~slot.below)
+        target, own = add(target, most, trees.single), add(own, least, trees.single)
+    return beats(trees, task, target, own, may_round)
+
+
+@helper(inline=True)
+def _may_round(trees: Trees, leaf: int) -> bool:
+    """Whether the model's `doubt` applies with this leaf."""
+    may_round = trees.link not in VOTES
+    for j in range(trees.value.shape[1]):
+        may_round |= trees.value[leaf, j] / VOTE_STEP % 1 != 0
+    return may_round
+
+
+@helper(inline=True)
+def beats(trees: Trees, task: Any, target_score: float, own_score: float, may_round: bool) -> bool:
+    target, own = target_score / trees.divisor, (own_score + task.lead) / trees.divisor
+    if target > own or task.lead != 0:
+        return target > own
+    # The first class wins a tie. A near tie counts too if the library's rounding could tip it, and the replay decides.
+    if task.target < task.own:
+        return own - target <= trees.doubt[0] * may_round
+    return own - target < trees.doubt[1] * may_round
+
+
+@helper()
+def write_choices(moves: PackedMoves, w: Workspace, x: np.ndarray) -> None:
+    """Write the chosen value of each column that has forks."""
+    for j in range(len(x)):
+        column = moves.columns[j]
+        variable = w.variables[column.variable]
+        if variable.forks or variable.most >= 0:
+            option = w.options[variable.choice]
+            x[j] = moves.entries[option.entry, column.place] if column.kind == STATES else option.value
