@@ -30,6 +30,7 @@ class Table:
     rows: np.ndarray  # where each row stood in it
     origin: np.ndarray  # where each column stood in it
     changed: np.ndarray  # the cells that differ from it
+    float_dtype: np.dtype | None  # if all columns are quantities of one NumPy float dtype, which makes `moved` quick
 
     @classmethod
     def of(
@@ -59,7 +60,10 @@ class Table:
             column = Column(frame.columns[j]) if is_numeric(dtypes[j]) else describe(frame.iloc[:, j])
             known.append(replace(column, allows_infinite=columns is not None))
         is_number = np.array([column.categories is None for column in known])
-        if is_number.all() and all(map(is_numeric, dtypes)) and all(isinstance(d, np.dtype) for d in dtypes):
+        is_plain = is_number.all() and all(isinstance(d, np.dtype) for d in dtypes)
+        is_uniform = is_plain and len(set(dtypes)) == 1  # then one column can answer for all, in a wide table
+        kinds = dtypes[:1] if is_uniform else dtypes
+        if is_plain and all(map(is_numeric, kinds)):
             values = np.array(frame.to_numpy(np.float64), order="C")
         else:
             values = np.empty(frame.shape)
@@ -68,10 +72,11 @@ class Table:
         _check(values, known)
         if isinstance(source, SparseSource):
             _mark_stored_zeros(values, known, source, origin)
-        grid = np.array([grid_of(dtype) for dtype in dtypes])
-        is_quantity = is_number & [d.kind != "b" and not isinstance(d, pd.CategoricalDtype) for d in dtypes]
+        grid = np.resize([grid_of(dtype) for dtype in kinds], len(dtypes))
+        is_quantity = is_number & [d.kind != "b" and not isinstance(d, pd.CategoricalDtype) for d in kinds]
         rows, unchanged = np.arange(len(values)), np.broadcast_to(False, values.shape)
-        return cls(frame, tuple(known), values, grid, is_quantity, source, rows, np.array(origin), unchanged)
+        floats = dtypes[0] if is_uniform and dtypes[0].kind == "f" else None
+        return cls(frame, tuple(known), values, grid, is_quantity, source, rows, np.array(origin), unchanged, floats)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -177,9 +182,8 @@ class Table:
         `whole` can say, for the columns of `whole_numbers`, which integer each new value stands for.
         """
         changed = ~same(values, self.values)
-        dtype, *others = set(self.frame.dtypes)
-        if not others and isinstance(dtype, np.dtype) and dtype.kind == "f" and self.is_quantity.all():
-            cells = np.where(changed, values.astype(dtype), self.frame.to_numpy())
+        if self.float_dtype is not None:
+            cells = np.where(changed, values.astype(self.float_dtype, copy=False), self.frame.to_numpy())
             frame = pd.DataFrame(cells, self.frame.index, self.frame.columns, copy=False)
             after = np.where(changed, cells, self.values)
         else:

@@ -34,7 +34,7 @@ SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; abo
 STEP = record(node="i4", tree="i4")  # of a trail
 WAITING = record(node="i8", mask="u8")
 SPLIT = record(block="i8", left="u8", right="u8")  # the masks of the rows of that block that can go each way
-SUBTREE = record(best="f8", at_row="f8", target="f8", own="f8", below="i8")  # a leaf also has its two scores
+SUBTREE = record(best="f8", at_row="f8", below="i8")  # its best gain, and its gain at the row itself
 FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")  # options before `cut` go left; -1 for STATES
 OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
 VARIABLE = record(

@@ -1,7 +1,7 @@
 """Cutting the trees down to the forks and leaves that a row can reach.
 
 Most of an easy row's time would go into walking the trees. So up to 64 rows walk them together, each as one bit of a
-mask, and a row does work of its own only at its forks and leaves. Those are its *trail*, from which its forks are built.
+mask, and a row does work of its own only at its forks and leaves. The list of those is its *trail*.
 """
 
 import math
@@ -99,18 +99,17 @@ def build_forks(trees: Trees, moves: PackedMoves, task: Any, lane: int, w: Works
     Fork t stands above tree t, with its right side closed. The trees without a fork add up to `tally.fixed`.
     """
     tally, slots, stack, x = w.tally[0], w.slots, w.subtrees, moves.x[task.row]
-    count, top = U(len(trees.roots)), U(0)
+    count, top, own, target = U(len(trees.roots)), U(0), task.own, task.target
     for i in range(np.int64(w.lengths[lane]) - 1, -1, -1):  # backwards, so that a fork comes after both of its sides
         n, t = w.trails[lane, U(i)].node, U(w.trails[lane, U(i)].tree)
         if n < 0:
             leaf = stack[top]
-            leaf.target, leaf.own = leaf_score(trees, t, U(~n), task.target), leaf_score(trees, t, U(~n), task.own)
+            leaf.best = leaf.at_row = _gain(trees, t, U(~n), own, target)
             leaf.below, top = n, top + U(1)
-            leaf.best = leaf.at_row = leaf.target - leaf.own
             continue
         top -= U(1)
         left, right = stack[top], stack[top - U(1)]
-        if (max(left.below, right.below) < 0) & (left.target == right.target) & (left.own == right.own):
+        if left.best == right.best and _are_equal_leaves(trees, t, left.below, right.below, own, target):
             right.below = left.below  # a fork between equal leaves decides nothing, so it becomes a leaf
             continue
         _fill_slot(w, count + count, left)
@@ -119,7 +118,7 @@ def build_forks(trees: Trees, moves: PackedMoves, task: Any, lane: int, w: Works
         right.at_row = left.at_row if goes_left(node, trees.sets, x[U(node.feature)]) else right.at_row
         right.best, right.below, count = max(left.best, right.best), count, count + U(1)
 
-    tops, fixed = 0, trees.base[task.target] - trees.base[task.own]
+    tops, fixed = 0, trees.base[target] - trees.base[own]
     at_row = fixed
     for t in range(U(len(trees.roots))):
         tree = stack[top - U(1) - t]
@@ -128,6 +127,22 @@ def build_forks(trees: Trees, moves: PackedMoves, task: Any, lane: int, w: Works
         tops, fixed, at_row = tops + (tree.below >= 0), fixed + tree.best * (tree.below < 0), at_row + tree.at_row
     tally.fixed, tally.tops, tally.forks = fixed, tops, count
     return at_row
+
+
+@helper(inline=True)
+def _gain(trees: Trees, t: Any, leaf: Any, own: int, target: int) -> float:
+    if trees.value.shape[1] == 1:
+        return trees.value[leaf, 0] * (int(trees.output[t] == target) - int(trees.output[t] == own))
+    return leaf_score(trees, t, leaf, target) - leaf_score(trees, t, leaf, own)
+
+
+@helper(inline=True)
+def _are_equal_leaves(trees: Trees, t: Any, a: int, b: int, own: int, target: int) -> bool:
+    return (
+        max(a, b) < 0
+        and leaf_score(trees, t, U(~a), own) == leaf_score(trees, t, U(~b), own)
+        and leaf_score(trees, t, U(~a), target) == leaf_score(trees, t, U(~b), target)
+    )
 
 
 @helper(inline=True)
