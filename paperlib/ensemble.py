@@ -147,7 +147,11 @@ class Ensemble:
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One raw score per class, for rows that `read` has encoded."""
         values, size = np.ascontiguousarray(values, np.float64), WALKS // self.n_trees + 1
-        return np.vstack([_scores(self.trees, values[at : at + size]) for at in range(0, len(values) or 1, size)])
+        scores, scratch = np.tile(self.trees.base, (len(values), 1)), np.empty((2, BLOCK), np.uint32)
+        for at in range(0, len(values), size):
+            rows = values[at : at + size]
+            _add_leaves(self.trees, rows, not np.isnan(rows).any(), scratch, scores[at : at + size])
+        return scores
 
     def decide(self, values: np.ndarray) -> np.ndarray:
         """Positions in `classes_`, for rows that `read` has encoded."""
@@ -281,17 +285,12 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
         scores[0] = 1 - scores[1]
 
 
-@compiled()
-def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
+@compiled(allocates=False)
+def _add_leaves(trees: Trees, values: np.ndarray, is_complete: bool, scratch: np.ndarray, scores: np.ndarray) -> None:
     """As `score_row`, but faster: a block of rows walks each tree together, and no step has a branch to guess."""
-    nodes, scores = trees.nodes, np.empty((len(values), len(trees.base)))
-    for i in range(len(values)):  # Numba takes seconds to compile an assignment to a slice
-        for k in range(len(trees.base)):
-            scores[i, k] = trees.base[k]
-    at, walking = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
+    nodes, at, walking, is_plain = trees.nodes, scratch[0], scratch[1], is_complete and len(trees.sets) == 0
     for first in range(0, len(values), BLOCK):
         rows, out = values[first : first + BLOCK], scores[first : first + BLOCK]
-        is_plain = len(trees.sets) == 0 and not np.isnan(rows).any()
         for t, root in enumerate(trees.roots):
             for i in range(len(rows)):
                 at[i], walking[i] = root, i
@@ -310,12 +309,15 @@ def _scores(trees: Trees, values: np.ndarray) -> np.ndarray:
                 k = trees.output[t] + j
                 for i in range(len(rows)):
                     out[i, k] = add(out[i, k], trees.value[at[i], j], trees.single)
-    return scores
 
 
-@compiled()
 def probabilities(trees: Trees, scores: np.ndarray) -> np.ndarray:
-    out = scores.copy()
-    for i in range(len(out)):
-        link_row(trees, out[i])
+    out = np.array(scores, np.float64, order="C")
+    _link_rows(trees, out)
     return out
+
+
+@compiled(allocates=False)
+def _link_rows(trees: Trees, scores: np.ndarray) -> None:
+    for i in range(len(scores)):
+        link_row(trees, scores[i])

@@ -53,7 +53,7 @@ def _edges(points: np.ndarray, weight: np.ndarray, max_bins: int) -> np.ndarray:
     return np.unique(np.where(abs(edges) > ZERO, edges, np.where(edges < 0, UNDER_ZERO, ZERO)))
 
 
-@compiled()
+@compiled(allocates=False)
 def _locate(edges: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
     """Binary search among 255 edges, without the branches that make `searchsorted` five times slower."""
     for i in range(len(points)):

@@ -16,7 +16,7 @@ PRIOR = 6.0  # weight added to both parts of a split, which shrinks the steps th
 TIE = 1e-9  # gains this close are equal, whatever order their sums were taken in
 
 
-@compiled()
+@compiled(allocates=False)
 def weigh_views(
     odds: np.ndarray,
     y: np.ndarray,
@@ -55,14 +55,18 @@ def weigh_views(
     return squares / (hurt + helped + 1e-300)
 
 
-@compiled()
 def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np.ndarray) -> np.ndarray:
     """Systematic sampling: keep every view above `floor`, and one light view for each `floor` of their summed weight.
 
     Attacked and clean views are sampled apart. Returns the views kept, and writes the weight that each then has.
     """
     views = np.empty(len(weight), np.int64)
-    n, owed = 0, np.full(2, start * floor)
+    return views[: _subsample(weight, floor, np.full(2, start * floor), sampled_weight, views)]
+
+
+@compiled(allocates=False)
+def _subsample(weight: np.ndarray, floor: float, owed: np.ndarray, sampled_weight: np.ndarray, views: np.ndarray) -> int:
+    n = 0
     for view in range(len(weight)):
         light = weight[view] <= floor
         owed[view & 1] += weight[view] * light
@@ -70,7 +74,7 @@ def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np
         owed[view & 1] -= floor * due
         views[n], sampled_weight[view] = view, max(weight[view], floor)
         n += due or not light
-    return views[:n]
+    return n
 
 
 @helper(inline=True)
@@ -79,15 +83,15 @@ def _passes(ends: np.ndarray, view: int, own_role: int, side: np.ndarray) -> boo
     return (ends[view, own_role ^ side[2], side[0]] > side[1]) == side[2]
 
 
-@helper(allocates=True)
-def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndarray) -> tuple:
-    """The views that stay inside when the box gains a side, and those that drop out. Only for compiled callers."""
-    parted, first, last = np.empty_like(views), 0, len(views) - 1
+@helper()
+def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndarray, parted: np.ndarray) -> int:
+    """Write the views that stay inside when the box gains a side, and then those that drop out. Counts the first."""
+    first, last = 0, len(views) - 1
     for view in views:
         stays = _passes(ends, view, role[view], side)
         parted[first] = parted[last] = view
         first, last = first + stays, last - (not stays)
-    return parted[:first], parted[first:]
+    return first
 
 
 @helper()
@@ -115,7 +119,9 @@ def _gain(hurt: float, helped: float, all_hurt: float, all_helped: float) -> flo
 def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, to_beat: float, side: np.ndarray) -> float:
     """Write the side with the greatest gain and give that gain, if it is over `to_beat`; else give 0."""
     all_hurt, all_helped = totals[HURT], totals[HELPED]
-    hurt, helped = bins[HURT, 0, :, 0].sum(), bins[HELPED, 0, :, 0].sum()
+    hurt = helped = 0.0
+    for place in range(bins.shape[2]):
+        hurt, helped = hurt + bins[HURT, 0, place, 0], helped + bins[HELPED, 0, place, 0]
     best = to_beat = to_beat * (1 + TIE) + TIE
     for axis in range(len(sizes)):
         for above in range(2):
@@ -135,7 +141,6 @@ def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, to_beat:
     return best if best > to_beat else 0.0
 
 
-@compiled()
 def find_box(
     ends: np.ndarray,
     sizes: np.ndarray,
@@ -152,9 +157,28 @@ def find_box(
     It is chosen again once the others are known.
     """
     totals, bins = np.zeros(2), np.zeros((2, len(sizes), sizes.max() + 1, 2))
+    parts = np.empty((2, len(views)), np.int64)
+    return _find_box(ends, sizes, role, weight, views, box, n_given, min_gain, totals, bins, parts)
+
+
+@compiled(allocates=False)
+def _find_box(
+    ends: np.ndarray,
+    sizes: np.ndarray,
+    role: np.ndarray,
+    weight: np.ndarray,
+    views: np.ndarray,
+    box: np.ndarray,
+    n_given: int,
+    min_gain: float,
+    totals: np.ndarray,
+    bins: np.ndarray,
+    parts: np.ndarray,
+) -> int:
+    """The last three are scratch space. The rows of `parts` take turns to hold the views that are inside."""
     for view in views:
         totals[role[view]] += weight[view]
-    inside = _narrow(ends, role, views, box[0])[0] if n_given else views
+    inside = parts[0][: _narrow(ends, role, views, box[0], parts[0])] if n_given else views
     _count(ends, role, weight, inside, 1.0, bins)
     n, gain = n_given, 0.0
     while n < len(box):
@@ -163,22 +187,30 @@ def find_box(
             break
         n, gain = n + 1, found
         if n < len(box):
-            inside, dropped = _narrow(ends, role, inside, box[n - 1])
-            if len(dropped) < len(inside):
-                _count(ends, role, weight, dropped, -1.0, bins)
+            parted = parts[(n - n_given) % 2][: len(inside)]
+            kept = _narrow(ends, role, inside, box[n - 1], parted)
+            inside = parted[:kept]
+            if len(parted) - kept < kept:
+                _count(ends, role, weight, parted[kept:], -1.0, bins)
             else:
-                bins.fill(0.0)
+                _clear(bins)
                 _count(ends, role, weight, inside, 1.0, bins)
     if n_given and n > n_given:
         for s in range(1, n):
-            views = _narrow(ends, role, views, box[s])[0]
-        bins.fill(0.0)
+            views = parts[s % 2][: _narrow(ends, role, views, box[s], parts[s % 2])]
+        _clear(bins)
         _count(ends, role, weight, views, 1.0, bins)
         _best_side(bins, sizes, totals, gain, box[0])
     return n if gain else 0
 
 
-@compiled()
+@helper()
+def _clear(bins: np.ndarray) -> None:
+    for i in range(bins.size):
+        bins.flat[i] = 0.0
+
+
+@compiled(allocates=False)
 def measure(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, totals: np.ndarray, box: np.ndarray, inside: np.ndarray
 ) -> tuple[float, float, float]:
@@ -199,7 +231,7 @@ def measure(
     )
 
 
-@compiled()
+@compiled(allocates=False)
 def advance(odds: np.ndarray, k: int, inside: np.ndarray, factors: np.ndarray) -> None:
     """Add a box to the scores: multiply class `k`'s odds by `factors[inside]`, within limits that avoid overflow."""
     for view in range(len(odds)):

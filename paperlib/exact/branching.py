@@ -8,15 +8,14 @@ is the sum of the regrets that it causes.
 import math
 
 from paperlib.compiled import helper
-from paperlib.ensemble import Trees
-from paperlib.exact.layout import CLOSED, STATES, PackedMoves, Workspace
-from paperlib.exact.problem import narrow, state_goes_left
+from paperlib.exact.layout import CLOSED, Workspace
+from paperlib.exact.problem import narrow, side_taken
 
 TINY = 1e-30  # added to every regret, so that the guess follows the best paths even where leaving them is free
 
 
 @helper()
-def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
+def count_regrets(w: Workspace) -> None:
     """Add each regret to the `left` or `right` of the option after its cut, or for STATES straight to the losses.
 
     No option may be charged twice for one tree. So a tree's regret counts once for each variable and side, and on the
@@ -37,9 +36,8 @@ def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
                 variable, regret = w.variables[fork.variable], min(regret, abs(left - right))
                 if fork.cut < 0:
                     weight, variable.seen_left = TINY + regret * (variable.seen_left != top), top
-                    for option in w.options[variable.start : variable.stop]:
-                        if state_goes_left(trees, moves, trees.nodes[fork.node], option.entry) == go_right:
-                            option.loss += weight
+                    for o in range(variable.start, variable.stop):
+                        w.options[o].loss += weight * (side_taken(w, k, o) != go_right)
                 elif go_right or (left == right and variable.choice >= fork.cut):
                     counts = variable.seen_right != top and (
                         variable.seen_left != top or fork.cut <= variable.counted_cut
@@ -58,15 +56,15 @@ def count_regrets(trees: Trees, moves: PackedMoves, w: Workspace) -> None:
 
 
 @helper()
-def choose_options(trees: Trees, moves: PackedMoves, budget: float, slack: float, w: Workspace) -> bool:
+def choose_options(budget: float, slack: float, w: Workspace) -> bool:
     """Choose each variable's option of least loss, and trim those that lose or cost too much. False if all do."""
     options, tally = w.options, w.tally[0]
-    spare = budget - _least_cost(w) if moves.summed else math.inf
+    spare = budget - _least_cost(w) if w.tally[0].summed else math.inf
     tally.spent = 0.0
     for v in w.moving[: tally.moving]:
         variable = w.variables[v]
         _sum_losses(w, variable.start, variable.stop)
-        allowance = options[variable.cheapest].cost + spare if moves.summed else budget
+        allowance = options[variable.cheapest].cost + spare if w.tally[0].summed else budget
         first = last = choice = -1
         for o in range(variable.start, variable.stop):
             option = options[o]
@@ -77,9 +75,9 @@ def choose_options(trees: Trees, moves: PackedMoves, budget: float, slack: float
         if choice < 0:
             return False
         variable.choice = choice
-        tally.spent += options[choice].cost if moves.summed else 0.0
+        tally.spent += options[choice].cost if w.tally[0].summed else 0.0
         if first > variable.start or last + 1 < variable.stop:
-            narrow(trees, moves, w, v, first, last + 1)
+            narrow(w, v, first, last + 1)
     return True
 
 
@@ -111,7 +109,7 @@ def _sum_losses(w: Workspace, start: int, stop: int) -> None:
 
 
 @helper()
-def choose_cut(moves: PackedMoves, budget: float, w: Workspace) -> tuple[int, int]:
+def choose_cut(budget: float, w: Workspace) -> tuple[int, int]:
     """The variable and cut with the most at stake on both sides, or variable -1 if each has only one option left."""
     options, over_budget = w.options, w.tally[0].spent > budget
     best = (-1.0, -1, 0)
@@ -126,7 +124,7 @@ def choose_cut(moves: PackedMoves, budget: float, w: Workspace) -> tuple[int, in
             stake = (options[choice].cost - options[cheapest].cost) * (options[cheapest].loss - options[choice].loss)
             if stake > best[0] and start <= cheapest < stop:
                 best = (stake, v, (choice + cheapest + 1) // 2)
-        elif moves.columns[v].kind == STATES:
+        elif variable.forks:
             if options[choice].loss ** 2 > best[0]:
                 best = (options[choice].loss ** 2, v, max(choice, start + 1))
         else:

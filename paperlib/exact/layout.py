@@ -21,7 +21,6 @@ from paperlib.threats.allowed import AllowedMoves
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
 RANGE, NUMBERS, STATES = range(3)
 CLOSED = -np.inf  # the best gain of a slot that no open option leads to
-MAX_TRAILS = 2**23  # steps in all. In a larger model, fewer than 64 rows walk together.
 U = np.uint64  # indices are unsigned, since Numba checks a signed one for being negative at every use
 
 
@@ -31,11 +30,8 @@ def record(**fields: str) -> np.dtype:
 
 COLUMN = record(unit="f8", grid="i4", kind="i4", variable="i4", place="i4")
 SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; above: the slot that leads to its fork
-STEP = record(node="i4", tree="i4")  # of a trail
-WAITING = record(node="i8", mask="u8")
-SPLIT = record(block="i8", left="u8", right="u8")  # the masks of the rows of that block that can go each way
-SUBTREE = record(best="f8", at_row="f8", below="i8")  # its best gain, and its gain at the row itself
-FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")  # options before `cut` go left; -1 for STATES
+# The options before a fork's `cut` go left. On STATES the cut is ~place instead, where that is the column's place in them.
+FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")
 OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
 VARIABLE = record(
     start="i4",  # its options that are still open are those from `start` up to `stop`
@@ -53,7 +49,7 @@ UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
 TALLY = record(
     **dict.fromkeys(("fixed", "need", "doubt", "spent", "deadline"), "f8"),
-    blocks="i8",  # how many blocks of rows have walked the trees
+    summed="?",  # otherwise the budget holds for each variable alone
     **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
 )
 TASK = record(  # one row's question and answer
@@ -93,19 +89,14 @@ class PackedMoves(NamedTuple):
     entries: np.ndarray
     cost: np.ndarray
     power: float
-    summed: bool  # otherwise the budget holds for each variable alone
 
 
 class Workspace(NamedTuple):
     """One thread's scratch space. Its size depends on the model and the threat, and not on the search's length."""
 
-    ranges: np.ndarray  # (columns, 2, lanes): the low and high ends for the rows that walk together
-    unusual: np.ndarray  # for each column, the mask of the rows that have no such range
-    splits: np.ndarray  # for each rank
-    stack: np.ndarray
-    trails: np.ndarray  # (lanes, steps)
-    lengths: np.ndarray
-    subtrees: np.ndarray
+    nodes: np.ndarray  # the trees' own, which with the next two say where each of the STATES goes
+    sets: np.ndarray
+    entries: np.ndarray
     slots: np.ndarray
     forks: np.ndarray
     options: np.ndarray
@@ -148,7 +139,7 @@ def index_of(ensemble: Ensemble) -> Index:
     return ensemble.derived["index"]
 
 
-def pack_moves(table: Table, allowed: AllowedMoves, summed: bool) -> PackedMoves:
+def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
     """Lay the allowed moves out as flat arrays, which compiled code can take."""
     n, d = table.values.shape
     columns = np.zeros(d, COLUMN)
@@ -171,22 +162,19 @@ def pack_moves(table: Table, allowed: AllowedMoves, summed: bool) -> PackedMoves
                 columns[j] = (1.0, table.grid[j], STATES, v, place)
                 low[:, j] = high[:, j] = np.nan  # which keeps it off the quick path for numbers
     x = np.ascontiguousarray(table.values)
-    return PackedMoves(x, low, high, columns, first, entries, cost, float(allowed.power), summed)
+    return PackedMoves(x, low, high, columns, first, entries, cost, float(allowed.power))
 
 
-def workspace_for(trees: Trees, index: Index, moves: PackedMoves) -> Workspace:
+def workspace_for(trees: Trees, index: Index, moves: PackedMoves, summed: bool) -> Workspace:
     d, n_trees = len(moves.columns), len(trees.roots)
     n_forks = len(trees.nodes) // 2 + n_trees + 1
     n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1
-    lanes = max(1, min(64, len(moves.x), MAX_TRAILS // len(trees.nodes)))
+    tally = np.zeros(1, TALLY)
+    tally["summed"] = summed
     return Workspace(
-        ranges=np.empty((d, 2, lanes)),
-        unusual=np.empty(d, np.uint64),
-        splits=np.zeros(len(index.threshold), SPLIT),
-        stack=np.empty(index.depth + 2, WAITING),
-        trails=np.empty((lanes, len(trees.nodes) | 1), STEP),  # an odd length keeps the lanes apart in the cache
-        lengths=np.empty(lanes, np.uint64),
-        subtrees=np.empty(n_trees + index.depth + 2, SUBTREE),
+        nodes=trees.nodes,
+        sets=trees.sets,
+        entries=moves.entries,
         slots=np.empty(2 * n_forks, SLOT),
         forks=np.empty(n_forks, FORK),
         options=np.empty(n_options, OPTION),
@@ -198,5 +186,5 @@ def workspace_for(trees: Trees, index: Index, moves: PackedMoves) -> Workspace:
         runs=np.empty(n_options, RUN),
         branches=np.empty(n_options + 1, RUN),
         point=np.empty(d),
-        tally=np.zeros(1, TALLY),
+        tally=tally,
     )

@@ -61,18 +61,18 @@ def walk(
     """
     state, tally = walker.state[0], w.tally[0]
     state.random, tally.deadline, task.answer = np.uint64(seed), clock[0] + task.seconds, UNKNOWN
-    _start(trees, moves, w, walker)
+    _start(w, walker)
     idle, highest = 0, state.gain
     while task.answer == UNKNOWN and idle < patience and not is_spent(task, clock, w):
         state.step, task.nodes, idle = state.step + 1, task.nodes - 1, idle + 1
-        v, option = _best_move(moves, task, w, walker)
+        v, option = _best_move(task, w, walker)
         if idle % RESTART == 0:
-            _start(trees, moves, w, walker)
+            _start(w, walker)
             v = -1
         if v >= 0:
-            _move(trees, moves, w, walker, v, option)
+            _move(w, walker, v, option)
         else:
-            _jump(trees, moves, task.budget, w, walker)
+            _jump(task.budget, w, walker)
         if highest + 1e-9 < state.gain < tally.need:  # until the first witness, a higher gain is progress
             idle, highest = 0, state.gain
         while state.gain >= tally.need and keep_witness(trees, moves, task, w, witness):
@@ -80,13 +80,13 @@ def walk(
             if not task.minimises:
                 task.answer = VULNERABLE
                 break
-            if not moves.summed:
-                _pull_in(trees, moves, task.budget, w, walker)
+            if not w.tally[0].summed:
+                _pull_in(task.budget, w, walker)
     task.seconds = tally.deadline - clock[0]
 
 
 @helper()
-def _start(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker) -> None:
+def _start(w: Workspace, walker: Walker) -> None:
     """Go to the cheapest point, which is the row itself."""
     tally = w.tally[0]
     for v in w.moving[: tally.moving]:
@@ -98,15 +98,15 @@ def _start(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker) -> No
                 variable.choice = o
     walker.state[0].gain = tally.fixed
     for top in w.tops[: tally.tops]:
-        _count_tree(trees, moves, w, walker, top, 1.0)
+        _count_tree(w, walker, top, 1.0)
 
 
 @helper()
-def _best_move(moves: PackedMoves, task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
+def _best_move(task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
     """The variable and option to move to, or -1 if no move helps. A move straight to a witness comes before all."""
     state, tally, spent = walker.state[0], w.tally[0], 0.0
     for v in w.moving[: tally.moving]:
-        spent += w.options[w.variables[v].choice].cost * moves.summed
+        spent += w.options[w.variables[v].choice].cost * w.tally[0].summed
     short, spare = tally.need + tally.doubt - state.gain, task.budget - spent
     climbs = short > 0 and spare >= 0
     best, winning, least = (0.0, -1, 0), (-1, 0), math.inf
@@ -121,8 +121,8 @@ def _best_move(moves: PackedMoves, task: Any, w: Workspace, walker: Walker) -> t
             cost = w.options[o].cost
             if cost > task.budget or o == variable.choice:
                 continue
-            extra = (cost - paid) * moves.summed
-            if change >= short and extra < least and (extra <= spare or not moves.summed):
+            extra = (cost - paid) * w.tally[0].summed
+            if change >= short and extra < least and (extra <= spare or not w.tally[0].summed):
                 winning, least = (v, o), extra
             if climbs:
                 worth, price = min(change, short) - 1e-12, max(extra, 0.0) + 1e-30
@@ -134,7 +134,7 @@ def _best_move(moves: PackedMoves, task: Any, w: Workspace, walker: Walker) -> t
 
 
 @helper()
-def _jump(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walker: Walker) -> None:
+def _jump(budget: float, w: Workspace, walker: Walker) -> None:
     """Head for a random tree's best leaf. That crosses a plateau, on which no one variable can change the gain."""
     state = walker.state[0]
     if w.tally[0].tops == 0:
@@ -143,18 +143,18 @@ def _jump(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walker:
     while k >= 0:
         v, left, right = w.forks[k].variable, w.slots[2 * k].best, w.slots[2 * k + 1].best
         variable, side = w.variables[v], right > left or (right == left and _random(state) < 0.5)
-        if side_taken(trees, moves, w, k, variable.choice) != side:
+        if side_taken(w, k, variable.choice) != side:
             option, least = -1, budget
             for o in range(variable.start, variable.stop):
-                if w.options[o].cost <= least and side_taken(trees, moves, w, k, o) == side:
+                if w.options[o].cost <= least and side_taken(w, k, o) == side:
                     option, least = o, w.options[o].cost
             if option >= 0:
-                _move(trees, moves, w, walker, v, option)
-        k = w.slots[2 * k + side_taken(trees, moves, w, k, variable.choice)].below
+                _move(w, walker, v, option)
+        k = w.slots[2 * k + side_taken(w, k, variable.choice)].below
 
 
 @helper()
-def _pull_in(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walker: Walker) -> None:
+def _pull_in(budget: float, w: Workspace, walker: Walker) -> None:
     """Where the budget holds for each variable alone, bring those that are over it to their best option within it."""
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
@@ -165,11 +165,11 @@ def _pull_in(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, walk
                 if w.options[o].cost <= budget and change > most:
                     option, most = o, change
             if option >= 0:
-                _move(trees, moves, w, walker, v, option)
+                _move(w, walker, v, option)
 
 
 @helper()
-def _move(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, v: int, option: int) -> None:
+def _move(w: Workspace, walker: Walker, v: int, option: int) -> None:
     """Give a variable another option. Only the trees that have a fork between the two need counting again."""
     variable, state, count = w.variables[v], walker.state[0], 0
     state.visit += 1
@@ -183,20 +183,20 @@ def _move(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, v: int
         if variable.forks:  # the forks on STATES are all in one chain
             break
     for top in walker.affected[:count]:
-        _count_tree(trees, moves, w, walker, top, -1.0)
+        _count_tree(w, walker, top, -1.0)
     variable.choice, walker.rests_until[v] = option, state.step + 2 + int(REST * _random(state))
     for top in walker.affected[:count]:
-        _count_tree(trees, moves, w, walker, top, 1.0)
+        _count_tree(w, walker, top, 1.0)
 
 
 @helper()
-def _count_tree(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, top: int, sign: float) -> None:
+def _count_tree(w: Workspace, walker: Walker, top: int, sign: float) -> None:
     """Add or remove one tree's part in the point's gain, and in what each option would change."""
     state, spans = walker.state[0], walker.spans
     slot = top
     while w.slots[slot].below >= 0:
         k = w.slots[slot].below
-        slot = 2 * k + side_taken(trees, moves, w, k, w.variables[w.forks[k].variable].choice)
+        slot = 2 * k + side_taken(w, k, w.variables[w.forks[k].variable].choice)
     gain = w.slots[slot].best
     state.gain += sign * gain
     state.visit += 1
@@ -215,17 +215,17 @@ def _count_tree(trees: Trees, moves: PackedMoves, w: Workspace, walker: Walker, 
                     below = w.slots[at].below
                     fork = w.forks[below]
                     if fork.variable != v:
-                        at = 2 * below + side_taken(trees, moves, w, below, w.variables[fork.variable].choice)
+                        at = 2 * below + side_taken(w, below, w.variables[fork.variable].choice)
                         continue
                     cut = fork.cut if fork.cut >= 0 else start + 1  # STATES go one by one
                     if start < cut < stop:
                         spans[waiting].slot, spans[waiting].start, spans[waiting].stop = at, cut, stop
                         waiting, stop = waiting + 1, cut
-                    at = 2 * below + side_taken(trees, moves, w, below, start)
+                    at = 2 * below + side_taken(w, below, start)
                 change = sign * (w.slots[at].best - gain)
                 walker.rise[start] += change
                 walker.rise[stop] -= change
-        slot = 2 * k + side_taken(trees, moves, w, k, variable.choice)
+        slot = 2 * k + side_taken(w, k, variable.choice)
 
 
 @helper(inline=True)

@@ -20,32 +20,27 @@ def leaf_score(trees: Trees, tree: int, leaf: int, label: int) -> float:
 
 
 @helper(inline=True)
-def state_goes_left(trees: Trees, moves: PackedMoves, node: Any, entry: int) -> bool:
-    return goes_left(node, trees.sets, moves.entries[entry, moves.columns[node.feature].place])
-
-
-@helper(inline=True)
-def side_taken(trees: Trees, moves: PackedMoves, w: Workspace, k: int, option: int) -> bool:
+def side_taken(w: Workspace, k: int, option: int) -> bool:
     """Whether an option of its variable goes right at fork k."""
     fork = w.forks[k]
     if fork.cut >= 0:
         return option >= fork.cut
-    return not state_goes_left(trees, moves, trees.nodes[fork.node], w.options[option].entry)
+    return not goes_left(w.nodes[fork.node], w.sets, w.entries[w.options[option].entry, ~fork.cut])
 
 
 @helper()
-def list_options(trees: Trees, index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
+def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
     """Give each variable that has forks its options, with a dummy option at each end.
 
     Option o holds the chain of forks that are cut just before it. Forks on STATES are chained to their variable.
     """
     for variable in w.variables:
         variable.forks, variable.least, variable.most = 0, len(index.threshold), -1
-    for k in range(len(trees.roots), w.tally[0].forks):
+    for k in range(len(w.tops), w.tally[0].forks):
         fork = w.forks[k]
-        column = moves.columns[trees.nodes[fork.node].feature]
+        column = moves.columns[w.nodes[fork.node].feature]
         variable = w.variables[column.variable]
-        fork.variable, fork.cut = column.variable, -1
+        fork.variable, fork.cut = column.variable, ~column.place
         if column.kind == STATES:
             fork.next, variable.forks = variable.forks, k
         else:
@@ -113,7 +108,7 @@ def _add_option(w: Workspace, count: int, value: float, cost: float, entry: int)
 
 
 @helper()
-def narrow(trees: Trees, moves: PackedMoves, w: Workspace, v: int, start: int, stop: int) -> None:
+def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
     """Keep only the options from `start` to `stop`, and close the sides of forks that no longer have one."""
     variable, tally = w.variables[v], w.tally[0]
     run = w.runs[tally.runs]
@@ -126,11 +121,11 @@ def narrow(trees: Trees, moves: PackedMoves, w: Workspace, v: int, start: int, s
     variable.start, variable.stop = start, stop
     k = variable.forks
     while k:
-        going_left, node = 0, trees.nodes[w.forks[k].node]
+        going_right = 0
         for o in range(start, stop):
-            going_left += state_goes_left(trees, moves, node, w.options[o].entry)
-        if going_left == 0 or going_left == stop - start:
-            _close(w, 2 * k + (going_left > 0))
+            going_right += side_taken(w, k, o)
+        if going_right == 0 or going_right == stop - start:
+            _close(w, 2 * k + (going_right == 0))
         k = w.forks[k].next
 
 
@@ -177,7 +172,7 @@ def branch(w: Workspace, v: int, cut: int) -> None:
 
 
 @helper(inline=True)
-def next_branch(trees: Trees, moves: PackedMoves, w: Workspace) -> bool:
+def next_branch(w: Workspace) -> bool:
     """Go to the branch on top of the stack. False if there is none."""
     tally = w.tally[0]
     if tally.branches == 0:
@@ -185,7 +180,7 @@ def next_branch(trees: Trees, moves: PackedMoves, w: Workspace) -> bool:
     tally.branches -= 1
     half = w.branches[tally.branches]
     rewind(w, half.undos, half.runs)
-    narrow(trees, moves, w, half.variable, half.start, half.stop)
+    narrow(w, half.variable, half.start, half.stop)
     return True
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperlib.compiled import helper
-from paperlib.ensemble import Trees
-from paperlib.exact.layout import CLOSED, PackedMoves, Workspace, record
+from paperlib.exact.layout import CLOSED, Workspace, record
 from paperlib.exact.problem import side_taken
 
 SIDE = record(
@@ -79,21 +78,21 @@ def pruned_for(w: Workspace) -> Pruned:
 
 
 @helper()
-def prune(trees: Trees, moves: PackedMoves, budget: float, w: Workspace, p: Pruned) -> bool:
+def prune(budget: float, w: Workspace, p: Pruned) -> bool:
     """Lay out the current branch, and choose its cheapest point. False if even that is over the budget."""
-    spare = budget - _cheapest_point(moves, w)
+    spare = budget - _cheapest_point(w)
     if spare < 0:
         return False
     whole = budget if 0 < budget < math.inf else math.inf
-    p.state[0].spare = min(spare / whole, 1.0) if moves.summed and budget < math.inf else 0.0
-    _extra_costs(moves, budget, w, p)
-    _follow_paths(trees, moves, spare, w, p)
+    p.state[0].spare = min(spare / whole, 1.0) if w.tally[0].summed and budget < math.inf else 0.0
+    _extra_costs(budget, w, p)
+    _follow_paths(spare, w, p)
     _make_cells(spare, whole, w, p)
     return True
 
 
 @helper()
-def _cheapest_point(moves: PackedMoves, w: Workspace) -> float:
+def _cheapest_point(w: Workspace) -> float:
     """Choose each variable's cheapest open option, and give the cost of that point."""
     total = 0.0
     for v in w.moving[: w.tally[0].moving]:
@@ -101,26 +100,26 @@ def _cheapest_point(moves: PackedMoves, w: Workspace) -> float:
         for o in range(variable.start, variable.stop):
             if w.options[o].cost < least:
                 variable.choice, least = o, w.options[o].cost
-        total = total + least if moves.summed else max(total, least)
+        total = total + least if w.tally[0].summed else max(total, least)
     return total
 
 
 @helper()
-def _extra_costs(moves: PackedMoves, budget: float, w: Workspace, p: Pruned) -> None:
+def _extra_costs(budget: float, w: Workspace, p: Pruned) -> None:
     """Write what each option adds to the cost of the cheapest point. In a box that is nothing, or too much."""
     for v in w.moving[: w.tally[0].moving]:
         variable, p.group_of[v] = w.variables[v], 0
         least, before, after = w.options[variable.choice].cost, math.inf, math.inf
         for o in range(variable.start, variable.stop):
             cost, extra = w.options[o].cost, p.extras[o]
-            extra.own = cost - least if moves.summed else 0.0 if cost <= budget else math.inf
+            extra.own = cost - least if w.tally[0].summed else 0.0 if cost <= budget else math.inf
             extra.left, extra.cell, before = before, 0, min(before, extra.own)
         for o in range(variable.stop - 1, variable.start - 1, -1):
             after = p.extras[o].right = min(after, p.extras[o].own)
 
 
 @helper()
-def _follow_paths(trees: Trees, moves: PackedMoves, spare: float, w: Workspace, p: Pruned) -> None:
+def _follow_paths(spare: float, w: Workspace, p: Pruned) -> None:
     """Walk down all trees as far as `spare` pays, and list the live forks, each after the one above it."""
     state, tops = p.state[0], w.tally[0].tops
     for i in range(tops):
@@ -137,7 +136,7 @@ def _follow_paths(trees: Trees, moves: PackedMoves, spare: float, w: Workspace, 
                 slot = 2 * k + (w.slots[2 * k].best == CLOSED)
                 continue
             fork = w.forks[k]
-            left, right = _side_costs(trees, moves, w, p, k)
+            left, right = _side_costs(w, p, k)
             paid, payment = 0.0, last
             while payment >= 0 and paid == 0:
                 paid = p.payments[payment].amount * (p.payments[payment].variable == fork.variable)
@@ -162,14 +161,14 @@ def _follow_paths(trees: Trees, moves: PackedMoves, spare: float, w: Workspace, 
 
 
 @helper(inline=True)
-def _side_costs(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, k: int) -> tuple[float, float]:
+def _side_costs(w: Workspace, p: Pruned, k: int) -> tuple[float, float]:
     """The least extra cost of going left at a fork, and of going right."""
     fork = w.forks[k]
     if fork.cut >= 0:
         return p.extras[fork.cut].left, p.extras[fork.cut].right
     variable, left, right = w.variables[fork.variable], math.inf, math.inf
     for o in range(variable.start, variable.stop):
-        if side_taken(trees, moves, w, k, o):
+        if side_taken(w, k, o):
             right = min(right, p.extras[o].own)
         else:
             left = min(left, p.extras[o].own)

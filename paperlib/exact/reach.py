@@ -5,71 +5,108 @@ mask, and a row does work of its own only at its forks and leaves. The list of t
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from paperlib.compiled import helper
 from paperlib.ensemble import LEAF, Trees, goes_left
-from paperlib.exact.layout import CLOSED, STATES, Index, PackedMoves, U, Workspace
-from paperlib.exact.problem import leaf_score, state_goes_left
+from paperlib.exact.layout import CLOSED, STATES, Index, PackedMoves, U, Workspace, record
+from paperlib.exact.problem import leaf_score
+
+MAX_STEPS = 2**23  # in all trails together. In a larger model, fewer than 64 rows walk at a time.
+
+STEP = record(node="i4", tree="i4")
+WAITING = record(node="i8", mask="u8")
+SPLIT = record(block="i8", left="u8", right="u8")  # the masks of the rows of that block that can go each way
+SUBTREE = record(best="f8", at_row="f8", below="i8")  # its best gain, and its gain at the row itself
+
+
+class Lanes(NamedTuple):
+    """Scratch space for the block of rows that walk together, each in a lane of its own."""
+
+    block: np.ndarray  # its number
+    ranges: np.ndarray  # (columns, 2, lanes): the low and the high ends
+    unusual: np.ndarray  # for each column, the mask of the rows that have no such range
+    splits: np.ndarray  # for each rank
+    stack: np.ndarray
+    trails: np.ndarray  # (lanes, steps)
+    lengths: np.ndarray
+    subtrees: np.ndarray
+
+
+def lanes_for(trees: Trees, index: Index, moves: PackedMoves) -> Lanes:
+    n, d = max(1, min(64, len(moves.x), MAX_STEPS // len(trees.nodes))), len(moves.columns)
+    return Lanes(
+        block=np.zeros(1, np.int64),
+        ranges=np.empty((d, 2, n)),
+        unusual=np.empty(d, np.uint64),
+        splits=np.zeros(len(index.threshold), SPLIT),
+        stack=np.empty(index.depth + 2, WAITING),
+        trails=np.empty((n, len(trees.nodes) | 1), STEP),  # an odd length keeps the lanes apart in the cache
+        lengths=np.empty(n, np.uint64),
+        subtrees=np.empty(len(trees.roots) + index.depth + 2, SUBTREE),
+    )
 
 
 @helper()
-def write_trails(trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarray, w: Workspace) -> None:
+def write_trails(trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarray, lanes: Lanes) -> None:
     """Write each task's trail: its forks, and its leaves as ~leaf, tree by tree and with left sides first."""
-    _load_lanes(moves, tasks, w)
+    _load_lanes(moves, tasks, lanes)
     everyone = ~U(0) >> U(64 - len(tasks))
     for t in range(len(trees.roots)):
         n, mask, waiting = U(trees.roots[t]), everyone, 0
         if trees.value.shape[1] == 1 and len(trees.base) > 2:  # a tree of a third class is as good as one leaf
             for lane in range(len(tasks)):
                 mask ^= U(trees.output[t] != tasks[lane].own and trees.output[t] != tasks[lane].target) << U(lane)
-            _extend_trails(w, everyone ^ mask, ~np.int64(n), t)
+            _extend_trails(lanes, everyone ^ mask, ~np.int64(n), t)
         while mask:
             node, left, right = trees.nodes[n], U(0), U(0)
             if node.feature == LEAF:
-                _extend_trails(w, mask, ~np.int64(n), t)
+                _extend_trails(lanes, mask, ~np.int64(n), t)
             else:
-                left, right = _open_sides(trees, index, moves, tasks, w, n, mask)
-                _extend_trails(w, left & right, np.int64(n), t)
-            w.stack[waiting].node, w.stack[waiting].mask = node.right, right
+                left, right = _open_sides(trees, index, moves, tasks, lanes, n, mask)
+                _extend_trails(lanes, left & right, np.int64(n), t)
+            lanes.stack[waiting].node, lanes.stack[waiting].mask = node.right, right
             waiting += right != 0
             n, mask = U(node.left), left
             if not mask and waiting:
                 waiting -= 1
-                n, mask = U(w.stack[waiting].node), w.stack[waiting].mask
+                n, mask = U(lanes.stack[waiting].node), lanes.stack[waiting].mask
 
 
 @helper(inline=True)
-def _load_lanes(moves: PackedMoves, tasks: np.ndarray, w: Workspace) -> None:
+def _load_lanes(moves: PackedMoves, tasks: np.ndarray, lanes: Lanes) -> None:
     """Copy the tasks' ranges so that each column's are side by side, where one instruction can compare several."""
-    w.tally[0].blocks += 1
+    lanes.block[0] += 1
     for lane in range(len(tasks)):
-        w.lengths[lane] = 0
-    for j in range(len(w.unusual)):
+        lanes.lengths[lane] = 0
+    for j in range(len(lanes.unusual)):
         unusual = U(0)
         for lane in range(len(tasks)):
-            w.ranges[j, 0, lane], w.ranges[j, 1, lane] = moves.low[tasks[lane].row, j], moves.high[tasks[lane].row, j]
-            unusual |= U(math.isnan(w.ranges[j, 0, lane])) << U(lane)
-        w.unusual[j] = unusual
+            lanes.ranges[j, 0, lane], lanes.ranges[j, 1, lane] = (
+                moves.low[tasks[lane].row, j],
+                moves.high[tasks[lane].row, j],
+            )
+            unusual |= U(math.isnan(lanes.ranges[j, 0, lane])) << U(lane)
+        lanes.unusual[j] = unusual
 
 
 @helper(inline=True)
 def _open_sides(
-    trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarray, w: Workspace, n: Any, mask: Any
+    trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarray, lanes: Lanes, n: Any, mask: Any
 ) -> tuple[Any, Any]:
     """The masks of the rows that can go left at a node, and right."""
     node, left, right, rest = trees.nodes[n], U(0), U(0), mask
     if node.subset < 0:
-        j, sides = U(node.feature), w.splits[U(index.split[n])]
-        if sides.block != w.tally[0].blocks:  # many nodes have the same column and threshold
+        j, sides = U(node.feature), lanes.splits[U(index.split[n])]
+        if sides.block != lanes.block[0]:  # many nodes have the same column and threshold
             for lane in range(U(len(tasks))):
-                left |= U(w.ranges[j, 0, lane] <= node.threshold) << lane
-                right |= U(w.ranges[j, 1, lane] > node.threshold) << lane
-            sides.block, sides.left, sides.right = w.tally[0].blocks, left, right
-        left, right, rest = sides.left & mask, sides.right & mask, w.unusual[j] & mask
+                left |= U(lanes.ranges[j, 0, lane] <= node.threshold) << lane
+                right |= U(lanes.ranges[j, 1, lane] > node.threshold) << lane
+            sides.block, sides.left, sides.right = lanes.block[0], left, right
+        left, right, rest = sides.left & mask, sides.right & mask, lanes.unusual[j] & mask
     while rest:  # categories, missing values and STATES go one row at a time
         lane, column = trailing_zeros(rest), moves.columns[node.feature]
         row, rest = tasks[lane].row, rest & (rest - U(1))
@@ -78,30 +115,32 @@ def _open_sides(
             left, right = left | U(goes) << lane, right | U(not goes) << lane
             continue
         for entry in range(moves.first[column.variable, row], moves.first[column.variable, row + 1]):
-            goes = state_goes_left(trees, moves, node, entry)
+            goes = goes_left(node, trees.sets, moves.entries[entry, column.place])
             left, right = left | U(goes) << lane, right | U(not goes) << lane
     return left, right
 
 
 @helper(inline=True)
-def _extend_trails(w: Workspace, mask: Any, node: int, tree: int) -> None:
+def _extend_trails(lanes: Lanes, mask: Any, node: int, tree: int) -> None:
     while mask:
         lane, mask = trailing_zeros(mask), mask & (mask - U(1))
-        step = w.trails[lane, w.lengths[lane]]
+        step = lanes.trails[lane, lanes.lengths[lane]]
         step.node, step.tree = node, tree
-        w.lengths[lane] += 1
+        lanes.lengths[lane] += 1
 
 
 @helper()
-def build_forks(trees: Trees, moves: PackedMoves, task: Any, lane: int, w: Workspace) -> float:
+def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int, w: Workspace) -> float:
     """Make a trail into forks, and give each slot the best gain below it. Returns the gain at the row itself.
 
     Fork t stands above tree t, with its right side closed. The trees without a fork add up to `tally.fixed`.
     """
-    tally, slots, stack, x = w.tally[0], w.slots, w.subtrees, moves.x[task.row]
+    tally, slots, stack = w.tally[0], w.slots, lanes.subtrees
     count, top, own, target = U(len(trees.roots)), U(0), task.own, task.target
-    for i in range(np.int64(w.lengths[lane]) - 1, -1, -1):  # backwards, so that a fork comes after both of its sides
-        n, t = w.trails[lane, U(i)].node, U(w.trails[lane, U(i)].tree)
+    for i in range(
+        np.int64(lanes.lengths[lane]) - 1, -1, -1
+    ):  # backwards, so that a fork comes after both of its sides
+        n, t = lanes.trails[lane, U(i)].node, U(lanes.trails[lane, U(i)].tree)
         if n < 0:
             leaf = stack[top]
             leaf.best = leaf.at_row = _gain(trees, t, U(~n), own, target)

@@ -14,7 +14,7 @@ from paperlib.ensemble import VOTE_STEP, Trees
 from paperlib.exact.branching import choose_cut, choose_options, count_regrets
 from paperlib.exact.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE, Index, PackedMoves, Workspace
 from paperlib.exact.problem import branch, is_spent, list_options, narrow, next_branch
-from paperlib.exact.reach import build_forks, write_trails
+from paperlib.exact.reach import Lanes, build_forks, write_trails
 from paperlib.exact.winning import keep_witness, might_win, wins_at
 
 
@@ -25,6 +25,7 @@ def search_rows(
     moves: PackedMoves,
     tasks: np.ndarray,
     clock: np.ndarray,
+    lanes: Lanes,
     w: Workspace,
     witness: np.ndarray,
 ) -> None:
@@ -32,26 +33,26 @@ def search_rows(
 
     A task without nodes is only set up. If its answer is UNKNOWN, the workspace has its problem for another method.
     """
-    tally, lanes = w.tally[0], len(w.trails)
+    tally, n_lanes = w.tally[0], len(lanes.trails)
     for i in range(len(tasks)):
         task = tasks[i]
         if clock[0] == math.inf:
             task.answer = UNKNOWN
             continue
-        if i % lanes == 0:
-            write_trails(trees, index, moves, tasks[i : i + lanes], w)
+        if i % n_lanes == 0:
+            write_trails(trees, index, moves, tasks[i : i + n_lanes], lanes)
         tally.deadline = clock[0] + task.seconds
         # A gain under `need` surely loses, and one of `need + doubt` surely wins. Between them, rounding decides.
         tally.need, tally.doubt = task.lead - index.rounding, 2 * index.rounding
         if index.exact and task.lead == 0:  # gains are whole multiples of VOTE_STEP, and the first class wins a tie
             tally.need, tally.doubt = -VOTE_STEP / 2 if task.target < task.own else VOTE_STEP / 2, 0.0
-        gain_at_row = build_forks(trees, moves, task, i % lanes, w)
+        gain_at_row = build_forks(trees, moves.x[task.row], task, lanes, i % n_lanes, w)
         if plain_slack(w) < 0:
             task.answer = ROBUST
         elif gain_at_row >= tally.need and wins_at(trees, task, w, moves.x[task.row]):
             task.answer = MISCLASSIFIED
         else:
-            list_options(trees, index, moves, task.row, task.budget, w)
+            list_options(index, moves, task.row, task.budget, w)
             task.answer = _branch_and_bound(trees, moves, task, clock, w, witness[task.row])
         task.seconds = tally.deadline - clock[0]
 
@@ -63,20 +64,20 @@ def _branch_and_bound(
     tally = w.tally[0]
     tally.undos = tally.runs = tally.branches = 0
     for v in w.moving[: tally.moving]:
-        narrow(trees, moves, w, v, w.variables[v].start + 1, w.variables[v].stop - 1)  # drop the dummies
+        narrow(w, v, w.variables[v].start + 1, w.variables[v].stop - 1)  # drop the dummies
         w.variables[v].choice = w.variables[v].start
     while True:
         v, cut = -1, 0
         if is_open(trees, task, w):
             if is_spent(task, clock, w):
                 return UNKNOWN
-            if trim_options(trees, moves, task, w):
+            if trim_options(task, w):
                 if keep_witness(trees, moves, task, w, witness):
                     return VULNERABLE
-                v, cut = choose_cut(moves, task.budget, w)
+                v, cut = choose_cut(task.budget, w)
         if v >= 0:
             branch(w, v, cut)
-        if not next_branch(trees, moves, w):
+        if not next_branch(w):
             return ROBUST
 
 
@@ -88,11 +89,11 @@ def is_open(trees: Trees, task: Any, w: Workspace) -> bool:
 
 
 @helper(inline=True)
-def trim_options(trees: Trees, moves: PackedMoves, task: Any, w: Workspace) -> bool:
+def trim_options(task: Any, w: Workspace) -> bool:
     """Drop the options that the bound rules out, and guess among the rest. False if a variable has none left."""
     task.nodes -= 1
-    count_regrets(trees, moves, w)
-    return choose_options(trees, moves, task.budget, plain_slack(w), w)
+    count_regrets(w)
+    return choose_options(task.budget, plain_slack(w), w)
 
 
 @helper(inline=True)

@@ -12,6 +12,7 @@ from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import MISCLASSIFIED, TASK, UNKNOWN, VULNERABLE, index_of, pack_moves, workspace_for
 from paperlib.exact.local import Walker, walk, walker_for
 from paperlib.exact.pruning import Pruned, pruned_for
+from paperlib.exact.reach import lanes_for
 from paperlib.exact.search import search_rows
 from paperlib.exact.toll_search import search_with_tolls
 from paperlib.threats.allowed import ROUNDING, AllowedMoves
@@ -42,8 +43,9 @@ class Solver:
         self, ensemble: Ensemble, table: Table, allowed: AllowedMoves, clock: np.ndarray, summed: bool
     ) -> None:
         self.ensemble, self.trees, self.index, self.clock = ensemble, ensemble.trees, index_of(ensemble), clock
-        self.moves = pack_moves(table, allowed, summed)
-        self.workspace = workspace_for(self.trees, self.index, self.moves)
+        self.moves = pack_moves(table, allowed)
+        self.workspace, self.summed = workspace_for(self.trees, self.index, self.moves, summed), summed
+        self.lanes = lanes_for(self.trees, self.index, self.moves)
         self.witness = table.values.copy()
 
     def solve(self, tasks: np.ndarray, methods: "Sequence[Method]") -> np.ndarray:
@@ -75,9 +77,9 @@ class Solver:
 
     def plainly(self, tasks: np.ndarray, most: int | None = None) -> None:
         """The plain search, for at most some of the tasks' nodes."""
-        most = (PLAIN_NODES_SUMMED if self.moves.summed else PLAIN_NODES) if most is None else most
+        most = (PLAIN_NODES_SUMMED if self.summed else PLAIN_NODES) if most is None else most
         with _at_most(tasks, most):
-            search_rows(self.trees, self.index, self.moves, tasks, self.clock, self.workspace, self.witness)
+            search_rows(self.trees, self.index, self.moves, tasks, self.clock, self.lanes, self.workspace, self.witness)
 
     def locally(self, tasks: np.ndarray, patience: int = PATIENCE, seed: int = 0) -> None:
         """The local search, which can find a witness but not rule one out.

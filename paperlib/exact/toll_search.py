@@ -31,7 +31,7 @@ def search_with_tolls(
 
     A task that minimises goes on after a witness. For it, ROBUST means that there is no cheaper one.
     """
-    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w) * moves.summed
+    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w) * w.tally[0].summed
     tally.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
     p.state[0].price = 0.1 * max(plain_slack(w), 1e-30)
     for slot in range(2 * tally.forks):
@@ -40,12 +40,12 @@ def search_with_tolls(
         v, cut, budget = -1, 0, task.budget
         if cost_step:  # what is left over from whole costs cannot be spent
             budget = min(budget, np.floor(budget / cost_step) * cost_step * (1 + ROUNDING))
-        is_left = is_open(trees, task, w) and trim_options(trees, moves, task, w) and plain_slack(w) >= 0
-        if is_left and prune(trees, moves, budget, w, p):
-            slack = shared_slack(trees, moves, task, w, p, gain_needed(trees, task, w, p), rounds)
+        is_left = is_open(trees, task, w) and trim_options(task, w) and plain_slack(w) >= 0
+        if is_left and prune(budget, w, p):
+            slack = shared_slack(task, w, p, gain_needed(trees, task, w, p), rounds)
             rounds, runs = ROUNDS, tally.runs
             if not slack < 0:  # a bound that has overflowed to NaN rules nothing out
-                _choose_cells(trees, moves, w, p, slack)
+                _choose_cells(w, p, slack)
                 if keep_witness(trees, moves, task, w, witness):
                     task.answer = UNKNOWN if task.minimises else VULNERABLE
                     continue
@@ -54,7 +54,7 @@ def search_with_tolls(
                     continue
         if v >= 0:
             branch(w, v, cut)
-        if not next_branch(trees, moves, w):
+        if not next_branch(w):
             task.answer = ROBUST
     task.seconds = tally.deadline - clock[0]
 
@@ -72,7 +72,7 @@ def _cost_step(w: Workspace) -> int:
 
 
 @helper()
-def _choose_cells(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, slack: float) -> None:
+def _choose_cells(w: Workspace, p: Pruned, slack: float) -> None:
     """Trim the cells that alone lose more than the bound can spare. Of the rest, choose the most visited."""
     for group in p.groups[: p.state[0].groups]:
         variable, cells = w.variables[group.variable], p.cells[group.start : group.stop]
@@ -84,7 +84,7 @@ def _choose_cells(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, sla
         start, stop = cells[first].start, cells[last + 1].start if last + 1 < len(cells) else variable.stop
         variable.choice = cells[chosen].option
         if start > variable.start or stop < variable.stop:
-            narrow(trees, moves, w, group.variable, start, stop)
+            narrow(w, group.variable, start, stop)
 
 
 @helper()

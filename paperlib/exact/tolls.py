@@ -11,8 +11,7 @@ import math
 from typing import Any
 
 from paperlib.compiled import helper
-from paperlib.ensemble import Trees
-from paperlib.exact.layout import PackedMoves, U, Workspace
+from paperlib.exact.layout import U, Workspace
 from paperlib.exact.problem import side_taken
 from paperlib.exact.pruning import Pruned
 
@@ -22,9 +21,7 @@ LARGEST_PRICE_STEP = 0.3  # as a share of the price
 
 
 @helper()
-def shared_slack(
-    trees: Trees, moves: PackedMoves, task: Any, w: Workspace, p: Pruned, need: float, rounds: int
-) -> float:
+def shared_slack(task: Any, w: Workspace, p: Pruned, need: float, rounds: int) -> float:
     """Adjust the tolls for some rounds, or until the bound is under `need`. Gives the last bound, less `need`.
 
     Each round counts as one of the task's nodes.
@@ -32,7 +29,7 @@ def shared_slack(
     state, slack, price_drift = p.state[0], math.inf, 0.0
     _set_paces(p)
     for turn in range(rounds):
-        slack = _bound(trees, moves, w, p) - need
+        slack = _bound(w, p) - need
         task.nodes -= 1
         if slack < 0 or turn == rounds - 1 or task.nodes <= 0:
             break
@@ -43,7 +40,7 @@ def shared_slack(
         overspent = min(spent / max(state.spare, 1e-9) - 1, 1.0)
         price_drift += FORGETTING * (overspent - price_drift)
         state.price = max(state.price * (1 + min(step, LARGEST_PRICE_STEP) * price_drift), 1e-30)
-        _move_tolls(trees, moves, w, p, step)
+        _move_tolls(w, p, step)
     for k in range(state.first, state.stop):
         for side in range(2):
             p.tolls[2 * p.forks[k].fork + side] = p.sides[2 * k + side].toll
@@ -64,7 +61,7 @@ def _set_paces(p: Pruned) -> None:
 
 
 @helper()
-def _bound(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned) -> float:
+def _bound(w: Workspace, p: Pruned) -> float:
     """Let each tree and each variable pick its best, and add those up. The result allows for its own rounding."""
     state, sides, cells = p.state[0], p.sides, p.cells
     left_tolls = right_tolls = 0.0
@@ -78,7 +75,7 @@ def _bound(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned) -> float:
             continue
         group, was_right = p.groups[p.group_of[live.variable]], 0
         for cell in cells[group.start : group.stop]:
-            is_right = int(side_taken(trees, moves, w, live.fork, cell.option))
+            is_right = int(side_taken(w, live.fork, cell.option))
             cell.rise += (right.toll - left.toll) * (is_right - was_right)
             was_right = is_right
     total, size = left_tolls + state.price * state.spare, left_tolls + right_tolls + state.price
@@ -99,7 +96,7 @@ def _bound(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned) -> float:
 
 
 @helper()
-def _move_tolls(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, step: float) -> None:
+def _move_tolls(w: Workspace, p: Pruned, step: float) -> None:
     """Raise the toll of a side that a tree takes without its variable, and lower it in the opposite case."""
     state, sides = p.state[0], p.sides
     for k in range(U(state.first), U(state.stop)):
@@ -108,7 +105,7 @@ def _move_tolls(trees: Trees, moves: PackedMoves, w: Workspace, p: Pruned, step:
             is_right = p.cells[U(live.cell)].reached
         else:
             cell = p.cells[p.groups[p.group_of[live.variable]].choice]
-            is_right = 1.0 * side_taken(trees, moves, w, live.fork, cell.option)
+            is_right = 1.0 * side_taken(w, live.fork, cell.option)
         taken = sides[live.above].taken
         right.taken = taken * (right.gain - right.toll > left.gain - left.toll)
         left.taken = taken - right.taken

@@ -21,7 +21,7 @@ def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witn
     cost = 0.0
     for v in w.moving[: w.tally[0].moving]:
         price = w.options[w.variables[v].choice].cost
-        cost = cost + price if moves.summed else max(cost, price)
+        cost = cost + price if w.tally[0].summed else max(cost, price)
     if cost > task.budget or not choices_win(trees, moves, task, w):
         return False
     for j in range(len(witness)):
@@ -29,7 +29,7 @@ def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witn
     write_choices(moves, w, witness)
     task.cost = cost
     if task.minimises:
-        task.budget = np.nextafter(min(cost * (1 - ROUNDING) if moves.summed else cost, task.budget), -np.inf)
+        task.budget = np.nextafter(min(cost * (1 - ROUNDING) if w.tally[0].summed else cost, task.budget), -np.inf)
     return True
 
 
@@ -41,7 +41,7 @@ def choices_win(trees: Trees, moves: PackedMoves, task: Any, w: Workspace) -> bo
     for slot in w.tops[: tally.tops]:
         while w.slots[slot].below >= 0:
             k = w.slots[slot].below
-            slot = 2 * k + side_taken(trees, moves, w, k, w.variables[w.forks[k].variable].choice)
+            slot = 2 * k + side_taken(w, k, w.variables[w.forks[k].variable].choice)
         gain += w.slots[slot].best
     if not tally.need <= gain < tally.need + tally.doubt:
         return gain >= tally.need
@@ -69,20 +69,19 @@ def might_win(trees: Trees, task: Any, w: Workspace) -> bool:
     """The bound in the library's own arithmetic. It is sound because a larger term never rounds to a smaller sum."""
     target, own, may_round = trees.base[task.target], trees.base[task.own], False
     for t in range(len(trees.roots)):
-        most, least, waiting = -math.inf, math.inf, 1
-        w.stack[0].node = 2 * t
-        while waiting:
-            waiting -= 1
-            slot = w.slots[w.stack[waiting].node]
-            if slot.best < w.slots[2 * t].best - w.tally[0].doubt:
-                continue
-            if slot.below >= 0:
-                w.stack[waiting].node, w.stack[waiting + 1].node = 2 * slot.below, 2 * slot.below + 1
-                waiting += 2
-            else:
+        most, least, at = -math.inf, math.inf, 2 * t
+        while at >= 0:
+            slot = w.slots[at]
+            if slot.best >= w.slots[2 * t].best - w.tally[0].doubt:
+                if slot.below >= 0:
+                    at = 2 * slot.below
+                    continue
                 most = max(most, leaf_score(trees, t, ~slot.below, task.target))
                 least = min(least, leaf_score(trees, t, ~slot.below, task.own))
                 may_round = may_round or _may_round(trees, ~slot.below)
+            while at % 2:  # climb out of right sides, and then go on with the next one
+                at = w.slots[at].above
+            at = -1 if at == 2 * t else at + 1
         target, own = add(target, most, trees.single), add(own, least, trees.single)
     return beats(trees, task, target, own, may_round)
 

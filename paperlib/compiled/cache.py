@@ -1,0 +1,82 @@
+"""Keeping compiled code between runs, under a name that changes with any source that can have gone into it.
+
+Numba looks only at a function's own file, and so would use stale code after a change to a callee or a constant elsewhere.
+"""
+
+import hashlib
+import logging
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching
+
+PACKAGE = Path(__file__).parent.parent
+NOTICE = "paperlib is compiling code that this call needs. That takes some seconds, and later runs use the result."
+_IMPORT = re.compile(rb"^from paperlib([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+log = logging.getLogger("paperlib.compiled")
+
+
+class _Files(caching.CompileResultCacheImpl):
+    def __init__(self, function: Any) -> None:
+        self.digest = source_digest(Path(function.__code__.co_filename))
+        super().__init__(function)
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        self.name = fullname
+        return super().get_filename_base(f"{fullname}-{self.digest}", abiflags)
+
+
+class Cache(caching.FunctionCache):
+    """Numba's cache, which is beside the source or, if that is read-only, in the user's cache folder."""
+
+    _impl_class = _Files
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = super().load_overload(sig, target_context)
+        if found is None:
+            _announce()
+        return found
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next run's time
+            for path in Path(self.cache_path).glob(f"{self._impl.name}-*.nb[ic]"):
+                if self._impl.digest not in path.name:
+                    path.unlink(missing_ok=True)
+            super().save_overload(sig, data)
+
+
+@cache
+def _announce() -> None:
+    log.warning(NOTICE)
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """A digest of a file and of all in the package that it imports, directly or not."""
+    return hashlib.sha256(b"".join(map(_source, sorted(imported_by(path))))).hexdigest()[:16]
+
+
+def imported_by(path: Path) -> set[Path]:
+    found, waiting = set(), {path}
+    while waiting:
+        found.add(path := waiting.pop())
+        waiting |= _imports(path) - found
+    return found
+
+
+@cache
+def _imports(path: Path) -> set[Path]:
+    """The files that a file's top-level `from paperlib... import` lines name."""
+    modules = []
+    for module, names in _IMPORT.findall(_source(path)):
+        place = PACKAGE.joinpath(*module.decode().split("."))
+        modules += [place, place / "__init__", *(place / name for name in re.findall(r"\w+", names.decode()))]
+    return {file for module in modules if (file := module.with_suffix(".py")).is_file()}
+
+
+@cache
+def _source(path: Path) -> bytes:
+    return path.read_bytes()

@@ -1,0 +1,57 @@
+"""Functions that only compiled code calls, and that become machine code only as a part of it.
+
+Numba would optimise each function and make machine code of it, then do so again inside its caller, and again inside that
+one's. It would also compile a copy for each constant argument. For a search made of small functions, that is half the wait.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from numba.core import codegen, compiler, types
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+
+def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Let compiled functions call this one, with positional arguments. To Python it stays a plain function."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        @cache
+        def translate(arguments: tuple[Any, ...]) -> Any:
+            flags, target = compiler.Flags(), cpu_target.target_context
+            flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+            flags.nrt, flags.forceinline, flags.error_model = allocates, inline, "numpy"
+            library = _ForLinking(target.codegen(), function.__qualname__)
+            return compiler.compile_extra(target.typing_context, target, function, arguments, None, flags, {}, library)
+
+        class Signature(templates.AbstractTemplate):
+            key = function
+
+            def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+                return translate(tuple(map(types.unliteral, arguments))).signature
+
+        @lower_builtin(function, types.VarArg(types.Any))
+        def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            result = translate(signature.args)
+            context.add_linking_libs([result.library])
+            return context.call_internal(builder, result.fndesc, signature, arguments)
+
+        templates.infer_global(function, types.Function(Signature))
+        return function
+
+    return decorate
+
+
+class _ForLinking(codegen.JITCodeLibrary):
+    """A function's LLVM code, which is left as it is until its outermost caller is compiled."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
