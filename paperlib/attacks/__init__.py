@@ -4,7 +4,8 @@ from paperlib.attacks.base import AttackResult
 from paperlib.attacks.cheng import Cheng
 from paperlib.attacks.enumeration import perturbations, worst_margins
 from paperlib.attacks.kantchelian import Kantchelian
+from paperlib.attacks.local_search import LocalSearch
 from paperlib.attacks.papernot import Papernot
 from paperlib.attacks.zoo import Zoo
 
-__all__ = ["AttackResult", "Cheng", "Kantchelian", "Papernot", "Zoo", "perturbations", "worst_margins"]
+__all__ = ["AttackResult", "Cheng", "Kantchelian", "LocalSearch", "Papernot", "Zoo", "perturbations", "worst_margins"]

@@ -17,7 +17,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.importers import prepare
 from paperlib.results import Result
-from paperlib.threats import Metric
+from paperlib.threats import Metric, Threat
 from paperlib.types import Labels, Model, Norm, Scale, TableLike
 
 
@@ -81,14 +81,18 @@ class Attack(ABC):
     norm: Norm
     scale: Scale
     targeted: bool = False
+    threat: Threat | None = None  # for an attack that can be kept within one
     _needs_exact_trees = False  # if so, black boxes are refused, and the trees are checked against the model
 
     def __post_init__(self) -> None:
         Metric(self.norm, self.scale)  # refuses a bad norm or scale before any run
 
     @abstractmethod
-    def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray | int]:
-        """A candidate for each row, encoded like `given.table.values`, and the queries that each one took."""
+    def _search(self, given: AttackInput) -> tuple[np.ndarray | Table, np.ndarray | int]:
+        """A candidate for each row, and the queries that each one took.
+
+        The candidates are encoded like `given.table.values`, or are already a table.
+        """
 
     def run(self, model: Model, X: TableLike, y: Labels | None = None) -> AttackResult:
         """Look for an adversarial example near each row. A failure proves nothing; for a proof, use `verify`.
@@ -96,7 +100,8 @@ class Attack(ABC):
         Parameters
         ----------
         model, X
-            As in `verify`. Except for `Kantchelian`, the model may also be anything with `predict_proba`.
+            As in `verify`. Except for `Kantchelian` and `LocalSearch`, the model may also be anything with
+            `predict_proba`.
         y : array-like, optional
             The class that each row should leave, or reach if the attack is targeted. By default, the model's answer.
 
@@ -110,15 +115,17 @@ class Attack(ABC):
         metric = Metric(self.norm, self.scale)
         victim: Ensemble | BlackBox
         try:
-            victim, table, labels = prepare(model, X, y, metric, proof=self._needs_exact_trees)
+            victim, table, labels = prepare(model, X, y, self.threat or metric, proof=self._needs_exact_trees)
         except TypeError:  # it is no tree model that can be converted
             if self._needs_exact_trees or not hasattr(model, "predict_proba"):
                 raise
             victim, table, labels = prepare_black_box(model, X, y)
-        values, queries = self._search(AttackInput(victim, table, labels, metric.units(table)))
+        found, queries = self._search(AttackInput(victim, table, labels, metric.units(table)))
 
-        moved = table.moved(values)  # in the user's own dtypes, which may round a candidate back over the boundary
+        # In the user's own dtypes, which may round a candidate back over the boundary.
+        moved = found if isinstance(found, Table) else table.moved(found)
         success = (victim.replay(moved) == labels) == self.targeted
-        moved = table.moved(np.where(success[:, None], moved.values, table.values))
+        if moved.changed[~success].any():
+            moved = table.moved(np.where(success[:, None], moved.values, table.values))
         distance = np.where(success, metric.distance(table, moved), np.inf)
         return AttackResult(moved.native(), success, distance, np.zeros(len(table), np.int64) + queries)

@@ -1,11 +1,13 @@
 """Keeping compiled code between runs, under a name that changes with any source that can have gone into it.
 
-Numba looks only at a function's own file, and so would use stale code after a change to a callee or a constant elsewhere.
+Numba looks only at a function's own file, and would use stale code after a change to a callee or a constant elsewhere.
 """
 
 import hashlib
 import logging
+import math
 import re
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +17,10 @@ from numba.core import caching
 
 PACKAGE = Path(__file__).parent.parent
 NOTICE = "paperlib is compiling code that this call needs. That takes some seconds, and later runs use the result."
+QUIET_SECONDS = 30  # between two notices
 _IMPORT = re.compile(rb"^from paperlib([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 log = logging.getLogger("paperlib.compiled")
+_announced = -math.inf
 
 
 class _Files(caching.CompileResultCacheImpl):
@@ -48,9 +52,12 @@ class Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-@cache
 def _announce() -> None:
-    log.warning(NOTICE)
+    """Say that compilation has begun. The functions of one call follow each other closely, and share one notice."""
+    global _announced
+    if time.monotonic() > _announced + QUIET_SECONDS:
+        _announced = time.monotonic()
+        log.warning(NOTICE)
 
 
 @cache

@@ -1,7 +1,7 @@
 """Functions that only compiled code calls, and that become machine code only as a part of it.
 
-Numba would optimise each function and make machine code of it, then do so again inside its caller, and again inside that
-one's. It would also compile a copy for each constant argument. For a search made of small functions, that is half the wait.
+Numba would optimise each function and make machine code of it, then do so again inside its caller, and so on up. It
+would also compile a copy for each constant argument. For a search made of small functions, that is half of the wait.
 """
 
 from collections.abc import Callable
@@ -20,9 +20,10 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
     def decorate(function: Callable[..., Any]) -> Any:
         @cache
         def translate(arguments: tuple[Any, ...]) -> Any:
-            flags, target = compiler.Flags(), cpu_target.target_context
+            flags: Any = compiler.Flags()
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
             flags.nrt, flags.forceinline, flags.error_model = allocates, inline, "numpy"
+            target = cpu_target.target_context
             library = _ForLinking(target.codegen(), function.__qualname__)
             return compiler.compile_extra(target.typing_context, target, function, arguments, None, flags, {}, library)
 
@@ -30,7 +31,7 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
             key = function
 
             def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-                return translate(tuple(map(types.unliteral, arguments))).signature
+                return translate(tuple(map(_general, arguments))).signature
 
         @lower_builtin(function, types.VarArg(types.Any))
         def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -42,6 +43,12 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
         return function
 
     return decorate
+
+
+def _general(kind: Any) -> Any:
+    """One type for all constants and widths of signed integer, so that they share one copy of the function."""
+    kind = types.unliteral(kind)
+    return types.int64 if kind in types.signed_domain else kind
 
 
 class _ForLinking(codegen.JITCodeLibrary):

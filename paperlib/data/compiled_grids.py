@@ -16,7 +16,7 @@ def _float16_step(x: float) -> float:
     return math.ldexp(1.0, max(math.frexp(x)[1] - 11, -24))
 
 
-@helper(inline=True)
+@helper()
 def at_most(x: float, grid: int) -> float:
     """`round_down` for one value."""
     if grid == FLOAT32:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.features import Column, decode, describe, encode, is_numeric
-from paperlib.data.frames import Source, SparseSource, source_of
+from paperlib.data.frames import ArraySource, Source, SparseSource, source_of
 from paperlib.data.grids import EXACT, FLOAT64, WHOLE, grid_of, limits, round_down, round_nearest, round_up
 from paperlib.data.spelling import did_you_mean
 
@@ -55,7 +55,7 @@ class Table:
             others = (j for j in range(len(source.names)) if j not in taken)
             origin += [j for j in others if columns is None or str(source.names[j]) in wanted]
         frame = source.frame(origin)
-        dtypes = frame.dtypes.tolist()
+        dtypes = [source.X.dtype] * len(origin) if isinstance(source, ArraySource) else frame.dtypes.tolist()
         for j in range(len(known), len(origin)):
             column = Column(frame.columns[j]) if is_numeric(dtypes[j]) else describe(frame.iloc[:, j])
             known.append(replace(column, allows_infinite=columns is not None))

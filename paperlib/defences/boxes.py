@@ -65,7 +65,9 @@ def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np
 
 
 @compiled(allocates=False)
-def _subsample(weight: np.ndarray, floor: float, owed: np.ndarray, sampled_weight: np.ndarray, views: np.ndarray) -> int:
+def _subsample(
+    weight: np.ndarray, floor: float, owed: np.ndarray, sampled_weight: np.ndarray, views: np.ndarray
+) -> int:
     n = 0
     for view in range(len(weight)):
         light = weight[view] <= floor

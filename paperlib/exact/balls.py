@@ -1,6 +1,8 @@
 """Closing in on each row's nearest witness, by asking the search about balls of one size after another."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -53,17 +55,39 @@ class BallSearch:
         self, table: Table, tasks: np.ndarray, *, n_jobs: int | None, progress: bool | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """A lower bound on the cost of each row's witnesses, and the cheapest one found."""
+
+        def close_in(bounds: Bounds) -> None:
+            bounds.grow([Solver.plainly, Solver.locally])
+            bounds.bisect(Solver.plainly, persists=False)
+            bounds.undercut([Solver.locally], share=0.5)  # a nearer witness makes the next ball's problem smaller
+            bounds.undercut(WITH_TOLLS, share=PROOF_SHARE)
+            bounds.bisect(Solver.with_tolls, persists=True)
+
+        return self._over_blocks(close_in, table, tasks, n_jobs, progress)
+
+    def near(self, table: Table, tasks: np.ndarray, walk: Method, *, n_jobs: int | None) -> np.ndarray:
+        """The cheapest witnesses that the local search alone finds. `walk` is its last and longest run."""
+
+        def close_in(bounds: Bounds) -> None:
+            bounds.grow([Solver.locally])
+            bounds.undercut([Solver.locally], share=1)
+            bounds.undercut([walk], share=1)
+
+        return self._over_blocks(close_in, table, tasks, n_jobs, progress=False)[1]
+
+    def _over_blocks(
+        self,
+        close_in: Callable[[Bounds], None],
+        table: Table,
+        tasks: np.ndarray,
+        n_jobs: int | None,
+        progress: bool | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
         index_of(self.ensemble)
         first = 1.0 if self.metric.norm == 0 else _first_radius(self.ensemble, self.units) ** self.metric.power
 
         def work(rows: slice, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            bounds = Bounds(self, table.take(rows), tasks[rows].copy(), clock)
-            bounds.grow(first)
-            bounds.find_a_witness()
-            bounds.bisect(first, Solver.plainly, persists=False)
-            bounds.undercut([Solver.locally], share=0.5)
-            bounds.undercut(WITH_TOLLS, PROOF_SHARE)
-            bounds.bisect(first, Solver.with_tolls, persists=True)
+            close_in(bounds := Bounds(self, table.take(rows), tasks[rows].copy(), first, clock))
             return bounds.lower, bounds.best
 
         lower, values = zip(*over_rows(work, len(table), n_jobs=n_jobs, progress=progress), strict=True)
@@ -73,20 +97,21 @@ class BallSearch:
 class Bounds:
     """What is known of a block of rows: no witness costs less than `lower`, and the one in `best` costs `upper`."""
 
-    def __init__(self, balls: BallSearch, table: Table, tasks: np.ndarray, clock: np.ndarray) -> None:
+    def __init__(self, balls: BallSearch, table: Table, tasks: np.ndarray, first: float, clock: np.ndarray) -> None:
         self.balls, self.table, self.tasks, self.clock = balls, table, tasks, clock
+        self.first = first  # the budget to start from
         self.lower, self.upper, self.best = np.zeros(len(table)), np.full(len(table), np.inf), table.values.copy()
 
-    def grow(self, first: float) -> None:
-        """Double the radius, from a budget of `first`, until there is a witness. The last ball holds everything."""
+    def grow(self, methods: Sequence[Method]) -> None:
+        """Double the radius until there is a witness. The last ball holds everything."""
         power = self.balls.metric.power
-        for budget in [*(first * 2.0 ** (power * np.arange(10 if power else 1))), np.inf]:
+        for budget in [*(self.first * 2.0 ** (power * np.arange(10 if power else 1))), np.inf]:
             if len(rows := self._open_rows(self.upper == np.inf)):
-                # With no budget, the plain search would give a witness that changes every column.
-                methods = [Solver.plainly, Solver.locally] if budget < np.inf else [Solver.locally, Solver.plainly]
-                self._probe(rows, np.full(len(rows), budget), methods, share=0.5)
+                # With no budget the plain search would change every column, so the local search goes first.
+                self._probe(rows, np.full(len(rows), budget), methods if budget < np.inf else methods[::-1], share=0.5)
+        self._find_any_witness()
 
-    def bisect(self, first: float, method: Method, *, persists: bool) -> None:
+    def bisect(self, method: Method, *, persists: bool) -> None:
         """Halve the gap between the bounds, and once it is narrow rule out anything cheaper than the witness.
 
         At a budget that the method cannot settle, a row stops, or if it `persists` turns to smaller ones.
@@ -97,12 +122,12 @@ class Bounds:
             if self.balls.metric.norm == 0:  # `lower` is a count that has not been ruled out
                 budget = (lower + upper - 1) // 2
             else:
-                is_wide = lower < NARROW * upper - first / 64
+                is_wide = lower < NARROW * upper - self.first / 64
                 budget = np.where(is_wide, lower / 2 + upper / 2, self.balls.just_below(upper))
             is_unknown = np.isin(self._probe(rows, budget, [method], share=0.5), (UNKNOWN, MISCLASSIFIED))
             too_hard[rows[is_unknown]] = budget[is_unknown] * persists
 
-    def find_a_witness(self) -> None:
+    def _find_any_witness(self) -> None:
         """Walk from each row that has none until it wins. That takes a moment, and is done whatever the limits."""
         rows = np.flatnonzero((self.upper == np.inf) & (self.lower < np.inf))
         if len(rows):
@@ -129,7 +154,8 @@ class Bounds:
     ) -> np.ndarray:
         """Ask about one ball for each of the rows, and give the answers."""
         tasks = self.tasks[rows]
-        kept_nodes, kept_seconds = (tasks["nodes"] * (1 - share)).astype(int), tasks["seconds"] * (1 - share)
+        kept_nodes = (tasks["nodes"] * (1 - share)).astype(np.int64)
+        kept_seconds = tasks["seconds"] * (1 - share) if share < 1 else 0.0
         tasks["nodes"], tasks["seconds"] = tasks["nodes"] - kept_nodes, tasks["seconds"] * share
         tasks["budget"], tasks["minimises"] = budget, minimises
         self._note(rows, tasks, self.balls.probe(self.table.take(rows), tasks, self.clock, methods))

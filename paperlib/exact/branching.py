@@ -7,6 +7,8 @@ is the sum of the regrets that it causes.
 
 import math
 
+import numpy as np
+
 from paperlib.compiled import helper
 from paperlib.exact.layout import CLOSED, Workspace
 from paperlib.exact.problem import narrow, side_taken
@@ -63,7 +65,7 @@ def choose_options(budget: float, slack: float, w: Workspace) -> bool:
     tally.spent = 0.0
     for v in w.moving[: tally.moving]:
         variable = w.variables[v]
-        _sum_losses(w, variable.start, variable.stop)
+        _sum_losses(options, variable.start, variable.stop)
         allowance = options[variable.cheapest].cost + spare if w.tally[0].summed else budget
         first = last = choice = -1
         for o in range(variable.start, variable.stop):
@@ -96,14 +98,14 @@ def _least_cost(w: Workspace) -> float:
 
 
 @helper(inline=True)
-def _sum_losses(w: Workspace, start: int, stop: int) -> None:
+def _sum_losses(options: np.ndarray, start: int, stop: int) -> None:
     """Afterwards `left` is the regret of going right of an option's cut, and `right` that of going left of it."""
     left = right = 0.0
     for o in range(stop - 1, start - 1, -1):
-        option = w.options[o]
+        option = options[o]
         option.loss += right
         right = option.right = right + option.right
-    for option in w.options[start:stop]:
+    for option in options[start:stop]:
         left = option.left = left + option.left
         option.loss += left
 
@@ -112,23 +114,25 @@ def _sum_losses(w: Workspace, start: int, stop: int) -> None:
 def choose_cut(budget: float, w: Workspace) -> tuple[int, int]:
     """The variable and cut with the most at stake on both sides, or variable -1 if each has only one option left."""
     options, over_budget = w.options, w.tally[0].spent > budget
-    best = (-1.0, -1, 0)
+    most, best_v, best_cut = -1.0, -1, 0
     for v in w.moving[: w.tally[0].moving]:
         variable = w.variables[v]
-        start, stop, choice, cheapest = variable.start, variable.stop, variable.choice, variable.cheapest
+        start, stop, chosen = variable.start, variable.stop, options[variable.choice]
         if stop - start == 1:
             continue
-        if best[1] < 0:  # even if the best paths agree, rounding may favour other leaves
-            best = (0.0, v, (start + stop) // 2)
+        stake, cut = 0.0, (start + stop) // 2  # even if the best paths agree, rounding may favour other leaves
         if over_budget:  # cut between the chosen option, which costs more, and the cheapest, which loses more
-            stake = (options[choice].cost - options[cheapest].cost) * (options[cheapest].loss - options[choice].loss)
-            if stake > best[0] and start <= cheapest < stop:
-                best = (stake, v, (choice + cheapest + 1) // 2)
-        elif variable.forks:
-            if options[choice].loss ** 2 > best[0]:
-                best = (options[choice].loss ** 2, v, max(choice, start + 1))
+            cheapest = options[variable.cheapest]
+            trade = (chosen.cost - cheapest.cost) * (cheapest.loss - chosen.loss)
+            if trade > 0 and start <= variable.cheapest < stop:
+                stake, cut = trade, (variable.choice + variable.cheapest + 1) // 2
+        elif variable.forks:  # STATES have no order, so the cut is simply beside the chosen one
+            if chosen.loss * chosen.loss > 0:
+                stake, cut = chosen.loss * chosen.loss, max(variable.choice, start + 1)
         else:
-            for cut in range(start + 1, stop):
-                if options[cut].left * options[cut].right > best[0]:
-                    best = (options[cut].left * options[cut].right, v, cut)
-    return best[1], best[2]
+            for o in range(start + 1, stop):
+                if options[o].left * options[o].right > stake:
+                    stake, cut = options[o].left * options[o].right, o
+        if stake > most:
+            most, best_v, best_cut = stake, v, cut
+    return best_v, best_cut

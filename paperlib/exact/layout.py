@@ -10,7 +10,7 @@ Vocabulary, for one row and one class that the attacker aims at:
 - A leaf's *gain* is what it adds to the target's score, less what it adds to the row's own class.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from paperlib.threats.allowed import AllowedMoves
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
 RANGE, NUMBERS, STATES = range(3)
 CLOSED = -np.inf  # the best gain of a slot that no open option leads to
-U = np.uint64  # indices are unsigned, since Numba checks a signed one for being negative at every use
+U: Any = np.uint64  # for indices in hot loops, since Numba checks a signed one for being negative at every use
 
 
 def record(**fields: str) -> np.dtype:
@@ -30,7 +30,7 @@ def record(**fields: str) -> np.dtype:
 
 COLUMN = record(unit="f8", grid="i4", kind="i4", variable="i4", place="i4")
 SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; above: the slot that leads to its fork
-# The options before a fork's `cut` go left. On STATES the cut is ~place instead, where that is the column's place in them.
+# The options before a fork's `cut` go left. On STATES, the cut is ~place, for the column's place in a state.
 FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")
 OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
 VARIABLE = record(
@@ -48,7 +48,7 @@ VARIABLE = record(
 UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
 TALLY = record(
-    **dict.fromkeys(("fixed", "need", "doubt", "spent", "deadline"), "f8"),
+    **dict.fromkeys(("fixed", "need", "doubt", "spent"), "f8"),
     summed="?",  # otherwise the budget holds for each variable alone
     **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
 )
@@ -61,6 +61,7 @@ TASK = record(  # one row's question and answer
     minimises="?",  # whether it wants the cheapest witness, and not just any
     nodes="i8",  # what is left of its limits
     seconds="f8",
+    deadline="f8",  # by the clock, while it is being searched
     answer="i8",
     cost="f8",  # of its witness, and infinite without one
 )

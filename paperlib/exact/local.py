@@ -39,8 +39,15 @@ class Walker(NamedTuple):
 
 def walker_for(w: Workspace) -> Walker:
     d, n_trees = len(w.variables), len(w.tops)
-    counts = (np.zeros(size, np.int64) for size in (d, d, n_trees, n_trees + 1))
-    return Walker(np.empty(len(w.options)), *counts, np.empty(len(w.forks), SPAN), np.zeros(1, WALK))
+    return Walker(
+        rise=np.empty(len(w.options)),
+        rests_until=np.zeros(d, np.int64),
+        variable_visit=np.zeros(d, np.int64),
+        tree_visit=np.zeros(n_trees, np.int64),
+        affected=np.empty(n_trees + 1, np.int64),
+        spans=np.empty(len(w.forks), SPAN),
+        state=np.zeros(1, WALK),
+    )
 
 
 @compiled(allocates=False)
@@ -60,10 +67,10 @@ def walk(
     The answer is VULNERABLE or UNKNOWN. A task that minimises goes on after a witness, and stays UNKNOWN.
     """
     state, tally = walker.state[0], w.tally[0]
-    state.random, tally.deadline, task.answer = np.uint64(seed), clock[0] + task.seconds, UNKNOWN
+    state.random, task.deadline, task.answer = np.uint64(seed), clock[0] + task.seconds, UNKNOWN
     _start(w, walker)
     idle, highest = 0, state.gain
-    while task.answer == UNKNOWN and idle < patience and not is_spent(task, clock, w):
+    while task.answer == UNKNOWN and idle < patience and not is_spent(task, clock):
         state.step, task.nodes, idle = state.step + 1, task.nodes - 1, idle + 1
         v, option = _best_move(task, w, walker)
         if idle % RESTART == 0:
@@ -82,7 +89,7 @@ def walk(
                 break
             if not w.tally[0].summed:
                 _pull_in(task.budget, w, walker)
-    task.seconds = tally.deadline - clock[0]
+    task.seconds = task.deadline - clock[0]
 
 
 @helper()

@@ -56,13 +56,13 @@ def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: W
         w.moving[moving], variable.start = v, count
         moving += 1
         w.options[count].forks = 0
-        count = _add_option(w, count, math.nan, math.inf, -1)
+        count = _add_option(w.options, count, math.nan, math.inf, -1)
         if moves.columns[v].kind == STATES:
             for entry in range(moves.first[v, row], moves.first[v, row + 1]):
-                count = _add_option(w, count, math.nan, moves.cost[entry], entry)
+                count = _add_option(w.options, count, math.nan, moves.cost[entry], entry)
         else:
             count = _list_numbers(index, moves, row, v, budget, w, count)
-        count = variable.stop = _add_option(w, count, math.nan, math.inf, -1)
+        count = variable.stop = _add_option(w.options, count, math.nan, math.inf, -1)
     w.tally[0].moving = moving
 
 
@@ -87,7 +87,7 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
                     value, cost = moves.entries[entry, 0], moves.cost[entry]
                 entry += 1
         if cost <= budget and cost < math.inf:
-            count = _add_option(w, count, value, cost, -1)
+            count = _add_option(w.options, count, value, cost, -1)
         if not is_last:
             k, w.on_split[split] = w.on_split[split], 0
             while k:
@@ -99,11 +99,11 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
 
 
 @helper(inline=True)
-def _add_option(w: Workspace, count: int, value: float, cost: float, entry: int) -> int:
-    option = w.options[count]
+def _add_option(options: np.ndarray, count: int, value: float, cost: float, entry: int) -> int:
+    option = options[count]
     option.value, option.cost, option.entry = value, cost, entry
     option.left = option.right = option.loss = 0.0
-    w.options[count + 1].forks = 0
+    options[count + 1].forks = 0
     return count + 1
 
 
@@ -185,6 +185,6 @@ def next_branch(w: Workspace) -> bool:
 
 
 @helper(inline=True)
-def is_spent(task: Any, clock: np.ndarray, w: Workspace) -> bool:
+def is_spent(task: Any, clock: np.ndarray) -> bool:
     """Whether a task has reached one of its limits, or all work has been told to stop."""
-    return task.nodes <= 0 or clock[0] > w.tally[0].deadline or clock[0] == math.inf
+    return task.nodes <= 0 or clock[0] > task.deadline or clock[0] == math.inf

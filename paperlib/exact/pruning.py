@@ -40,7 +40,7 @@ EXTRA = record(  # of an option
     right="f8",  # and among itself and those after it
     cell="i4",  # whether a cell starts here, and then which
 )
-GROUP = record(variable="i4", start="u4", stop="u4", choice="u4")  # one variable's cells
+GROUP = record(variable="i4", start="i4", stop="i4", choice="i4")  # one variable's cells
 PATH = record(spent="f8", slot="i4", side="i4", last="i4")  # side: the last live one on it; last: its newest payment
 PAYMENT = record(amount="f8", variable="i4", previous="i4")
 STATE = record(spare="f8", price="f8", first="i8", stop="i8", groups="i8", cells="i8")

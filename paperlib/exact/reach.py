@@ -8,13 +8,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from paperlib.compiled import helper
 from paperlib.ensemble import LEAF, Trees, goes_left
 from paperlib.exact.layout import CLOSED, STATES, Index, PackedMoves, U, Workspace, record
 from paperlib.exact.problem import leaf_score
 
+lowest_bit: Any = numbers.trailing_zeros
 MAX_STEPS = 2**23  # in all trails together. In a larger model, fewer than 64 rows walk at a time.
 
 STEP = record(node="i4", tree="i4")
@@ -60,14 +61,14 @@ def write_trails(trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarr
         if trees.value.shape[1] == 1 and len(trees.base) > 2:  # a tree of a third class is as good as one leaf
             for lane in range(len(tasks)):
                 mask ^= U(trees.output[t] != tasks[lane].own and trees.output[t] != tasks[lane].target) << U(lane)
-            _extend_trails(lanes, everyone ^ mask, ~np.int64(n), t)
+            _extend_trails(lanes.trails, lanes.lengths, everyone ^ mask, ~np.int64(n), t)
         while mask:
             node, left, right = trees.nodes[n], U(0), U(0)
             if node.feature == LEAF:
-                _extend_trails(lanes, mask, ~np.int64(n), t)
+                _extend_trails(lanes.trails, lanes.lengths, mask, ~np.int64(n), t)
             else:
                 left, right = _open_sides(trees, index, moves, tasks, lanes, n, mask)
-                _extend_trails(lanes, left & right, np.int64(n), t)
+                _extend_trails(lanes.trails, lanes.lengths, left & right, np.int64(n), t)
             lanes.stack[waiting].node, lanes.stack[waiting].mask = node.right, right
             waiting += right != 0
             n, mask = U(node.left), left
@@ -85,10 +86,8 @@ def _load_lanes(moves: PackedMoves, tasks: np.ndarray, lanes: Lanes) -> None:
     for j in range(len(lanes.unusual)):
         unusual = U(0)
         for lane in range(len(tasks)):
-            lanes.ranges[j, 0, lane], lanes.ranges[j, 1, lane] = (
-                moves.low[tasks[lane].row, j],
-                moves.high[tasks[lane].row, j],
-            )
+            lanes.ranges[j, 0, lane] = moves.low[tasks[lane].row, j]
+            lanes.ranges[j, 1, lane] = moves.high[tasks[lane].row, j]
             unusual |= U(math.isnan(lanes.ranges[j, 0, lane])) << U(lane)
         lanes.unusual[j] = unusual
 
@@ -108,7 +107,7 @@ def _open_sides(
             sides.block, sides.left, sides.right = lanes.block[0], left, right
         left, right, rest = sides.left & mask, sides.right & mask, lanes.unusual[j] & mask
     while rest:  # categories, missing values and STATES go one row at a time
-        lane, column = trailing_zeros(rest), moves.columns[node.feature]
+        lane, column = lowest_bit(rest), moves.columns[node.feature]
         row, rest = tasks[lane].row, rest & (rest - U(1))
         if column.kind != STATES:
             goes = goes_left(node, trees.sets, moves.x[row, node.feature])
@@ -121,12 +120,12 @@ def _open_sides(
 
 
 @helper(inline=True)
-def _extend_trails(lanes: Lanes, mask: Any, node: int, tree: int) -> None:
+def _extend_trails(trails: np.ndarray, lengths: np.ndarray, mask: Any, node: int, tree: int) -> None:
     while mask:
-        lane, mask = trailing_zeros(mask), mask & (mask - U(1))
-        step = lanes.trails[lane, lanes.lengths[lane]]
+        lane, mask = lowest_bit(mask), mask & (mask - U(1))
+        step = trails[lane, lengths[lane]]
         step.node, step.tree = node, tree
-        lanes.lengths[lane] += 1
+        lengths[lane] += U(1)
 
 
 @helper()
@@ -151,8 +150,8 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
         if left.best == right.best and _are_equal_leaves(trees, t, left.below, right.below, own, target):
             right.below = left.below  # a fork between equal leaves decides nothing, so it becomes a leaf
             continue
-        _fill_slot(w, count + count, left)
-        _fill_slot(w, count + count + U(1), right)
+        _fill_slot(slots, count + count, left)
+        _fill_slot(slots, count + count + U(1), right)
         w.forks[count].node, w.forks[count].tree, node = n, t, trees.nodes[U(n)]
         right.at_row = left.at_row if goes_left(node, trees.sets, x[U(node.feature)]) else right.at_row
         right.best, right.below, count = max(left.best, right.best), count, count + U(1)
@@ -161,7 +160,7 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
     at_row = fixed
     for t in range(U(len(trees.roots))):
         tree = stack[top - U(1) - t]
-        _fill_slot(w, t + t, tree)
+        _fill_slot(slots, t + t, tree)
         slots[t + t].above, slots[t + t + U(1)].best, w.tops[U(tops)] = -1, CLOSED, t + t
         tops, fixed, at_row = tops + (tree.below >= 0), fixed + tree.best * (tree.below < 0), at_row + tree.at_row
     tally.fixed, tally.tops, tally.forks = fixed, tops, count
@@ -171,7 +170,7 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
 @helper(inline=True)
 def _gain(trees: Trees, t: Any, leaf: Any, own: int, target: int) -> float:
     if trees.value.shape[1] == 1:
-        return trees.value[leaf, 0] * (int(trees.output[t] == target) - int(trees.output[t] == own))
+        return trees.value[leaf, 0] * ((trees.output[t] == target) - (trees.output[t] == own))
     return leaf_score(trees, t, leaf, target) - leaf_score(trees, t, leaf, own)
 
 
@@ -185,8 +184,8 @@ def _are_equal_leaves(trees: Trees, t: Any, a: int, b: int, own: int, target: in
 
 
 @helper(inline=True)
-def _fill_slot(w: Workspace, slot: Any, subtree: Any) -> None:
-    w.slots[slot].best, w.slots[slot].below = subtree.best, subtree.below
+def _fill_slot(slots: np.ndarray, slot: Any, subtree: Any) -> None:
+    slots[slot].best, slots[slot].below = subtree.best, subtree.below
     # A leaf has no slots, and writes to spare ones, which is quicker than asking.
-    k = U(subtree.below if subtree.below >= 0 else len(w.forks) - 1)
-    w.slots[k + k].above = w.slots[k + k + U(1)].above = slot
+    k = U(subtree.below if subtree.below >= 0 else len(slots) // 2 - 1)
+    slots[k + k].above = slots[k + k + U(1)].above = slot

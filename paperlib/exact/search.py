@@ -41,20 +41,20 @@ def search_rows(
             continue
         if i % n_lanes == 0:
             write_trails(trees, index, moves, tasks[i : i + n_lanes], lanes)
-        tally.deadline = clock[0] + task.seconds
+        task.deadline = clock[0] + task.seconds
         # A gain under `need` surely loses, and one of `need + doubt` surely wins. Between them, rounding decides.
         tally.need, tally.doubt = task.lead - index.rounding, 2 * index.rounding
         if index.exact and task.lead == 0:  # gains are whole multiples of VOTE_STEP, and the first class wins a tie
             tally.need, tally.doubt = -VOTE_STEP / 2 if task.target < task.own else VOTE_STEP / 2, 0.0
         gain_at_row = build_forks(trees, moves.x[task.row], task, lanes, i % n_lanes, w)
-        if plain_slack(w) < 0:
+        if plain_slack(w) < 0 or task.budget < 0:  # nothing undercuts a witness that is free
             task.answer = ROBUST
         elif gain_at_row >= tally.need and wins_at(trees, task, w, moves.x[task.row]):
             task.answer = MISCLASSIFIED
         else:
             list_options(index, moves, task.row, task.budget, w)
             task.answer = _branch_and_bound(trees, moves, task, clock, w, witness[task.row])
-        task.seconds = tally.deadline - clock[0]
+        task.seconds = task.deadline - clock[0]
 
 
 @helper()
@@ -69,7 +69,7 @@ def _branch_and_bound(
     while True:
         v, cut = -1, 0
         if is_open(trees, task, w):
-            if is_spent(task, clock, w):
+            if is_spent(task, clock):
                 return UNKNOWN
             if trim_options(task, w):
                 if keep_witness(trees, moves, task, w, witness):

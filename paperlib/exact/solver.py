@@ -81,14 +81,14 @@ class Solver:
         with _at_most(tasks, most):
             search_rows(self.trees, self.index, self.moves, tasks, self.clock, self.lanes, self.workspace, self.witness)
 
-    def locally(self, tasks: np.ndarray, patience: int = PATIENCE, seed: int = 0) -> None:
+    def locally(self, tasks: np.ndarray, patience: float = PATIENCE, seed: int = 0) -> None:
         """The local search, which can find a witness but not rule one out.
 
         It gives up after `patience` steps without progress, times the square root of the number of variables.
         """
         for task in self._set_up_each(tasks):
             witness = self.witness[task["row"]]
-            steps = math.ceil(patience * self.workspace.tally[0]["moving"] ** 0.5)
+            steps = math.ceil(min(patience * self.workspace.tally[0]["moving"] ** 0.5, NO_LIMIT))
             walk(self.trees, self.moves, task, self.clock, self.workspace, self._walker, witness, steps, seed)
 
     def with_tolls(self, tasks: np.ndarray, most: int = NO_LIMIT) -> None:
@@ -141,7 +141,7 @@ def solve_within_budget(
     allowed: AllowedMoves,
     tasks: np.ndarray,
     clock: np.ndarray,
-    methods: Sequence[Method] = ALL_METHODS,
+    methods: Sequence[Method],
 ) -> np.ndarray:
     """`Solver.solve`, with the threat's own budget for every task."""
     budget = allowed.budget

@@ -32,11 +32,11 @@ def search_with_tolls(
     A task that minimises goes on after a witness. For it, ROBUST means that there is no cheaper one.
     """
     tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w) * w.tally[0].summed
-    tally.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
+    task.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
     p.state[0].price = 0.1 * max(plain_slack(w), 1e-30)
     for slot in range(2 * tally.forks):
         p.tolls[slot] = 0.0
-    while task.answer == UNKNOWN and not is_spent(task, clock, w):
+    while task.answer == UNKNOWN and not is_spent(task, clock):
         v, cut, budget = -1, 0, task.budget
         if cost_step:  # what is left over from whole costs cannot be spent
             budget = min(budget, np.floor(budget / cost_step) * cost_step * (1 + ROUNDING))
@@ -56,7 +56,7 @@ def search_with_tolls(
             branch(w, v, cut)
         if not next_branch(w):
             task.answer = ROBUST
-    task.seconds = tally.deadline - clock[0]
+    task.seconds = task.deadline - clock[0]
 
 
 @helper()
@@ -76,7 +76,7 @@ def _choose_cells(w: Workspace, p: Pruned, slack: float) -> None:
     """Trim the cells that alone lose more than the bound can spare. Of the rest, choose the most visited."""
     for group in p.groups[: p.state[0].groups]:
         variable, cells = w.variables[group.variable], p.cells[group.start : group.stop]
-        least, first, last, chosen = p.cells[group.choice].worth - slack, -1, -1, np.int64(group.choice - group.start)
+        least, first, last, chosen = p.cells[group.choice].worth - slack, -1, -1, group.choice - group.start
         for c in range(len(cells)):
             if not cells[c].worth < least:
                 first, last = c if first < 0 else first, c
@@ -104,7 +104,7 @@ def _choose_cut(w: Workspace, p: Pruned) -> tuple[int, int]:
         for cell in cells:
             lost_by_right += cell.left * (1 - cell.reached)
             if variable.start < cell.start < variable.stop and (best[1] < 0 or lost_by_left * lost_by_right > best[0]):
-                best = (lost_by_left * lost_by_right, np.int64(group.variable), np.int64(cell.start))
+                best = (lost_by_left * lost_by_right, group.variable, cell.start)
             lost_by_left -= cell.right * cell.reached
     return best[1], best[2]
 

@@ -64,7 +64,7 @@ def _set_paces(p: Pruned) -> None:
 def _bound(w: Workspace, p: Pruned) -> float:
     """Let each tree and each variable pick its best, and add those up. The result allows for its own rounding."""
     state, sides, cells = p.state[0], p.sides, p.cells
-    left_tolls = right_tolls = 0.0
+    left_tolls, right_tolls, terms = 0.0, 0.0, state.stop + state.cells + 1
     for k in range(state.stop - 1, state.first - 1, -1):
         live, left, right = p.forks[U(k)], sides[U(2 * k)], sides[U(2 * k + 1)]
         sides[live.above].gain = max(left.gain - left.toll, right.gain - right.toll)
@@ -77,7 +77,7 @@ def _bound(w: Workspace, p: Pruned) -> float:
         for cell in cells[group.start : group.stop]:
             is_right = int(side_taken(w, live.fork, cell.option))
             cell.rise += (right.toll - left.toll) * (is_right - was_right)
-            was_right = is_right
+            was_right, terms = is_right, terms + 1
     total, size = left_tolls + state.price * state.spare, left_tolls + right_tolls + state.price
     for top in sides[: w.tally[0].tops]:
         total, size = total + top.gain, size + abs(top.gain)
@@ -91,8 +91,8 @@ def _bound(w: Workspace, p: Pruned) -> float:
         for c in range(U(group.start), U(group.stop)):
             cells[c].reached = c <= choice
         group.choice, total = choice, total + best
-    # Each operation errs by at most 2 ** -53 of its result. docs/search.md has the whole argument.
-    return total + size * (state.stop + state.cells + 8) * 2.0**-46
+    # A term takes under ten operations, each of which errs by at most 2 ** -53 of a number no larger than `size`.
+    return total + size * terms * 2.0**-47
 
 
 @helper()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import same
+from paperlib.data.table import Table, same
+from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import MISCLASSIFIED, UNKNOWN, VULNERABLE, index_of
-from paperlib.exact.solver import new_tasks, solve_within_budget
+from paperlib.exact.solver import ALL_METHODS, Method, new_tasks, solve_within_budget
 from paperlib.importers import prepare
 from paperlib.results import Result
 from paperlib.threads import over_rows
@@ -106,11 +108,25 @@ def verify(
     """
     ensemble, table, own = prepare(model, X, np.asarray(y), threat, cutoff=cutoff)  # as an array, None is refused
     tasks = new_tasks(own, timeout, max_nodes)
-    attacking = threat.attackers(y, ensemble.classes_)
-    index_of(ensemble)
+    answer, moved = search_within(ensemble, table, threat, tasks, ALL_METHODS, n_jobs=n_jobs, progress=progress)
+    return Report(VERDICTS[answer], moved.native())
 
-    values, is_allowed, answer = table.values.copy(), np.ones(len(table), bool), tasks["answer"]
-    seconds, whole = np.inf if timeout is None else timeout, table.whole_numbers()
+
+def search_within(
+    ensemble: Ensemble,
+    table: Table,
+    threat: Threat,
+    tasks: np.ndarray,
+    methods: Sequence[Method],
+    *,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> tuple[np.ndarray, Table]:
+    """Each row's answer, and the rows moved to their witnesses. Those are within the threat, and have been replayed."""
+    own, answer, seconds = tasks["own"], tasks["answer"], tasks["seconds"].max()
+    attacking = threat.attackers(ensemble.classes_[own], ensemble.classes_)
+    values, is_allowed, whole = table.values.copy(), np.ones(len(table), bool), table.whole_numbers()
+    index_of(ensemble)
 
     def work(block: slice, clock: np.ndarray) -> None:
         rows = block.start + np.flatnonzero(attacking[block])
@@ -120,7 +136,8 @@ def verify(
             timed_out = np.broadcast_to(np.isinf(allowed.seconds), len(rows))
             part_tasks["seconds"] -= np.where(timed_out, 0, allowed.seconds)
             part_tasks["nodes"][timed_out] = 0
-            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock)
+            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock, methods)
+            part_tasks["answer"][part_tasks["cost"] < np.inf] = VULNERABLE  # which a task that minimises does not say
             # A row whose choices were not all listed in time was searched over too few, which proves nothing.
             answer[rows] = np.where(timed_out, UNKNOWN, part_tasks["answer"])
             exact = allowed.whole_numbers(part, values[rows])
@@ -141,4 +158,4 @@ def verify(
     answer[wrong & ~found] = MISCLASSIFIED
     if refuted.any():
         moved = table.moved(np.where(refuted[:, None], table.values, values), whole)
-    return Report(VERDICTS[answer], moved.native())
+    return answer, moved

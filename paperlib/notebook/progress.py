@@ -4,6 +4,7 @@ The bar's output starts and ends with no content, and is filled only by updates.
 saved notebook keeps only the last, so neither a test nor the HTML paper sees it.
 """
 
+import logging
 import time
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,9 +23,10 @@ class CellWatcher:
     steps: tuple[int, int] | None = None  # done and in all, while a loop counts them
     finished: Event = field(default_factory=Event)
     thread: Thread | None = None
+    notice: str = ""  # that code is being compiled
 
     def begin(self, _: object) -> None:
-        self.steps, self.finished = None, Event()
+        self.steps, self.finished, self.notice = None, Event(), ""
         self.thread = Thread(target=self._draw, args=[time.monotonic()], daemon=True)
         self.thread.start()
 
@@ -33,6 +35,11 @@ class CellWatcher:
         if self.thread:
             self.thread.join()
 
+    def take_notice(self, record: logging.LogRecord) -> bool:
+        """A filter that moves a message from the log to the bar. In a cell's output it would stay, and be compared."""
+        self.notice = record.getMessage()
+        return False
+
     def _draw(self, began: float) -> None:
         if self.finished.wait(QUIET_SECONDS):
             return
@@ -40,7 +47,7 @@ class CellWatcher:
         while not self.finished.wait(0.5):
             count = '<progress value="{0}" max="{1}"></progress> {0} of {1} done,'
             state = count.format(*steps) if (steps := self.steps) else "<progress></progress>"
-            bar.update({"text/html": f"{state} {time.monotonic() - began:.0f} s"}, raw=True)
+            bar.update({"text/html": f"{state} {time.monotonic() - began:.0f} s<br>{self.notice}"}, raw=True)
         bar.update({}, raw=True)
 
 
@@ -51,4 +58,5 @@ def watch_cells() -> CellWatcher:
     if hasattr(shell := get_ipython(), "kernel"):
         shell.events.register("pre_run_cell", watcher.begin)
         shell.events.register("post_run_cell", watcher.end)
+        logging.getLogger("paperlib.compiled").addFilter(watcher.take_notice)
     return watcher
