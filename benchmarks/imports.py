@@ -6,11 +6,12 @@ python benchmarks/imports.py [COMMIT]
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-ROOT, RELEASE, REPEATS = Path(__file__).parent.parent, "58be55e", 7
+from peers import RELEASE, ROOT, checked_out
+
+REPEATS = 7
 PROGRAMS = {
     "import paperlib": "import paperlib",
     "... and load a threat": "import paperlib; paperlib.load_threat('params/threats/census.yml')",
@@ -18,7 +19,7 @@ PROGRAMS = {
 }
 
 
-def seconds(program: str, folder: Path | str) -> float:
+def seconds(program: str, folder: Path) -> float:
     """The median by the clock, with Python's own start. A first run, which writes the bytecode, is left out."""
     times = []
     for _ in range(1 + REPEATS):
@@ -29,9 +30,7 @@ def seconds(program: str, folder: Path | str) -> float:
 
 
 def main(commit: str = RELEASE) -> int:
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.check_output(["git", "archive", commit, "paperlib", "params"], cwd=ROOT)
-        subprocess.run(["tar", "x"], input=archive, cwd=earlier, check=True)
+    with checked_out(commit) as earlier:
         found = {name: (seconds(program, ROOT), seconds(program, earlier)) for name, program in PROGRAMS.items()}
     for name, (now, before) in found.items():
         print(f"{name:<24}{now:6.2f} s, against {before:.2f} s at {commit}: a ratio of {now / before:.2f}")

@@ -1,7 +1,8 @@
-"""`verify` against Veritas, on one thread each: python benchmarks/verifier.py [MODEL NUMBER ...]"""
+"""`verify` against Veritas, on one thread each: python benchmarks/verifier.py [--standard FOLDER] [MODEL NUMBER ...]"""
 
-import sys
+import argparse
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.stats import gmean
 from sklearn import datasets, ensemble
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
+from standard import standard_models
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
@@ -19,6 +21,7 @@ import paperlib
 from paperlib.ensemble import Ensemble
 
 ROWS, LIMIT = 500, 1.0  # the limit is seconds per row, on both sides
+REPEATS = 5  # each side gives the median of this many runs, or of as many as Veritas can start in five seconds
 
 
 def xgb(trees: int, depth: int) -> tuple[str, Any]:
@@ -88,28 +91,57 @@ def theirs(model: Ensemble, X: np.ndarray, y: np.ndarray, radius: float) -> tupl
         "margin": margin,
         "base": trees.base[1] - trees.base[0],
     }
-    task |= {"X": X, "y": y, "radius": radius, "limit": LIMIT}
+    task |= {"X": X, "y": y, "radius": radius, "limit": LIMIT, "repeats": REPEATS}
     result = run_peer("veritas", ["dtai-veritas==0.3.1"], Path(__file__).with_name("veritas_peer.py"), task)
     return float(result["seconds"]), result["verdict"]
 
 
-def main(chosen: list[int]) -> None:
-    print("| Table | Model | Radius | Broken | Ours, s | Veritas, s | Ratio | Unknown: ours, Veritas | Disagree |")
-    ratios = []
+def mixtures(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`ROWS` points, each somewhere between two rows of one class."""
+    rng = np.random.default_rng(0)
+    first, share = rng.integers(len(X), size=ROWS), rng.random((ROWS, 1))
+    second = [rng.choice(np.flatnonzero(y == label)) for label in y[first]]
+    return share * X[first] + (1 - share) * X[second], y[first]
+
+
+def cases(chosen: list[int], standard: Path | None) -> Iterator[tuple[str, str, Any, np.ndarray, np.ndarray]]:
     for name, title, estimator in [CASES[number] for number in chosen] or CASES:
         X_train, X, y_train, y = table(name)
-        model = paperlib.as_ensemble(estimator.fit(X_train, y_train))
-        radius = halfway_radius(model, X, y)
-        (seconds, mine), (peer_seconds, peer) = ours(model, X, y, radius), theirs(model, X, y, radius)
-        again, first = ours(model, X, y, radius)[0], ours(paperlib.as_ensemble(estimator), X, y, radius)[0]
-        disagree = ((mine != peer) & (mine != "unknown") & (peer != "unknown")).sum()
-        ratios.append([peer_seconds / seconds, peer_seconds / again, peer_seconds / first])
-        print(
-            f"| {name} ({X.shape[1]}) | {title} | {radius} | {(mine == 'vulnerable').mean():.0%} | {seconds:.3f} "
-            f"| {peer_seconds:.1f} | {ratios[-1][0]:.0f} | {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} "
-            f"| {disagree} |",
-            flush=True,
-        )
+        yield name, title, estimator.fit(X_train, y_train), X, y
+    for name, booster, X in standard_models(standard) if standard else ():
+        y = paperlib.as_ensemble(booster).predict(X)
+        yield name, "Standard", booster, *mixtures(X, y)
+        yield name, f"... on its {len(X)} test rows", booster, X, y
+
+
+def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray) -> list[float]:
+    """Print a line, and give Veritas's time over ours: on new rows, on compared rows and on a model's first call."""
+    model, rng = paperlib.as_ensemble(estimator), np.random.default_rng(0)
+    radius = halfway_radius(model, X, y)
+    (peer_seconds, peer), mine, times = theirs(model, X, y, radius), ours(model, X, y, radius)[1], []
+    for order in (rng.permutation(len(X)) for _ in range(REPEATS)):  # in another order, the rows count as new
+        versions = model, model, paperlib.as_ensemble(estimator)
+        times.append([ours(version, X[order], y[order], radius)[0] for version in versions])
+    seconds = np.median(times, axis=0)
+    disagree = ((mine != peer) & (mine != "unknown") & (peer != "unknown")).sum()
+    print(
+        f"| {name} ({X.shape[1]}) | {title} | {radius} | {(mine == 'vulnerable').mean():.0%} | {seconds[0]:.3f} "
+        f"| {peer_seconds:.2f} | {peer_seconds / seconds[0]:.0f} "
+        f"| {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} | {disagree} |",
+        flush=True,
+    )
+    return list(peer_seconds / seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--standard", type=Path, metavar="FOLDER", help="add the standard models in this folder")
+    parser.add_argument("chosen", type=int, nargs="*", metavar="MODEL NUMBER", help="from 0; by default all twelve")
+    arguments, ratios = parser.parse_args(), []
+    print("| Table | Model | Radius | Broken | Ours, s | Veritas, s | Ratio | Unknown: ours, Veritas | Disagree |")
+    for name, title, estimator, X, y in cases(arguments.chosen, arguments.standard):
+        found = compare(name, title, estimator, X, y)
+        ratios += [found] * (len(X) == ROWS)
     calls = ("On new rows", "On rows that have been compared", "On a model's first call, with its probes")
     for call, found in zip(calls, np.transpose(ratios), strict=True):
         print(f"{call}: geometric mean {gmean(found):.0f}, least {min(found):.0f}")
@@ -117,4 +149,4 @@ def main(chosen: list[int]) -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main([int(number) for number in sys.argv[1:]])
+        main()

@@ -57,5 +57,8 @@ models = [convert(1), convert(-1)]
 # It gets the faster of its default settings and those of its own robustness search, by a trial on a few rows.
 default = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
 best = min([(default.focal_eps, default.max_focal_size), (0.2, 1000)], key=lambda focal: run(slice(20), focal)[0])
-seconds, verdict = run(slice(None), best)
-np.savez(sys.argv[2], seconds=seconds, verdict=verdict)
+times = []
+while len(times) < task["repeats"] and sum(times) < 5:
+    seconds, verdict = run(slice(None), best)
+    times.append(seconds)
+np.savez(sys.argv[2], seconds=np.median(times), verdict=verdict)

@@ -61,6 +61,7 @@ CALLS = {
     "ceiling": lambda d, n: paperlib.accuracy_ceiling(d.X[: n + 9], d.y[: n + 9], Ball(0.2)),
     "zoo": lambda d, n: attacks.Zoo(max_iter=n, stop_early=False).run(d.model, d.X[:4]),
     "cheng": lambda d, n: attacks.Cheng(max_iter=n).run(d.model, d.X[:4]),
+    "local search": lambda d, n: attacks.LocalSearch(2, patience=n).run(d.model, d.X[:4]),
     "papernot": lambda d, n: attacks.Papernot().run(d.model, d.X[:20_000][:n]),
     "aada": lambda d, n: fit(defences.AADA(1), d, n + 9),
     "groot": lambda d, n: fit(defences.GrootForestClassifier(BALL, n), d, 5000),
@@ -109,13 +110,14 @@ def test_nested_work_shares_the_clock():
 
 def test_no_compiled_function_hands_python_a_tuple_with_an_array():
     """Such a function turns Ctrl-C into a SystemError, as `paperlib.compiled` explains."""
-    found = set()
+    found, seen = set(), 0
     for path in (HOME / "paperlib").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
-            if re.search("compiled", decorators) and re.match(r"tuple($|.*ndarray)", ast.unparse(node.returns)):
+            seen += "compiled" in decorators
+            if "compiled" in decorators and re.match(r"tuple($|.*ndarray)", ast.unparse(node.returns)):
                 found.add(node.name)
-    assert found == {"_narrow"}  # which only compiled code calls
+    assert seen > 10 and not found
 
 
 @pytest.fixture

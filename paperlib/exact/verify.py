@@ -131,7 +131,7 @@ def search_within(
     def work(block: slice, clock: np.ndarray) -> None:
         rows = block.start + np.flatnonzero(attacking[block])
         if len(rows):
-            part, part_tasks = table if len(rows) == len(table) else table.take(rows), tasks[rows]
+            part, part_tasks = table.take(rows), tasks[rows]
             allowed = threat.allowed_moves(part, seconds)
             timed_out = np.broadcast_to(np.isinf(allowed.seconds), len(rows))
             part_tasks["seconds"] -= np.where(timed_out, 0, allowed.seconds)

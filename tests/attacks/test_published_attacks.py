@@ -31,6 +31,7 @@ def test_the_milp_and_the_search_agree(case, norm):
         attacks.Papernot(norm=2, scale=SCALE, queries=300, random_state=0),
         attacks.Cheng(scale=SCALE, max_iter=3, random_state=0),
         attacks.Zoo.like_art(scale=SCALE, random_state=0),
+        attacks.LocalSearch(1, scale=SCALE),
     ],
     ids=lambda attack: type(attack).__name__,
 )
@@ -73,7 +74,9 @@ def test_the_substitute_tree_carries_over_to_an_ensemble():
     assert attacks.Papernot(random_state=0).run(model, X).success.mean() > 0.5
 
 
-@pytest.mark.parametrize("attack", [attacks.Papernot(), attacks.Cheng(max_iter=2), attacks.Kantchelian()])
+@pytest.mark.parametrize(
+    "attack", [attacks.Papernot(), attacks.Cheng(max_iter=2), attacks.Kantchelian(), attacks.LocalSearch()]
+)
 def test_a_failure_is_flagged_and_a_wrong_row_needs_no_change(attack):
     X = np.zeros((3, 2))
     result = attack.run(DecisionTreeClassifier().fit(X, [0, 0, 1]), X, [0, 0, 1])

@@ -8,8 +8,10 @@ from importlib.metadata import version
 from threadpoolctl import threadpool_limits
 
 from tests.campaign.trial import run_trial
+from tests.campaign.wide import run_wide_trial
 
 VERDICTS = ("robust", "vulnerable", "misclassified", "unknown")
+WIDE_EVERY = 5  # seeds, for one wide model. It has no factor in common with the number of their kinds.
 
 
 def main(first, count, n_rows=100, n_threats=3):
@@ -17,6 +19,8 @@ def main(first, count, n_rows=100, n_threats=3):
     for seed in range(first, first + count):
         try:
             totals.update(counts := run_trial(seed, n_rows, n_threats), models=1)
+            if seed % WIDE_EVERY == 0:
+                totals.update(run_wide_trial(seed, n_rows=12), wide_models=1)
             if counts["unknown"]:
                 print(f"Seed {seed} has {counts['unknown']} unknown.", flush=True)
         except Exception as error:

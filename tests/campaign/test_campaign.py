@@ -3,6 +3,7 @@
 import pytest
 
 from tests.campaign.trial import run_trial
+from tests.campaign.wide import run_wide_trial
 
 
 @pytest.mark.parametrize("first", range(0, 120, 10))
@@ -10,3 +11,11 @@ def test_verdicts_are_those_of_the_models_own_predict(first):
     counts = [run_trial(seed, n_rows=30, n_threats=2) for seed in range(first, first + 10)]
     total = sum(counts[1:], counts[0])
     assert total["robust"] > 100 and total["vulnerable"] > 30 and total["unknown"] < 0.05 * total["robust"]
+
+
+@pytest.mark.parametrize("first", range(0, 24, 6))
+def test_shared_budgets_against_every_point(first):
+    counts = [run_wide_trial(seed, n_rows=8) for seed in range(first, first + 6)]
+    total = sum(counts[1:], counts[0])
+    assert total["robust"] > 100 and total["vulnerable"] > 100 and total["unknown"] < 0.05 * total["robust"]
+    assert total["exact"] > 0.95 * total["distances"] and total["found locally"] > 0.95 * total["to be found"]

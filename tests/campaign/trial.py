@@ -10,6 +10,7 @@ import paperlib
 from tests.campaign import oracle
 from tests.campaign.estimators import draw_model
 from tests.campaign.tables import CATEGORIES, KINDS, SPARSE, cells_of, draw_columns, dtypes_of, hold, pick, reordered
+from tests.support.methods import tolls_only
 
 TRAINING_ROWS = 120
 
@@ -70,7 +71,8 @@ def run_trial(seed, n_rows, n_threats):
 
         for _ in range(n_threats):
             attacker = oracle.draw_attacker(rng, columns, names)
-            report = paperlib.verify(given, X, y, attacker.threat, cutoff=model.cutoff, n_jobs=1, timeout=None)
+            with tolls_only(seed % 2):
+                report = paperlib.verify(given, X, y, attacker.threat, cutoff=model.cutoff, n_jobs=1, timeout=None)
             about = f"seed {seed}: {model.fitted!r} on {kind} {columns} under {attacker.threat}"
             owner, points = oracle.reachable(attacker, cells)
             fooled = np.isin(np.arange(n_rows), owner[model.predict(hold(kind, columns, points)) != y[owner]])

@@ -1,5 +1,6 @@
 """Verdicts hold on the values that a dtype has: float16, very large integers, and infinities."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,11 @@ from tests.support.models import table
 from tests.support.verdicts import assert_exact, make, step_n
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@numba.njit
+def both_compiled(x, grid):
+    return at_most(x, grid), above(x, grid)
 
 
 @pytest.mark.parametrize("steps", [[], [StandardScaler()]], ids=["alone", "scaled"])
@@ -31,7 +37,7 @@ def test_the_compiled_grids_agree_with_numpy(grid):
     values = rng.normal(size=300) * 10.0 ** rng.integers(-9, 7 if grid != grids.WHOLE else 19, 300)
     for x in np.append(values, [0, 1, -2048, 65504]):
         below, over = grids.round_down(np.array(x), grid), grids.next_above(np.array(x), grid)
-        assert below <= x < over and (at_most(x, grid), above(x, grid)) == (below, over)
+        assert below <= x < over and both_compiled(x, grid) == (below, over)
         assert grid == grids.WHOLE or np.nextafter(grids.FLOATS[grid](below), grids.FLOATS[grid](np.inf)) == over
 
 

@@ -30,8 +30,32 @@ def test_a_row_that_is_not_finished_is_unknown(hard, limit):
     assert (nearest.lower < nearest.upper).any() and (nearest.lower <= nearest.upper).all()
 
 
+@pytest.mark.parametrize("norm", ["inf", 2, 1, 0])
+def test_even_the_smallest_limit_gives_an_example(hard, norm):
+    model, X, y, _ = hard
+    for limit in ({"max_nodes": 0}, {"timeout": 1e-9}):
+        nearest = min_distance(model, X, norm, **limit)
+        assert np.isfinite(nearest.upper).all() and (model.predict(nearest.examples) != y).all()
+
+
+def test_both_bounds_close_in_as_the_limit_grows(hard):
+    model, X, _, _ = hard
+    brief, longer = (min_distance(model, X, 2, timeout=None, max_nodes=nodes) for nodes in (10, 3000))
+    assert (brief.lower < longer.lower).all() and (longer.lower < longer.upper).all()
+    assert (longer.upper < brief.upper).all()
+
+
+def test_a_limit_on_nodes_gives_the_same_bounds_on_any_number_of_threads_and_rows(hard):
+    model = as_ensemble(hard[0])
+    X = np.random.default_rng(1).random((20, 30))
+    one, two = (min_distance(model, X, 1, timeout=None, max_nodes=60, n_jobs=n) for n in (1, 2))
+    alone = min_distance(model, X[7:8], 1, timeout=None, max_nodes=60)
+    np.testing.assert_array_equal([one.lower, one.upper], [two.lower, two.upper])
+    assert (alone.lower[0], alone.upper[0]) == (one.lower[7], one.upper[7])
+
+
 def test_ctrl_c_stops_a_search_without_limits(hard):
-    verify(*hard, max_nodes=1)
+    verify(*hard, max_nodes=100)
     with pytest.raises(KeyboardInterrupt), ctrl_c():
         verify(*hard, timeout=None)
 
@@ -46,7 +70,7 @@ def test_a_row_whose_rules_are_not_expanded_in_time_is_unknown(threat):
 def test_memory_does_not_grow_with_the_search(hard):
     model, X, y, ball = hard
     ensemble, peaks = as_ensemble(model), []
-    for nodes in (1, 10, 1000):
+    for nodes in (5000, 5000, 25_000):  # the first call loads the code
         tracemalloc.start()
         verify(ensemble, X, y, ball, max_nodes=nodes, timeout=None, n_jobs=1)
         peaks.append(tracemalloc.get_traced_memory()[1])

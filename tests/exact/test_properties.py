@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperlib import Ball, Box, Rules, local_lipschitz, min_distance, verify
+from paperlib import Ball, Box, Rules, attacks, local_lipschitz, min_distance, verify
 from tests.support import brute
+from tests.support.methods import tolls_only
 from tests.support.models import COLOURS, FAMILIES, fitted
 
 SEEDS = range(int(os.environ.get("PAPERLIB_SEEDS", 1)))
@@ -29,6 +30,13 @@ def check(report, model, X, y, breaks):
     pd.testing.assert_frame_equal(report.examples[~breaks], X[~breaks])
 
 
+def check_each_method(model, X, y, threat, breaks):
+    check(verify(model, X, y, threat), model, X, y, breaks)
+    with tolls_only():
+        check(verify(model, X, y, threat), model, X, y, breaks)
+    np.testing.assert_array_equal(attacks.LocalSearch(threat=threat, patience=300).run(model, X).success, breaks)
+
+
 def test_balls_and_minimal_distances(case):
     model, X, y, seed = case
     rng = np.random.default_rng(seed)
@@ -37,6 +45,8 @@ def test_balls_and_minimal_distances(case):
         nearest = min_distance(model, X, norm, scale=scale)
         np.testing.assert_allclose(nearest.upper, true, rtol=1e-9, atol=1e-100)
         np.testing.assert_array_equal(nearest.lower, nearest.upper)
+        with tolls_only():
+            np.testing.assert_allclose(min_distance(model, X, norm, scale=scale).lower, true, rtol=1e-9, atol=1e-100)
         np.testing.assert_array_equal(model.predict(nearest.examples) != y, true < np.inf)
         for radius in (1, 2) if norm == 0 else rng.uniform(0, 1.2, 2):
             check(verify(model, X, y, Ball(radius, norm, scale)), model, X, y, true <= radius)
@@ -44,13 +54,16 @@ def test_balls_and_minimal_distances(case):
             assert verify(model, X, y, Ball(nearest.upper[i], norm, scale)).verdict[i] == "vulnerable"
         rough = min_distance(model, X, norm, scale=scale, max_nodes=4)
         assert (rough.lower <= nearest.upper).all() and (nearest.upper <= rough.upper * (1 + 1e-9)).all()
+        np.testing.assert_array_equal(
+            min_distance(model, X, norm, scale=scale, max_nodes=0).upper < np.inf, true < np.inf
+        )
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_leaf_that_no_point_can_reach_hides_no_witness(seed):
     model, X, _ = fitted("tangled", seed)
     X, y, ranges = X[:30], model.predict(X[:30]), {"a": (-1, 1), "b": (-0.5, 0.5), "n": (-2, 2)}
-    check(verify(model, X, y, Box(ranges)), model, X, y, brute.breaks_in_box(model, X, y, ranges))
+    check_each_method(model, X, y, Box(ranges), brute.breaks_in_box(model, X, y, ranges))
     for norm, true in brute.nearest(model, X, dict.fromkeys("abn", 1)).items():
         np.testing.assert_allclose(min_distance(model, X, norm).lower, true, rtol=1e-9, atol=1e-100)
 
@@ -62,7 +75,7 @@ def test_boxes(case):
         ranges = {name: (-rng.choice([0, 0.25, 0.7, 2]), rng.choice([0, 0.25, 0.6, 1])) for name in "abn"}
         if "colour" in X:
             ranges["colour"] = list(rng.choice(COLOURS, rng.integers(1, 4), replace=False))
-        check(verify(model, X, y, Box(ranges)), model, X, y, brute.breaks_in_box(model, X, y, ranges))
+        check_each_method(model, X, y, Box(ranges), brute.breaks_in_box(model, X, y, ranges))
 
 
 def test_rules(case):
@@ -70,8 +83,8 @@ def test_rules(case):
     rng = np.random.default_rng(seed)
     for _ in range(2):
         rules, budget = brute.random_rules(rng, "colour" in X), int(rng.integers(1, 7))
-        report = verify(model, X, y, Rules([brute.as_written(rule) for rule in rules], budget))
-        check(report, model, X, y, brute.breaks_by_rules(model, X, y, rules, budget))
+        threat = Rules([brute.as_written(rule) for rule in rules], budget)
+        check_each_method(model, X, y, threat, brute.breaks_by_rules(model, X, y, rules, budget))
 
 
 def test_cutoffs_and_lipschitzness(case):
@@ -86,6 +99,9 @@ def test_cutoffs_and_lipschitzness(case):
     radii = [0.11, 0.31, 1.01]
     found = local_lipschitz(model, X, radii)
     np.testing.assert_allclose(found.lower, brute.lipschitz(model, X, radii), rtol=2e-3)
+    with tolls_only():
+        np.testing.assert_allclose(min_distance(model, X, 1, cutoff=cutoff).lower, true[1], rtol=1e-9, atol=1e-100)
+        np.testing.assert_allclose(local_lipschitz(model, X, radii).lower, found.lower, rtol=1e-6)
     # A row that lies one float from a threshold at 0 has a ratio beyond float64, whose upper bound is infinity.
     overflows = (found.lower > 1e300) & (found.upper == np.inf)
     np.testing.assert_array_equal(found.lower[~overflows], found.upper[~overflows])

@@ -1,0 +1,68 @@
+"""The bound with a shared budget: how strong it is, and that it agrees with other methods past brute force's reach."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from sklearn.datasets import make_classification
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+
+from paperlib import Ball, as_ensemble, attacks, min_distance, verify
+from paperlib.data.features import Column
+from paperlib.ensemble import LOGISTIC, Ensemble, SingleTree, join
+from paperlib.exact import solver
+from tests.support.methods import tolls_only
+
+
+def stumps(thresholds, gains, offset):
+    """Class 1 where the gains of the columns that are over their thresholds add up to more than `offset`."""
+    sides = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, bool)
+    trees = [
+        SingleTree(np.full(3, j), np.full(3, threshold), *sides, np.array([0, 0, gain]), 1)
+        for j, (threshold, gain) in enumerate(zip(thresholds, gains, strict=True))
+    ]
+    return Ensemble(join(trees, [offset, 0], LOGISTIC), tuple(map(Column, range(len(gains)))), np.arange(2), False)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1, 1e30])
+def test_a_knapsack_is_proved_at_once_where_its_linear_relaxation_falls_short(size):
+    rng = np.random.default_rng(0)
+    costs, gains = rng.uniform(1, 2, (2, 200))
+    relaxed = -linprog(-gains, [costs], [40], bounds=(0, 1)).fun
+    model = stumps(costs / size, gains * size, 1.03 * relaxed * size)
+    assert verify(model, np.zeros((1, 200)), [0], Ball(40 / size, 1), max_nodes=150).verdict[0] == "robust"
+
+
+def test_a_knapsack_s_least_cost_is_that_of_dynamic_programming():
+    rng = np.random.default_rng(1)
+    costs, gains = rng.integers(5, 40, 60), rng.uniform(1, 4, 60)
+    best = np.zeros(costs.sum() + 1)  # the most gain at each cost
+    for cost, gain in zip(costs, gains, strict=True):
+        best[cost:] = np.maximum(best[cost:], best[:-cost] + gain)
+    with tolls_only():
+        nearest = min_distance(stumps(costs - 0.5, gains, 50), np.zeros((1, 60), int), 1)
+    assert nearest.lower[0] == nearest.upper[0] == np.argmax(best > 50)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return make_classification(300, 14, n_informative=10, random_state=0)
+
+
+@pytest.mark.parametrize("norm", [2, 1, 0])
+def test_distances_in_fourteen_columns_are_the_milp_s(rows, norm):
+    X, y = rows
+    model = GradientBoostingClassifier(n_estimators=25, random_state=0).fit(X, y)
+    with tolls_only():
+        nearest = min_distance(model, X[:3], norm)
+    np.testing.assert_allclose(nearest.lower, attacks.Kantchelian(norm).run(model, X[:3]).distance, atol=1e-4)
+
+
+@pytest.mark.parametrize("cutoff", [None, 0.3])
+def test_a_forest_s_tied_votes_are_not_tried_one_by_one(rows, cutoff, monkeypatch):
+    X, y = rows
+    X, y = np.vstack([X, X[:1], X[:1]]), np.append(y, 1 - y[[0, 0]])  # one row splits its leaves' votes in thirds
+    model = as_ensemble(RandomForestClassifier(20, random_state=0).fit(X, y), cutoff=cutoff)
+    with tolls_only():
+        nearest = min_distance(model, X[1:13], timeout=None, max_nodes=20_000)
+    monkeypatch.setattr(solver, "PLAIN_NODES", solver.NO_LIMIT)
+    np.testing.assert_array_equal(nearest.lower, min_distance(model, X[1:13], timeout=None).upper)
