@@ -16,7 +16,7 @@ from paperlib.threads import over_rows
 from paperlib.threats.allowed import ROUNDING, AllowedMoves
 from paperlib.threats.metric import Metric, moves_between
 
-FIRST_PATIENCE = 200  # of the local search, while a row has no witness at all
+FREE_PATIENCE = 50  # of the one local search that no limit holds back
 NARROW = 0.97  # bisection ends where the lower bound is this share of the upper one
 PROOF_SHARE = 0.8  # of a row's limits, for ruling out anything nearer. If that fails, the rest raises the lower bound.
 
@@ -62,10 +62,11 @@ class BallSearch:
             bounds.undercut([Solver.locally], share=0.5)  # a nearer witness makes the next ball's problem smaller
             bounds.undercut(WITH_TOLLS, share=PROOF_SHARE)
             bounds.bisect(Solver.with_tolls, persists=True)
+            bounds.walk_freely(~bounds.has_walked)  # a limit may have left a row with a poor first witness
 
         return self._over_blocks(close_in, table, tasks, n_jobs, progress)
 
-    def near(self, table: Table, tasks: np.ndarray, walk: Method, *, n_jobs: int | None) -> np.ndarray:
+    def near(self, table: Table, tasks: np.ndarray, walk: Method = Solver.locally, *, n_jobs: int | None) -> np.ndarray:
         """The cheapest witnesses that the local search alone finds. `walk` is its last and longest run."""
 
         def close_in(bounds: Bounds) -> None:
@@ -100,7 +101,9 @@ class Bounds:
     def __init__(self, balls: BallSearch, table: Table, tasks: np.ndarray, first: float, clock: np.ndarray) -> None:
         self.balls, self.table, self.tasks, self.clock = balls, table, tasks, clock
         self.first = first  # the budget to start from
-        self.lower, self.upper, self.best = np.zeros(len(table)), np.full(len(table), np.inf), table.values.copy()
+        self.lower = np.full(len(table), float(balls.metric.norm == 0))  # some column has to change
+        self.upper, self.best = np.full(len(table), np.inf), table.values.copy()
+        self.has_walked = np.zeros(len(table), bool)
 
     def grow(self, methods: Sequence[Method]) -> None:
         """Double the radius until there is a witness. The last ball holds everything."""
@@ -109,7 +112,7 @@ class Bounds:
             if len(rows := self._open_rows(self.upper == np.inf)):
                 # With no budget the plain search would change every column, so the local search goes first.
                 self._probe(rows, np.full(len(rows), budget), methods if budget < np.inf else methods[::-1], share=0.5)
-        self._find_any_witness()
+        self.walk_freely(self.upper == np.inf)
 
     def bisect(self, method: Method, *, persists: bool) -> None:
         """Halve the gap between the bounds, and once it is narrow rule out anything cheaper than the witness.
@@ -122,21 +125,24 @@ class Bounds:
             if self.balls.metric.norm == 0:  # `lower` is a count that has not been ruled out
                 budget = (lower + upper - 1) // 2
             else:
-                is_wide = lower < NARROW * upper - self.first / 64
+                is_wide = (lower < NARROW * upper - self.first / 64) | (upper < self.upper[rows])
                 budget = np.where(is_wide, lower / 2 + upper / 2, self.balls.just_below(upper))
-            is_unknown = np.isin(self._probe(rows, budget, [method], share=0.5), (UNKNOWN, MISCLASSIFIED))
-            too_hard[rows[is_unknown]] = budget[is_unknown] * persists
+            answer = self._probe(rows, budget, [method], share=0.5)
+            too_hard[rows] = np.where(answer == UNKNOWN, budget * persists, too_hard[rows])
+            too_hard[rows[answer == MISCLASSIFIED]] = (
+                0  # the row itself is too near a tie, so no budget can be ruled out
+            )
 
-    def _find_any_witness(self) -> None:
-        """Walk from each row that has none until it wins. That takes a moment, and is done whatever the limits."""
-        rows = np.flatnonzero((self.upper == np.inf) & (self.lower < np.inf))
+    def walk_freely(self, among: np.ndarray) -> None:
+        """Walk from each of these rows that has a gap until it wins. That is quick, and is done whatever the limits."""
+        rows = np.flatnonzero(among & (self.lower < self.upper))
         if len(rows):
-            tasks = self.tasks[rows]
+            tasks, self.has_walked[rows] = self.tasks[rows], True
             tasks["budget"], tasks["nodes"], tasks["seconds"] = np.inf, NO_LIMIT, np.inf
             # In L-infinity every move would be free, so the walk goes by L1, which keeps it near the row.
             balls = self.balls
             balls = BallSearch(balls.ensemble, Metric(1), balls.units) if balls.metric.norm == "inf" else balls
-            method = partial(Solver.locally, patience=FIRST_PATIENCE)
+            method = partial(Solver.locally, patience=FREE_PATIENCE)
             self._note(rows, tasks, balls.probe(self.table.take(rows), tasks, self.clock, [method]))
 
     def undercut(self, methods: Sequence[Method], share: float) -> None:

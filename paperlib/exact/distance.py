@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from paperlib.data.table import Table, same
+from paperlib.ensemble import Ensemble
 from paperlib.exact.balls import BallSearch
+from paperlib.exact.layout import index_of
 from paperlib.exact.solver import new_tasks
 from paperlib.importers import prepare
 from paperlib.results import Result
@@ -71,6 +73,7 @@ def min_distance(
     -------
     Nearest
         The bounds `lower` and `upper`, which are sound even at a limit, and the witnesses in `examples`.
+        The local search for a row's first witness does not count against the limits.
 
     Examples
     --------
@@ -97,15 +100,25 @@ def min_distance(
                 least, values[rows] = rescaled.nearest(part, tasks[rows], n_jobs=n_jobs, progress=False)
                 is_exact[rows], lower[rows] = least >= rescaled.cost(part.values, values[rows]), least**0.5 * factor
 
-    # A witness counts only if the user's dtypes hold it and the model's own predict confirms it.
-    moved = table.moved(values)
-    confirmed = (ensemble.replay(moved) != own) & same(moved.values, values).all(axis=1)
+    confirmed = _confirms(ensemble, table, values, own)
+    refuted = np.flatnonzero(~confirmed & ~same(values, table.values).all(axis=1))
+    if len(refuted):  # the model has broken a near tie the other way, so look for a point that wins clearly
+        part, clear = table.take(refuted), new_tasks(own[refuted], None, None)
+        clear["lead"], is_exact[refuted] = 2 * index_of(ensemble).rounding, False
+        values[refuted] = balls.near(part, clear, n_jobs=n_jobs)
+        confirmed[refuted] = _confirms(ensemble, part, values[refuted], own[refuted])
     moved = table.moved(np.where(confirmed[:, None], values, table.values))
     upper = np.where(confirmed, _enclosing_radius(metric, units, table, moved), np.inf)
     lower = np.where(confirmed & is_exact, upper, lower)
     if metric.norm != 0:  # floats may overstate a move between very large integers
         lower = (lower - 2 * (table.resolution() / np.where(units > 0, units, np.inf)).sum()).clip(0)
     return Nearest(lower, upper, moved.native())
+
+
+def _confirms(ensemble: Ensemble, table: Table, values: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """A witness counts only if the user's dtypes hold it and the model's own predict gives it another class."""
+    moved = table.moved(values)
+    return np.asarray((ensemble.replay(moved) != own) & same(moved.values, values).all(axis=1))
 
 
 def _enclosing_radius(metric: Metric, units: np.ndarray, before: Table, after: Table) -> np.ndarray:

@@ -28,17 +28,17 @@ def record(**fields: str) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-COLUMN = record(unit="f8", grid="i4", kind="i4", variable="i4", place="i4")
+COLUMN = record(unit="f8", grid="i4", kind="i4", variable="u4", place="i4")
 SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; above: the slot that leads to its fork
 # The options before a fork's `cut` go left. On STATES, the cut is ~place, for the column's place in a state.
-FORK = record(node="i4", tree="i4", variable="i4", cut="i4", next="i4")
-OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="i4")
+FORK = record(node="u4", tree="u4", variable="u4", cut="i4", next="u4")
+OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="u4")
 VARIABLE = record(
     start="i4",  # its options that are still open are those from `start` up to `stop`
     stop="i4",
     choice="i4",  # the option in the current guess
     cheapest="i4",
-    forks="i4",  # for STATES, the first of a chain of its forks
+    forks="u4",  # for STATES, the first of a chain of its forks
     least="i4",  # the lowest and highest rank among its forks' thresholds
     most="i4",
     seen_left="i4",  # the last tree whose best path turned left, or right, on it
@@ -121,7 +121,7 @@ def index_of(ensemble: Ensemble) -> Index:
         at = at[np.lexsort((nodes["threshold"][at], nodes["feature"][at]))]
         feature, threshold = nodes["feature"][at], nodes["threshold"][at]
         is_new = np.append(True, (feature[1:] != feature[:-1]) | (threshold[1:] != threshold[:-1]))[: len(at)]
-        split = np.zeros(len(nodes), np.int32)
+        split = np.zeros(len(nodes), np.uint32)
         split[at] = np.cumsum(is_new) - 1
 
         size = np.where(nodes["feature"] == LEAF, abs(trees.value).max(axis=1), 0)
@@ -180,9 +180,9 @@ def workspace_for(trees: Trees, index: Index, moves: PackedMoves, summed: bool) 
         forks=np.empty(n_forks, FORK),
         options=np.empty(n_options, OPTION),
         variables=np.empty(d, VARIABLE),
-        tops=np.empty(n_trees, np.int32),
-        moving=np.empty(d, np.int32),
-        on_split=np.zeros(len(index.threshold), np.int32),
+        tops=np.empty(n_trees, np.uint32),
+        moving=np.empty(d, np.uint32),
+        on_split=np.zeros(len(index.threshold), np.uint32),
         undos=np.empty(index.total_depth + 1, UNDO),
         runs=np.empty(n_options, RUN),
         branches=np.empty(n_options + 1, RUN),

@@ -1,5 +1,7 @@
 """Which method searches a row, and when: the plain search briefly, then the local search, then the one with tolls."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -48,7 +50,7 @@ class Solver:
         self.lanes = lanes_for(self.trees, self.index, self.moves)
         self.witness = table.values.copy()
 
-    def solve(self, tasks: np.ndarray, methods: "Sequence[Method]") -> np.ndarray:
+    def solve(self, tasks: np.ndarray, methods: Sequence[Method]) -> np.ndarray:
         """Write each row's answer, and give the witnesses. A row without one comes back as it was.
 
         Each method gets the pairs of a row and a target class that those before it have left open.

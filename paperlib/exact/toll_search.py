@@ -31,7 +31,7 @@ def search_with_tolls(
 
     A task that minimises goes on after a witness. For it, ROBUST means that there is no cheaper one.
     """
-    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w) * w.tally[0].summed
+    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w)
     task.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
     p.state[0].price = 0.1 * max(plain_slack(w), 1e-30)
     for slot in range(2 * tally.forks):
@@ -61,8 +61,10 @@ def search_with_tolls(
 
 @helper()
 def _cost_step(w: Workspace) -> int:
-    """The greatest common divisor of the options' costs, or 0 if they are not all whole."""
+    """The greatest common divisor of the options' costs, or 0 unless they are whole and add up."""
     step = 0
+    if not w.tally[0].summed:
+        return 0
     for v in w.moving[: w.tally[0].moving]:
         for option in w.options[w.variables[v].start : w.variables[v].stop]:
             if option.cost != np.floor(option.cost) or option.cost > 2**31:

@@ -82,7 +82,8 @@ def verify(
     timeout : float or None, default 10
         Seconds for each row, to expand rules and to search. A row that needs more is "unknown".
     max_nodes : int, optional
-        Search nodes for each row. With `timeout=None`, the answers are the same on every machine.
+        Nodes for each row: one for each bound that is worked out, and each move of the local search.
+        With `timeout=None`, the answers are the same on every machine.
     n_jobs : int, default -1
         Threads over rows; -1 is one for each core.
     cutoff : float, optional

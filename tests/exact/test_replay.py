@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib import Ball, as_ensemble, verify
+from paperlib import Ball, as_ensemble, min_distance, verify
 from paperlib.exact import solver
 from tests.support.stumps import stump
 
@@ -38,6 +38,17 @@ def test_a_tie_that_the_order_of_adding_can_tip_is_never_called_robust():
         assert verdict == "vulnerable" if in_halves else verdict != "vulnerable"
         tipped += in_halves > in_order
     assert tipped
+
+
+def test_min_distance_goes_on_past_a_near_tie_that_the_model_does_not_confirm():
+    X = np.array([[0.0], [1.0], [2.0]])
+    model = BaggingClassifier(n_estimators=2, bootstrap=False).fit(X[[0, 1, 1, 2]], [0, 0, 1, 1])
+    for member, share in zip(model.estimators_, (1 / 3, 2 / 3), strict=True):
+        member.tree_.value[member.apply(X[1:2]), 0] = 1 - share, share
+    with joblib.parallel_config("threading"):
+        assert model.set_params(n_jobs=2).predict(X).tolist() == [0, 0, 1]
+        nearest = min_distance(model, X[:1])
+    np.testing.assert_allclose([nearest.lower[0], nearest.upper[0]], [0.5, 1.5], atol=1e-6)
 
 
 def test_whole_votes_tie_exactly_on_any_number_of_threads():

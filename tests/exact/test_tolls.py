@@ -1,16 +1,71 @@
 """The bound with a shared budget: how strong it is, and that it agrees with other methods past brute force's reach."""
 
+import numba
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from xgboost import XGBClassifier
 
-from paperlib import Ball, as_ensemble, attacks, min_distance, verify
+from paperlib import Ball, Rules, as_ensemble, attacks, min_distance, verify
 from paperlib.data.features import Column
 from paperlib.ensemble import LOGISTIC, Ensemble, SingleTree, join
 from paperlib.exact import solver
+from paperlib.exact.layout import UNKNOWN
+from paperlib.exact.pruning import prune, pruned_for
+from paperlib.exact.toll_search import _choose_cells
+from paperlib.exact.tolls import shared_slack
+from tests.campaign.wide import GRID, LEVELS, NAMES
 from tests.support.methods import tolls_only
+from tests.support.rules import rule
+
+
+@numba.njit(_nrt=False)
+def bound_and_trim(task, w, p, need, rounds):
+    prune(task.budget, w, p)
+    slack = shared_slack(task, w, p, need - w.tally[0].fixed, rounds)
+    _choose_cells(w, p, slack)
+    return slack
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_tolls_prune_bound_or_trim_away_a_point_that_wins(seed):
+    """One branch, from the inside: a whole search would often find its witness before a mistake could matter."""
+    rng = np.random.default_rng(seed)
+    points = pd.DataFrame(GRID, columns=NAMES).astype({"g": "category"})
+    model = XGBClassifier(n_estimators=12, max_depth=7, min_child_weight=0, enable_categorical=True, n_jobs=1)
+    model.fit(points.sample(300, random_state=seed), rng.random(300) < 0.5)
+    margins, ensemble = model.predict(points, output_margin=True), as_ensemble(model, points)
+    leaves = model.apply(points).astype(int) + ensemble.trees.roots
+    rules = [rule(name, increment=step) for name in NAMES[:-1] for step in (-1, 1)]
+    threat = Rules(rules + [rule("g", value=level, cost=2) for level in range(LEVELS)], 5)
+    for i in rng.choice(np.flatnonzero(margins < 0), 25):
+        allowed = abs(GRID - GRID[i])[:, :-1].sum(axis=1) + 2 * (GRID[:, -1] != GRID[i, -1]) <= threat.budget
+        need = np.sort(margins[allowed])[-rng.integers(1, 4)] - 1e-4
+        table, task = ensemble.read(points[i : i + 1]), solver.new_tasks(np.zeros(1), None, None)
+        one = solver.Solver(ensemble, table, threat.allowed_moves(table), np.zeros(1), summed=True)
+        task["target"], task["budget"], task["lead"] = 1, threat.budget, need
+        one.plainly(task, most=0)
+        if task["answer"] != UNKNOWN:
+            assert margins[i] > need - 1e-4
+            continue
+        w, p = one.workspace, pruned_for(one.workspace)
+        p.tolls[:], p.state["price"] = rng.exponential(0.05, len(p.tolls)), rng.exponential()
+        assert bound_and_trim(task[0], w, p, need, rng.choice([1, 20, 300])) >= 0
+
+        tops, live = w.tally["tops"][0], slice(2 * p.state["first"][0], 2 * p.state["stop"][0])
+        kept = ~np.concatenate(
+            [w.slots["below"][: 2 * ensemble.n_trees : 2], p.sides["below"][:tops], p.sides["below"][live]]
+        )
+        assert set(ensemble.trees.value[leaves[allowed], 0].ravel()) <= set(ensemble.trees.value[kept[kept >= 0], 0])
+        wins = is_left = allowed & (margins > need)
+        for v in set(w.moving[: w.tally["moving"][0]]) - {len(NAMES) - 1}:
+            is_left = is_left & np.isin(
+                GRID[:, v], w.options["value"][w.variables["start"][v] : w.variables["stop"][v]]
+            )
+        assert set(margins[is_left]) == set(margins[wins])
 
 
 def stumps(thresholds, gains, offset):

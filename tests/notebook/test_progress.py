@@ -6,7 +6,7 @@ from paperlib.paper import render_paper
 CELLS = [
     "from paperlib.notebook import progress, start\nprogress.QUIET_SECONDS = 0.3\npage = start(globals())",
     "import time\nfor _ in page.progress(range(2)):\n    time.sleep(1.2)",
-    "time.sleep(1.2)",
+    "from paperlib.compiled import cache\ncache._announce()\ntime.sleep(1.2)",
     "pass",
 ]
 
@@ -25,5 +25,6 @@ def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     Watching(notebook, kernel_name="python3").execute()
     counted, plain, quick = ("".join(cell.metadata.get("drawn", [])) for cell in notebook.cells[1:])
     assert "1 of 2 done" in counted and "<progress></progress>" in plain and not quick
+    assert "is compiling" in plain and "is compiling" not in counted
     assert not any(output.data for cell in notebook.cells for output in cell.outputs)
     assert "<progress" not in render_paper({"slow": notebook}, [])
