@@ -14,7 +14,7 @@ import numpy as np
 from paperlib.compiled import compiled, helper
 from paperlib.ensemble import Trees
 from paperlib.exact.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace, record
-from paperlib.exact.problem import is_spent, side_taken
+from paperlib.exact.problem import is_spent, next_slot, side_taken
 from paperlib.exact.winning import keep_witness
 
 NOISE = 0.3  # each variable's scores are raised by a random share of up to this
@@ -80,14 +80,15 @@ def walk(
             _move(w, walker, v, option)
         else:
             _jump(task.budget, w, walker)
-        if highest + 1e-9 < state.gain < tally.need:  # until the first witness, a higher gain is progress
+        # Until the first witness, a gain that is higher by more than rounding counts as progress.
+        if highest + 1e-9 * (1 + abs(highest)) < state.gain < tally.need:
             idle, highest = 0, state.gain
         while state.gain >= tally.need and keep_witness(trees, moves, task, w, witness):
             idle, highest = 0, math.inf
             if not task.minimises:
                 task.answer = VULNERABLE
                 break
-            if not w.tally[0].summed:
+            if not tally.summed:
                 _pull_in(task.budget, w, walker)
     task.seconds = task.deadline - clock[0]
 
@@ -113,7 +114,7 @@ def _best_move(task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
     """The variable and option to move to, or -1 if no move helps. A move straight to a witness comes before all."""
     state, tally, spent = walker.state[0], w.tally[0], 0.0
     for v in w.moving[: tally.moving]:
-        spent += w.options[w.variables[v].choice].cost * w.tally[0].summed
+        spent += w.options[w.variables[v].choice].cost * tally.summed
     short, spare = tally.need + tally.doubt - state.gain, task.budget - spent
     climbs = short > 0 and spare >= 0
     best, winning, least = (0.0, -1, 0), (-1, 0), math.inf
@@ -128,10 +129,10 @@ def _best_move(task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
             cost = w.options[o].cost
             if cost > task.budget or o == variable.choice:
                 continue
-            extra = (cost - paid) * w.tally[0].summed
-            if change >= short and extra < least and (extra <= spare or not w.tally[0].summed):
+            extra = (cost - paid) * tally.summed
+            if change >= short and extra < least and (extra <= spare or not tally.summed):
                 winning, least = (v, o), extra
-            if climbs:
+            if climbs:  # gain beyond what is needed is worth nothing, and neither is the rounding left in `rise`
                 worth, price = min(change, short) - 1e-12, max(extra, 0.0) + 1e-30
             else:
                 worth, price = -extra, max(-change, 0.0) + 1e-30
@@ -199,40 +200,41 @@ def _move(w: Workspace, walker: Walker, v: int, option: int) -> None:
 @helper()
 def _count_tree(w: Workspace, walker: Walker, top: int, sign: float) -> None:
     """Add or remove one tree's part in the point's gain, and in what each option would change."""
-    state, spans = walker.state[0], walker.spans
-    slot = top
+    state, slot = walker.state[0], top
     while w.slots[slot].below >= 0:
-        k = w.slots[slot].below
-        slot = 2 * k + side_taken(w, k, w.variables[w.forks[k].variable].choice)
-    gain = w.slots[slot].best
+        slot = next_slot(w, slot)
+    gain, slot = w.slots[slot].best, top
     state.gain += sign * gain
     state.visit += 1
-    slot = top
-    while w.slots[slot].below >= 0:
-        k = w.slots[slot].below
-        v = w.forks[k].variable
-        variable = w.variables[v]
-        if walker.variable_visit[v] != state.visit:  # follow all of its options down from its first fork
+    while w.slots[slot].below >= 0:  # only the variables on the point's own path can change its leaf
+        v = w.forks[w.slots[slot].below].variable
+        if walker.variable_visit[v] != state.visit:
             walker.variable_visit[v] = state.visit
-            spans[0].slot, spans[0].start, spans[0].stop, waiting = slot, variable.start, variable.stop, 1
-            while waiting:
-                waiting -= 1
-                at, start, stop = spans[waiting].slot, spans[waiting].start, spans[waiting].stop
-                while w.slots[at].below >= 0:
-                    below = w.slots[at].below
-                    fork = w.forks[below]
-                    if fork.variable != v:
-                        at = 2 * below + side_taken(w, below, w.variables[fork.variable].choice)
-                        continue
-                    cut = fork.cut if fork.cut >= 0 else start + 1  # STATES go one by one
-                    if start < cut < stop:
-                        spans[waiting].slot, spans[waiting].start, spans[waiting].stop = at, cut, stop
-                        waiting, stop = waiting + 1, cut
-                    at = 2 * below + side_taken(w, below, start)
-                change = sign * (w.slots[at].best - gain)
-                walker.rise[start] += change
-                walker.rise[stop] -= change
-        slot = 2 * k + side_taken(w, k, variable.choice)
+            _count_options(w, walker, v, slot, gain, sign)
+        slot = next_slot(w, slot)
+
+
+@helper(inline=True)
+def _count_options(w: Workspace, walker: Walker, v: int, first: int, gain: float, sign: float) -> None:
+    """Follow all of a variable's options down from a slot, and count how their leaves differ from `gain`."""
+    spans, waiting = walker.spans, 1
+    spans[0].slot, spans[0].start, spans[0].stop = first, w.variables[v].start, w.variables[v].stop
+    while waiting:
+        waiting -= 1
+        slot, start, stop = spans[waiting].slot, spans[waiting].start, spans[waiting].stop
+        while w.slots[slot].below >= 0:
+            k = w.slots[slot].below
+            if w.forks[k].variable != v:
+                slot = next_slot(w, slot)
+                continue
+            cut = w.forks[k].cut if w.forks[k].cut >= 0 else start + 1  # STATES go one by one
+            if start < cut < stop:
+                spans[waiting].slot, spans[waiting].start, spans[waiting].stop = slot, cut, stop
+                waiting, stop = waiting + 1, cut
+            slot = 2 * k + side_taken(w, k, start)
+        change = sign * (w.slots[slot].best - gain)
+        walker.rise[start] += change
+        walker.rise[stop] -= change
 
 
 @helper(inline=True)

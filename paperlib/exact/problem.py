@@ -28,6 +28,13 @@ def side_taken(w: Workspace, k: int, option: int) -> bool:
     return not goes_left(w.nodes[fork.node], w.sets, w.entries[w.options[option].entry, ~fork.cut])
 
 
+@helper(inline=True)
+def next_slot(w: Workspace, slot: int) -> int:
+    """The side that the chosen options take at the fork below a slot."""
+    k = w.slots[slot].below
+    return 2 * k + side_taken(w, k, w.variables[w.forks[k].variable].choice)
+
+
 @helper()
 def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
     """Give each variable that has forks its options, with a dummy option at each end.

@@ -43,7 +43,11 @@ EXTRA = record(  # of an option
 GROUP = record(variable="i4", start="i4", stop="i4", choice="i4")  # one variable's cells
 PATH = record(spent="f8", slot="i4", side="i4", last="i4")  # side: the last live one on it; last: its newest payment
 PAYMENT = record(amount="f8", variable="i4", previous="i4")
-STATE = record(spare="f8", price="f8", first="i8", stop="i8", groups="i8", cells="i8")
+STATE = record(
+    spare="f8",  # the share of the budget that the cheapest point leaves
+    price="f8",  # of the whole budget, in gain
+    **dict.fromkeys(("first", "stop", "groups", "cells"), "i8"),  # what is in use of the arrays
+)
 
 
 class Pruned(NamedTuple):
@@ -83,7 +87,7 @@ def prune(budget: float, w: Workspace, p: Pruned) -> bool:
     spare = budget - _cheapest_point(w)
     if spare < 0:
         return False
-    whole = budget if 0 < budget < math.inf else math.inf
+    whole = budget or math.inf  # what costs are shares of. With nothing or everything to spend, all shares are 0.
     p.state[0].spare = min(spare / whole, 1.0) if w.tally[0].summed and budget < math.inf else 0.0
     _extra_costs(budget, w, p)
     _follow_paths(spare, w, p)
@@ -132,20 +136,18 @@ def _follow_paths(spare: float, w: Workspace, p: Pruned) -> None:
         head += 1
         while w.slots[slot].below >= 0:
             k = w.slots[slot].below
-            if min(w.slots[2 * k].best, w.slots[2 * k + 1].best) == CLOSED:
+            if min(w.slots[2 * k].best, w.slots[2 * k + 1].best) == CLOSED:  # branching has settled this fork
                 slot = 2 * k + (w.slots[2 * k].best == CLOSED)
                 continue
             fork = w.forks[k]
             left, right = _side_costs(w, p, k)
-            paid, payment = 0.0, last
-            while payment >= 0 and paid == 0:
-                paid = p.payments[payment].amount * (p.payments[payment].variable == fork.variable)
-                payment = p.payments[payment].previous
-            if spent + (max(left, right) - paid) > spare:  # the other side is free
+            paid = _paid_for(p.payments, last, fork.variable)
+            if spent + (max(left, right) - paid) > spare:  # one side costs too much, and the other is always free
                 slot = 2 * k + (right < left)
                 continue
             live = p.forks[count]
             live.fork, live.above, live.cell, live.variable = k, path.side, fork.cut, fork.variable
+            # Mark the variable and the cut for `_make_cells`. For STATES the mark goes to option 0, which is a dummy.
             p.group_of[fork.variable] = p.extras[max(fork.cut, 0)].cell = 1
             for side in range(2):
                 cost, below, payment = right if side else left, p.paths[tail], p.payments[tail]
@@ -158,6 +160,14 @@ def _follow_paths(spare: float, w: Workspace, p: Pruned) -> None:
             break
         p.sides[path.side].gain, p.sides[path.side].below = w.slots[slot].best, w.slots[slot].below
     state.stop = count
+
+
+@helper(inline=True)
+def _paid_for(payments: np.ndarray, last: int, v: int) -> float:
+    """What a path has already paid for a variable. Its newest such payment is the largest, and covers the others."""
+    while last >= 0 and payments[last].variable != v:
+        last = payments[last].previous
+    return payments[last].amount if last >= 0 else 0.0
 
 
 @helper(inline=True)

@@ -103,9 +103,10 @@ def _open_sides(
         if sides.block != lanes.block[0]:  # many nodes have the same column and threshold
             for lane in range(U(len(tasks))):
                 left |= U(lanes.ranges[j, 0, lane] <= node.threshold) << lane
-                right |= U(lanes.ranges[j, 1, lane] > node.threshold) << lane
+                right |= U(not lanes.ranges[j, 1, lane] <= node.threshold) << lane
             sides.block, sides.left, sides.right = lanes.block[0], left, right
-        left, right, rest = sides.left & mask, sides.right & mask, lanes.unusual[j] & mask
+        rest = mask & lanes.unusual[j]
+        left, right = sides.left & mask, sides.right & (mask ^ rest)
     while rest:  # categories, missing values and STATES go one row at a time
         lane, column = lowest_bit(rest), moves.columns[node.feature]
         row, rest = tasks[lane].row, rest & (rest - U(1))
@@ -136,9 +137,8 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
     """
     tally, slots, stack = w.tally[0], w.slots, lanes.subtrees
     count, top, own, target = U(len(trees.roots)), U(0), task.own, task.target
-    for i in range(
-        np.int64(lanes.lengths[lane]) - 1, -1, -1
-    ):  # backwards, so that a fork comes after both of its sides
+    # Backwards, so that a fork finds its two sides on top of the stack.
+    for i in range(np.int64(lanes.lengths[lane]) - 1, -1, -1):
         n, t = lanes.trails[lane, U(i)].node, U(lanes.trails[lane, U(i)].tree)
         if n < 0:
             leaf = stack[top]

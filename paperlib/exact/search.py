@@ -1,4 +1,4 @@
-"""Branch and bound for a point, within a row's reach, at which another class beats the row's own.
+"""The plain search: branch and bound for a point, within a row's reach, where another class beats its own.
 
 Each tree's best open leaf gives a bound, and a branch whose bound falls short is dropped. Otherwise `branching` picks
 the options that suit those leaves best. If they are no witness, it names the cut to branch on.

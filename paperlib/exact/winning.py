@@ -8,7 +8,7 @@ import numpy as np
 from paperlib.compiled import helper
 from paperlib.ensemble import VOTE_STEP, VOTES, Trees, add, goes_left
 from paperlib.exact.layout import STATES, PackedMoves, Workspace
-from paperlib.exact.problem import leaf_score, side_taken
+from paperlib.exact.problem import leaf_score, next_slot
 from paperlib.threats.allowed import ROUNDING
 
 
@@ -40,8 +40,7 @@ def choices_win(trees: Trees, moves: PackedMoves, task: Any, w: Workspace) -> bo
     gain = tally.fixed
     for slot in w.tops[: tally.tops]:
         while w.slots[slot].below >= 0:
-            k = w.slots[slot].below
-            slot = 2 * k + side_taken(w, k, w.variables[w.forks[k].variable].choice)
+            slot = next_slot(w, slot)
         gain += w.slots[slot].best
     if not tally.need <= gain < tally.need + tally.doubt:
         return gain >= tally.need

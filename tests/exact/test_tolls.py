@@ -43,7 +43,7 @@ def test_no_tolls_prune_bound_or_trim_away_a_point_that_wins(seed):
     threat = Rules(rules + [rule("g", value=level, cost=2) for level in range(LEVELS)], 5)
     for i in rng.choice(np.flatnonzero(margins < 0), 25):
         allowed = abs(GRID - GRID[i])[:, :-1].sum(axis=1) + 2 * (GRID[:, -1] != GRID[i, -1]) <= threat.budget
-        need = np.sort(margins[allowed])[-rng.integers(1, 4)] - 1e-4
+        need = np.sort(margins[allowed])[-rng.choice([1, 2, 5, 20])] - 1e-4
         table, task = ensemble.read(points[i : i + 1]), solver.new_tasks(np.zeros(1), None, None)
         one = solver.Solver(ensemble, table, threat.allowed_moves(table), np.zeros(1), summed=True)
         task["target"], task["budget"], task["lead"] = 1, threat.budget, need
