@@ -26,6 +26,12 @@ from paperlib.settings import (
 def scaled(x):
     return x * FACTOR
 """
+FILES = {
+    "__init__": "import time; _IMPORTED_AT = time.time()",
+    "caller": CALLER,
+    "callee": CALLEE,
+    "settings": "FACTOR = 2",
+}
 
 
 @pytest.fixture
@@ -33,15 +39,15 @@ def package(tmp_path):
     """A package with paperlib's way of compiling, and a constant that is two files away from the compiled function."""
     folder = tmp_path / "paperlib"
     shutil.copytree(PACKAGE / "compiled", folder / "compiled", ignore=shutil.ignore_patterns("__pycache__"))
-    for name, text in {"__init__": "", "caller": CALLER, "callee": CALLEE, "settings": "FACTOR = 2"}.items():
+    for name, text in FILES.items():
         (folder / f"{name}.py").write_text(text)
     return folder
 
 
-def run(package, **variables):
+def run(package, before="pass", **variables):
     """The answer in a new process, and whether it had to be compiled."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
-    program = [sys.executable, "-B", "-c", "from paperlib.caller import answer; print(answer(10))"]
+    program = [sys.executable, "-B", "-c", f"{before}; from paperlib.caller import answer; print(answer(10))"]
     done = subprocess.run(program, cwd=package.parent, env=environment, capture_output=True, text=True, check=True)
     assert done.stderr.strip() in ("", NOTICE)
     return int(done.stdout), bool(done.stderr)
@@ -56,6 +62,16 @@ def test_code_is_compiled_again_only_when_its_source_has_changed(package):
     os.utime(package / "settings.py", ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time
     assert run(package) == (30, True)
     assert len(list(package.rglob("*.nbc"))) == 1
+
+
+def test_code_that_is_upgraded_under_a_running_program_is_not_kept(package):
+    upgrade = "import paperlib.settings as s, time; time.sleep(0.05); open(s.__file__, 'w').write('FACTOR = 3')"
+    assert run(package, upgrade) == (20, True)
+    assert run(package) == (30, True)
+
+
+def test_numba_can_be_turned_off(package):
+    assert run(package, NUMBA_DISABLE_JIT="1") == (20, False)
 
 
 def test_a_package_that_cannot_be_written_to_uses_the_user_s_cache_or_does_without(package, tmp_path):

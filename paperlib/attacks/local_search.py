@@ -29,7 +29,8 @@ class LocalSearch(Attack):
     norm, scale
         As for a `Ball`. With a `threat`, they only measure the result.
     threat : Ball, Box or Rules, optional
-        Stay within this, and look for the example that costs least by it. That can change categories too.
+        Stay within this, which can change categories too. The example is then the nearest that was found in a ball's
+        own norm, the cheapest under rules, or in a box the one whose largest move is least.
     patience : float, default 30
         A row's search ends after this many steps without a better example, times the square root of the number of
         columns that it can change.
@@ -71,6 +72,10 @@ class LocalSearch(Attack):
         seed = int(np.random.default_rng(self.random_state).integers(2**62))
         walk, tasks = partial(Solver.locally, patience=self.patience, seed=seed), new_tasks(labels, None, None)
         if self.threat is None:
-            return BallSearch(ensemble, Metric(self.norm), units).near(table, tasks, walk, n_jobs=self.n_jobs), 0
+            values, rows = table.values.copy(), given.correct_rows()
+            if len(rows):
+                balls = BallSearch(ensemble, Metric(self.norm), units)
+                values[rows] = balls.near(table.take(rows), tasks[rows], walk, n_jobs=self.n_jobs)
+            return values, 0
         tasks["minimises"] = True
         return search_within(ensemble, table, self.threat, tasks, [walk], n_jobs=self.n_jobs, progress=False)[1], 0

@@ -30,6 +30,8 @@ def compiled(*, allocates: bool = True) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
         dispatcher: Any = njit(**options)(function)
+        if dispatcher is function:  # NUMBA_DISABLE_JIT is set
+            return function
         dispatcher.compile = _without_collections(dispatcher.compile)
         with suppress(RuntimeError):  # no folder can be written to, so each process compiles for itself
             dispatcher._cache = Cache(function)

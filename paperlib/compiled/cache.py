@@ -15,6 +15,8 @@ from typing import Any
 
 from numba.core import caching
 
+import paperlib
+
 PACKAGE = Path(__file__).parent.parent
 NOTICE = "paperlib is compiling code that this call needs. That takes some seconds, and later runs use the result."
 QUIET_SECONDS = 30  # between two notices
@@ -25,8 +27,17 @@ _announced = -math.inf
 
 class _Files(caching.CompileResultCacheImpl):
     def __init__(self, function: Any) -> None:
-        self.digest = source_digest(Path(function.__code__.co_filename))
+        self.sources = sorted(imported_by(Path(function.__code__.co_filename)))
+        self.digest = hashlib.sha256(b"".join(map(_source, self.sources))).hexdigest()[:16]
         super().__init__(function)
+
+    def is_current(self) -> bool:
+        """False if a source has been written to since paperlib was imported, so that memory and disk may differ."""
+        try:
+            stamps = [stamp for s in map(Path.stat, self.sources) for stamp in (s.st_mtime, s.st_ctime)]
+        except OSError:
+            return False
+        return not any(paperlib._IMPORTED_AT <= stamp <= time.time() for stamp in stamps)
 
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
         self.name = fullname
@@ -39,12 +50,14 @@ class Cache(caching.FunctionCache):
     _impl_class = _Files
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
+        found = super().load_overload(sig, target_context) if self._impl.is_current() else None
         if found is None:
             _announce()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        if not self._impl.is_current():
+            return
         with suppress(OSError):  # a full disk costs only the next run's time
             for path in Path(self.cache_path).glob(f"{self._impl.name}-*.nb[ic]"):
                 if self._impl.digest not in path.name:
@@ -60,13 +73,8 @@ def _announce() -> None:
         log.warning(NOTICE)
 
 
-@cache
-def source_digest(path: Path) -> str:
-    """A digest of a file and of all in the package that it imports, directly or not."""
-    return hashlib.sha256(b"".join(map(_source, sorted(imported_by(path))))).hexdigest()[:16]
-
-
 def imported_by(path: Path) -> set[Path]:
+    """A file, and all in the package that it imports, directly or not."""
     found, waiting = set(), {path}
     while waiting:
         found.add(path := waiting.pop())

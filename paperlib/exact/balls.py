@@ -32,6 +32,11 @@ class BallSearch:
     def cost(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         return self.metric.cost(moves_between(before, after), self.units)
 
+    @property
+    def clear_lead(self) -> float:
+        """A lead that no rounding can overturn."""
+        return 2 * index_of(self.ensemble).rounding
+
     def just_below(self, cost: np.ndarray) -> np.ndarray:
         """The largest budget that cannot pay `cost`. An infinite cost gives an infinite budget."""
         if self.metric.norm == 0:
@@ -89,7 +94,7 @@ class BallSearch:
 
         def work(rows: slice, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             close_in(bounds := Bounds(self, table.take(rows), tasks[rows].copy(), first, clock))
-            return bounds.lower, bounds.best
+            return np.where(bounds.is_tied, 0.0, bounds.lower), bounds.best
 
         lower, values = zip(*over_rows(work, len(table), n_jobs=n_jobs, progress=progress), strict=True)
         return np.concatenate(lower), np.concatenate(values)
@@ -103,7 +108,7 @@ class Bounds:
         self.first = first  # the budget to start from
         self.lower = np.full(len(table), float(balls.metric.norm == 0))  # some column has to change
         self.upper, self.best = np.full(len(table), np.inf), table.values.copy()
-        self.has_walked = np.zeros(len(table), bool)
+        self.has_walked, self.is_tied = np.zeros((2, len(table)), bool)
 
     def grow(self, methods: Sequence[Method]) -> None:
         """Double the radius until there is a witness. The last ball holds everything."""
@@ -113,6 +118,7 @@ class Bounds:
                 # With no budget the plain search would change every column, so the local search goes first.
                 self._probe(rows, np.full(len(rows), budget), methods if budget < np.inf else methods[::-1], share=0.5)
         self.walk_freely(self.upper == np.inf)
+        self.walk_freely(self.is_tied & (self.upper == np.inf))  # that walk may have been the first to notice the tie
 
     def bisect(self, method: Method, *, persists: bool) -> None:
         """Halve the gap between the bounds, and once it is narrow rule out anything cheaper than the witness.
@@ -129,9 +135,7 @@ class Bounds:
                 budget = np.where(is_wide, lower / 2 + upper / 2, self.balls.just_below(upper))
             answer = self._probe(rows, budget, [method], share=0.5)
             too_hard[rows] = np.where(answer == UNKNOWN, budget * persists, too_hard[rows])
-            too_hard[rows[answer == MISCLASSIFIED]] = (
-                0  # the row itself is too near a tie, so no budget can be ruled out
-            )
+            too_hard[rows[answer == MISCLASSIFIED]] = 0
 
     def walk_freely(self, among: np.ndarray) -> None:
         """Walk from each of these rows that has a gap until it wins. That is quick, and is done whatever the limits."""
@@ -174,6 +178,9 @@ class Bounds:
         cost = self.balls.cost(self.table.values[rows], witness)
         is_better = ~same(witness, self.table.values[rows]).all(axis=1) & (cost <= self.upper[rows])
         self.best[rows[is_better]], self.upper[rows[is_better]] = witness[is_better], cost[is_better]
+        # Where rounding could tip the row itself, nothing can be ruled out. The search goes on, for a clear win.
+        tied = rows[tasks["answer"] == MISCLASSIFIED]
+        self.is_tied[tied], self.tasks["lead"][tied] = True, self.balls.clear_lead
         is_last = tasks["minimises"] | (tasks["budget"] >= self.balls.just_below(self.upper[rows]))
         proved = np.where(is_last, self.upper[rows], tasks["budget"] + (self.balls.metric.norm == 0))
         self.lower[rows] = np.where(tasks["answer"] == ROBUST, proved, self.lower[rows])

@@ -8,6 +8,7 @@ Vocabulary, for one row and one class that the attacker aims at:
 - A *fork* is a node of a tree whose two sides are both within the attacker's reach.
   Fork k has the *slots* 2k and 2k + 1, for its left and right side.
 - A leaf's *gain* is what it adds to the target's score, less what it adds to the row's own class.
+- The target wins where the whole gain reaches the *need*. A bound's *slack* is how far it is above that.
 """
 
 from typing import Any, NamedTuple
@@ -48,7 +49,10 @@ VARIABLE = record(
 UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
 TALLY = record(
-    **dict.fromkeys(("fixed", "need", "doubt", "spent"), "f8"),
+    fixed="f8",  # the gain from the offsets and the trees without a fork
+    need="f8",  # a gain under this surely loses
+    doubt="f8",  # and one this much above it surely wins. Between them, rounding decides.
+    spent="f8",  # the cost of the current guess
     summed="?",  # otherwise the budget holds for each variable alone
     **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
 )
@@ -155,9 +159,10 @@ def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
         entries[at : at + len(rows), : len(group)], cost[at : at + len(rows)] = values[order], costs[order]
         first[v] = at + np.searchsorted(rows, np.arange(n + 1))
         at += len(rows)
-        if len(group) == 1 and table.columns[v].categories is None and not np.isnan(values).any():
+        if len(group) == 1 and table.columns[v].categories is None:
             columns["kind"][v] = NUMBERS
             low[:, v], high[:, v] = entries[first[v, :-1], 0], entries[first[v, 1:] - 1, 0]
+            low[np.isnan(high[:, v]), v] = np.nan  # a row that can be missing, which sorts last, has STATES after all
         else:
             for place, j in enumerate(group):
                 columns[j] = (1.0, table.grid[j], STATES, v, place)

@@ -1,6 +1,7 @@
 """One row's options, and narrowing them down in a way that can be taken back. See `layout` for the words."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from paperlib.compiled import helper
 from paperlib.data.compiled_grids import above, at_most
 from paperlib.ensemble import Trees, goes_left
-from paperlib.exact.layout import CLOSED, RANGE, STATES, Index, PackedMoves, Workspace
+from paperlib.exact.layout import CLOSED, RANGE, Index, PackedMoves, Workspace
 from paperlib.threats.metric import HUGE
+
+LARGEST = sys.float_info.max
 
 
 @helper(inline=True)
@@ -45,10 +48,11 @@ def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: W
         variable.forks, variable.least, variable.most = 0, len(index.threshold), -1
     for k in range(len(w.tops), w.tally[0].forks):
         fork = w.forks[k]
-        column = moves.columns[w.nodes[fork.node].feature]
+        j = w.nodes[fork.node].feature
+        column = moves.columns[j]
         variable = w.variables[column.variable]
         fork.variable, fork.cut = column.variable, ~column.place
-        if column.kind == STATES:
+        if math.isnan(moves.low[row, j]):  # only STATES can have a fork without having a range
             fork.next, variable.forks = variable.forks, k
         else:
             split = index.split[fork.node]
@@ -64,7 +68,7 @@ def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: W
         moving += 1
         w.options[count].forks = 0
         count = _add_option(w.options, count, math.nan, math.inf, -1)
-        if moves.columns[v].kind == STATES:
+        if variable.forks:
             for entry in range(moves.first[v, row], moves.first[v, row + 1]):
                 count = _add_option(w.options, count, math.nan, moves.cost[entry], entry)
         else:
@@ -86,7 +90,8 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
         if column.kind == RANGE:
             value = above(after, column.grid) if x <= after else at_most(up_to, column.grid) if x > up_to else x
             if after < value <= up_to and moves.low[row, v] <= value <= moves.high[row, v]:
-                move = abs(value - x) / column.unit  # the cost is `metric.column_costs`, for one value
+                # This is `metric.column_costs` for one value. A move that overflowed would look out of reach.
+                move = min(abs(value - x) / column.unit, LARGEST)
                 cost = move if moves.power == 1 else min(move * move, HUGE) if moves.power == 2 else 1.0 * (value != x)
         else:
             while entry < moves.first[v, row + 1] and moves.entries[entry, 0] <= up_to:

@@ -12,7 +12,7 @@ from numba.cpython.unsafe import numbers
 
 from paperlib.compiled import helper
 from paperlib.ensemble import LEAF, Trees, goes_left
-from paperlib.exact.layout import CLOSED, STATES, Index, PackedMoves, U, Workspace, record
+from paperlib.exact.layout import CLOSED, RANGE, Index, PackedMoves, U, Workspace, record
 from paperlib.exact.problem import leaf_score
 
 lowest_bit: Any = numbers.trailing_zeros
@@ -110,7 +110,7 @@ def _open_sides(
     while rest:  # categories, missing values and STATES go one row at a time
         lane, column = lowest_bit(rest), moves.columns[node.feature]
         row, rest = tasks[lane].row, rest & (rest - U(1))
-        if column.kind != STATES:
+        if column.kind == RANGE:
             goes = goes_left(node, trees.sets, moves.x[row, node.feature])
             left, right = left | U(goes) << lane, right | U(not goes) << lane
             continue

@@ -42,7 +42,6 @@ def search_rows(
         if i % n_lanes == 0:
             write_trails(trees, index, moves, tasks[i : i + n_lanes], lanes)
         task.deadline = clock[0] + task.seconds
-        # A gain under `need` surely loses, and one of `need + doubt` surely wins. Between them, rounding decides.
         tally.need, tally.doubt = task.lead - index.rounding, 2 * index.rounding
         if index.exact and task.lead == 0:  # gains are whole multiples of VOTE_STEP, and the first class wins a tie
             tally.need, tally.doubt = -VOTE_STEP / 2 if task.target < task.own else VOTE_STEP / 2, 0.0

@@ -144,10 +144,13 @@ def solve_within_budget(
     tasks: np.ndarray,
     clock: np.ndarray,
     methods: Sequence[Method],
+    is_box: bool,
 ) -> np.ndarray:
     """`Solver.solve`, with the threat's own budget for every task."""
     budget = allowed.budget
     if allowed.whole and allowed.power:  # floats may overstate a move between very large integers
         budget = (budget ** (1 / allowed.power) + (table.resolution() / allowed.unit).sum()) ** allowed.power
     tasks["budget"] = budget * (1 + ROUNDING)
-    return Solver(ensemble, table, allowed, clock, summed=allowed.budget < math.inf).solve(tasks, methods)
+    # With no budget, the costs need adding up only to find the cheapest witness.
+    summed = allowed.budget < math.inf or (bool(tasks["minimises"].any()) and not is_box)
+    return Solver(ensemble, table, allowed, clock, summed).solve(tasks, methods)

@@ -127,6 +127,7 @@ def search_within(
     own, answer, seconds = tasks["own"], tasks["answer"], tasks["seconds"].max()
     attacking = threat.attackers(ensemble.classes_[own], ensemble.classes_)
     values, is_allowed, whole = table.values.copy(), np.ones(len(table), bool), table.whole_numbers()
+    is_box = threat.is_box
     index_of(ensemble)
 
     def work(block: slice, clock: np.ndarray) -> None:
@@ -137,7 +138,7 @@ def search_within(
             timed_out = np.broadcast_to(np.isinf(allowed.seconds), len(rows))
             part_tasks["seconds"] -= np.where(timed_out, 0, allowed.seconds)
             part_tasks["nodes"][timed_out] = 0
-            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock, methods)
+            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock, methods, is_box)
             part_tasks["answer"][part_tasks["cost"] < np.inf] = VULNERABLE  # which a task that minimises does not say
             # A row whose choices were not all listed in time was searched over too few, which proves nothing.
             answer[rows] = np.where(timed_out, UNKNOWN, part_tasks["answer"])

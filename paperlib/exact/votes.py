@@ -43,11 +43,13 @@ def gain_needed(trees: Trees, task: Any, w: Workspace, p: Pruned) -> float:
     if split > MOST_SPLIT:
         return need
 
+    # A winning point whose live leaves are all whole has a whole gain from them, of at least `votes`.
     votes = np.ceil(need - settled - MARGIN)
     if is_whole and not _may_win(trees, task, tally.fixed + settled + votes):
         votes += 1
     if all_odd and (votes - live_trees) % 2:  # between two classes, each tree gains 1 or loses 1
         votes += 1
+    # So it reaches `need + bonus`. Any other winning point reaches `need`, and collects at least one bonus.
     bonus = max(settled + votes - MARGIN - need, 0.0) / max(1, split)
     for side in p.sides[2 * state.first : 2 * state.stop]:
         if side.below < 0 and not _is_whole(trees, ~side.below):
@@ -68,7 +70,7 @@ def _may_win(trees: Trees, task: Any, gain: float) -> bool:
     """False if whole votes with this gain surely lose. They add up without rounding, if they start from 0."""
     target, own = trees.base[task.target], trees.base[task.own]
     votes = np.rint(gain - (target - own))
-    if target == own == 0 and task.lead == 0:
+    if target == own == 0 and task.lead == 0:  # only the difference of two such scores matters
         return beats(trees, task, votes, 0.0, False)
     if trees.value.shape[1] == 1 and len(trees.base) == 2 and trees.base[1] == 0:  # the first score is only a cut-off
         return beats(trees, task, votes, own, False) if task.target else beats(trees, task, target, -votes, False)

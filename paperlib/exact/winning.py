@@ -7,7 +7,7 @@ import numpy as np
 
 from paperlib.compiled import helper
 from paperlib.ensemble import VOTE_STEP, VOTES, Trees, add, goes_left
-from paperlib.exact.layout import STATES, PackedMoves, Workspace
+from paperlib.exact.layout import PackedMoves, Workspace
 from paperlib.exact.problem import leaf_score, next_slot
 from paperlib.threats.allowed import ROUNDING
 
@@ -113,4 +113,4 @@ def write_choices(moves: PackedMoves, w: Workspace, x: np.ndarray) -> None:
         variable = w.variables[column.variable]
         if variable.forks or variable.most >= 0:
             option = w.options[variable.choice]
-            x[j] = moves.entries[option.entry, column.place] if column.kind == STATES else option.value
+            x[j] = moves.entries[option.entry, column.place] if variable.forks else option.value

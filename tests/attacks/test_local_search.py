@@ -53,6 +53,12 @@ def test_under_rules_it_takes_the_cheapest_way_and_only_for_those_who_attack():
         assert X.columns[(result.examples != X[:2]).any()].tolist() == [changed]
 
 
+def test_a_ball_without_an_edge_still_measures_in_its_own_norm(case):
+    model, X = case
+    wide, endless = (LocalSearch(1, threat=Ball(radius, 1)).run(model, X).distance for radius in (1e6, np.inf))
+    np.testing.assert_allclose(endless, wide)
+
+
 def test_a_missing_value_stays():
     X = np.array([[0, 0], [0, 9], [np.nan, 0], [np.nan, 9], [9, 0], [9, 9]] * 3)
     model = DecisionTreeClassifier(random_state=0).fit(X, [0, 1, 0, 1, 1, 1] * 3)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 
-from paperlib import Ball, as_ensemble, min_distance, verify
+from paperlib import Ball, Rules, as_ensemble, load_dataset, min_distance, verify
 from tests.support.interrupts import ctrl_c
-from tests.support.rules import slow_rules
+from tests.support.rules import rule, slow_rules
 from tests.support.stumps import stump
 
 
@@ -52,6 +52,23 @@ def test_a_limit_on_nodes_gives_the_same_bounds_on_any_number_of_threads_and_row
     alone = min_distance(model, X[7:8], 1, timeout=None, max_nodes=60)
     np.testing.assert_array_equal([one.lower, one.upper], [two.lower, two.upper])
     assert (alone.lower[0], alone.upper[0]) == (one.lower[7], one.upper[7])
+
+
+def test_another_row_s_missing_values_change_no_verdict_at_a_limit():
+    X, y = load_dataset("diabetes")
+    model, X = as_ensemble(ExtraTreesClassifier(30, random_state=0).fit(X[64:], y[64:])), X[:64].astype(float)
+    threat = Rules([rule(name, increment=way * X[name].std() / 8) for name in X for way in (-1, 1)], 6)
+    alone = verify(model, X[1:], y[1:64], threat, timeout=None, max_nodes=3, n_jobs=1).verdict
+    X.iloc[0] = np.nan
+    assert "unknown" in alone
+    np.testing.assert_array_equal(
+        verify(model, X, y[:64], threat, timeout=None, max_nodes=3, n_jobs=1).verdict[1:], alone
+    )
+
+
+@pytest.mark.parametrize("norm", ["inf", 2, 1])
+def test_a_move_whose_cost_overflows_is_within_an_infinite_radius(norm):
+    assert verify(stump(0, 1e10), [[0.0]], ["no"], Ball(np.inf, norm, 1e-300)).verdict == ["vulnerable"]
 
 
 def test_ctrl_c_stops_a_search_without_limits(hard):

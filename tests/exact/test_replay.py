@@ -51,6 +51,17 @@ def test_min_distance_goes_on_past_a_near_tie_that_the_model_does_not_confirm():
     np.testing.assert_allclose([nearest.lower[0], nearest.upper[0]], [0.5, 1.5], atol=1e-6)
 
 
+def test_a_row_that_is_itself_a_near_tie_gets_an_example_and_no_lower_bound():
+    X = np.array([[0.0], [1.0]])
+    model = BaggingClassifier(n_estimators=2, bootstrap=False).fit(X, [0, 1])
+    for member, share in zip(model.estimators_, (1 / 3, 2 / 3), strict=True):
+        member.tree_.value[member.apply(X[:1]), 0] = 1 - share, share
+    with joblib.parallel_config("threading"):
+        for limit in (0, None):
+            nearest = min_distance(model.set_params(n_jobs=2), X[:1], max_nodes=limit)
+            np.testing.assert_allclose([nearest.lower[0], nearest.upper[0]], [0, 0.5], atol=1e-6)
+
+
 def test_whole_votes_tie_exactly_on_any_number_of_threads():
     X = np.array([[0.0], [1.0], [5.0], [5.0], [5.0]])
     model = BaggingClassifier(n_estimators=2, bootstrap=False).fit(X, [0, 1, 0, 0, 1])
