@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from peers import ONE_THREAD, RELEASE, ROOT, checked_out
 
-REPEATS = 3
+REPEATS = 5
 PROGRAM = """
 import time
 import numpy as np
@@ -41,7 +41,8 @@ def cold_seconds(folder: Path) -> list[float]:
 
 def main(commit: str = RELEASE) -> None:
     with checked_out(commit) as earlier:
-        now, before = np.median([[cold_seconds(ROOT), cold_seconds(earlier)] for _ in range(REPEATS)], axis=0)
+        # Both do the same work every time, so the quickest run is the one that other programs disturbed least.
+        now, before = np.min([[cold_seconds(ROOT), cold_seconds(earlier)] for _ in range(REPEATS)], axis=0)
     for name, ours, theirs in zip(("verify", "fit", "both"), now, before, strict=True):
         print(f"{name:<8}{ours:6.1f} s, against {theirs:.1f} s at {commit}: a ratio of {ours / theirs:.2f}")
 

@@ -36,7 +36,7 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
         @lower_builtin(function, types.VarArg(types.Any))
         def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             result = translate(signature.args)
-            context.add_linking_libs([result.library])
+            context.add_linking_libs([result.library, *result.library._linking_libraries])
             return context.call_internal(builder, result.fndesc, signature, arguments)
 
         templates.infer_global(function, types.Function(Signature))
@@ -52,13 +52,10 @@ def _general(kind: Any) -> Any:
 
 
 class _ForLinking(codegen.JITCodeLibrary):
-    """A function's LLVM code, which is left as it is until its outermost caller is compiled."""
+    """A function's LLVM code, which is left as it is until its outermost caller links it, with all that it calls."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
