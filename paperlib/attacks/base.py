@@ -115,7 +115,8 @@ class Attack(ABC):
         metric = Metric(self.norm, self.scale)
         victim: Ensemble | BlackBox
         try:
-            victim, table, labels = prepare(model, X, y, self.threat or metric, proof=self._needs_exact_trees)
+            reach = metric if self.threat is None else self.threat
+            victim, table, labels = prepare(model, X, y, reach, proof=self._needs_exact_trees)
         except TypeError:  # it is no tree model that can be converted
             if self._needs_exact_trees or not hasattr(model, "predict_proba"):
                 raise

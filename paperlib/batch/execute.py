@@ -41,7 +41,10 @@ def execute_notebook(
                 self.connection_file = str(Path(folder, "kernel.json"))
                 if os.name == "posix":  # two kernels that start together can race for a TCP port
                     self.transport, self.ip = "ipc", str(Path(folder, "kernel"))
-                await super().start_kernel(**options | {"cwd": str(cwd), "env": os.environ | dict(env or {})})
+                variables = os.environ | dict(env or {})
+                if os.name == "posix" and os.isatty(2):  # nobody sees the cells' bars, so their notices go here
+                    variables["PAPERLIB_TERMINAL"] = os.ttyname(2)
+                await super().start_kernel(**options | {"cwd": str(cwd), "env": variables})
 
         logging.getLogger("papermill").setLevel(logging.CRITICAL)  # the parameters have been checked already
         begun: list[str] = []

@@ -5,7 +5,9 @@ saved notebook keeps only the last, so neither a test nor the HTML paper sees it
 """
 
 import logging
+import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from threading import Event, Thread
@@ -38,6 +40,9 @@ class CellWatcher:
     def take_notice(self, record: logging.LogRecord) -> bool:
         """A filter that moves a message from the log to the bar. In a cell's output it would stay, and be compared."""
         self.notice = record.getMessage()
+        if terminal := os.environ.get("PAPERLIB_TERMINAL"):  # of the command that is running this notebook
+            with suppress(OSError), open(terminal, "a") as file:
+                print(self.notice, file=file)
         return False
 
     def _draw(self, began: float) -> None:

@@ -1,12 +1,16 @@
+import os
+
 import nbformat
 from nbclient import NotebookClient
 
+from paperlib.batch.execute import execute_notebook
+from paperlib.compiled.cache import NOTICE
 from paperlib.paper import render_paper
 
 CELLS = [
     "from paperlib.notebook import progress, start\nprogress.QUIET_SECONDS = 0.3\npage = start(globals())",
     "import time\nfor _ in page.progress(range(2)):\n    time.sleep(1.2)",
-    "from paperlib.compiled import cache\ncache._announce()\ntime.sleep(1.2)",
+    "import time\nfrom paperlib.compiled import cache\ncache._announce()\ntime.sleep(1.2)",
     "pass",
 ]
 
@@ -28,3 +32,14 @@ def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     assert "is compiling" in plain and "is compiling" not in counted
     assert not any(output.data for cell in notebook.cells for output in cell.outputs)
     assert "<progress" not in render_paper({"slow": notebook}, [])
+
+
+def test_a_command_s_terminal_is_told_that_its_notebook_is_compiling(tmp_path, monkeypatch):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELLS[k]) for k in (0, 2)])
+    notebook.metadata.kernelspec = {"name": "python3", "language": "python", "display_name": "Python 3"}
+    nbformat.write(notebook, tmp_path / "slow.ipynb")
+    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor == 2)
+    monkeypatch.setattr(os, "ttyname", lambda _: str(tmp_path / "terminal"))
+    executed = execute_notebook(tmp_path / "slow.ipynb", {}, tmp_path)
+    assert (tmp_path / "terminal").read_text() == NOTICE + "\n"
+    assert not any(cell.outputs for cell in executed.cells)
