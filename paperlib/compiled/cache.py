@@ -37,7 +37,8 @@ class _Files(caching.CompileResultCacheImpl):
             stamps = [stamp for s in map(Path.stat, self.sources) for stamp in (s.st_mtime, s.st_ctime)]
         except OSError:
             return False
-        return not any(paperlib._IMPORTED_AT <= stamp <= time.time() for stamp in stamps)
+        imported_at = paperlib._IMPORTED_AT  # type: ignore[attr-defined]
+        return not any(imported_at <= stamp <= time.time() for stamp in stamps)
 
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
         self.name = fullname

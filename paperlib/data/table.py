@@ -88,7 +88,7 @@ class Table:
     def take(self, rows: np.ndarray | slice) -> "Table":
         """Some of the rows, which may repeat."""
         could_be_all = isinstance(rows, np.ndarray) and rows.dtype != bool and len(rows) == len(self)
-        if could_be_all and (rows == np.arange(len(self))).all():
+        if could_be_all and np.all(rows == np.arange(len(self))):
             return self  # pandas takes longer to copy all rows than a small search does
         parts = {name: getattr(self, name)[rows] for name in ("values", "rows", "changed")}
         return replace(self, frame=self.frame.iloc[rows], **parts)

@@ -74,7 +74,7 @@ def run_wide_trial(seed, n_rows):
         found = attacks.LocalSearch(threat=threat, n_jobs=1).run(given, X, y)
         at = found.examples.to_numpy(int).clip(0, LEVELS - 1) @ LEVELS ** np.arange(len(NAMES))[::-1]
         assert (wins & allowed)[np.arange(n_rows), at][found.success].all(), f"A false attack at {about} under {threat}"
-        counts.update({"to be found": breaks.sum(), "found locally": found.success.sum()})
+        counts.update({"to be found": int(breaks.sum()), "found locally": int(found.success.sum())})
 
     units = rng.choice([0.5, 1, 1.3, 2], len(NAMES))
     stays = steps[..., -1] == 0 if has_category else True  # a ball moves no category
@@ -87,7 +87,7 @@ def run_wide_trial(seed, n_rows):
             assert (found.lower <= true * (1 + 1e-9)).all(), f"A false lower bound at {about} in the norm {norm}"
             assert (found.upper >= true * (1 - 1e-9)).all(), f"A false upper bound at {about} in the norm {norm}"
             if max_nodes is None:
-                counts.update({"distances": n_rows, "exact": (found.lower == found.upper).sum()})
+                counts.update({"distances": n_rows, "exact": int((found.lower == found.upper).sum())})
         radius = np.median(true.clip(max=9)) * (1 + 1e-6 * pick(rng, [-1, 1]) * (norm != 0))
         check_verdicts(Ball(radius, norm, units), distance <= radius)
 
