@@ -79,8 +79,8 @@ class Index(NamedTuple):
     threshold: np.ndarray  # for each rank
     rounding: float  # the most that the library's sum of leaves can differ from ours
     exact: bool  # all sums are free of rounding, as in a forest whose leaves are pure
-    depth: int  # of the deepest tree
     total_depth: int  # the sum of the splits' depths, which bounds the length of the undo log
+    depth: int = 0  # of the deepest tree. Pickles of version 1 hold an index without it, which loading throws away.
 
 
 class PackedMoves(NamedTuple):
@@ -140,7 +140,7 @@ def index_of(ensemble: Ensemble) -> Index:
             depth += 1
             total_depth += (depth + 1) * len(level)
             level = np.append(nodes["left"][level], nodes["right"][level])
-        ensemble.derived["index"] = Index(split, threshold[is_new], float(rounding), bool(exact), depth, total_depth)
+        ensemble.derived["index"] = Index(split, threshold[is_new], float(rounding), bool(exact), total_depth, depth)
     return ensemble.derived["index"]
 
 
