@@ -110,9 +110,9 @@ def against_highs(cases: Iterable[Case]) -> None:
 def peak_memory(timeout: float) -> tuple[float, bool]:
     """The process's peak in MB, after a search that is far too hard for its limit, and whether it was."""
     rng = np.random.default_rng(0)
-    X = rng.random((400, 60))
+    X = rng.random((400, 30))
     model = ensemble.ExtraTreesClassifier(100, random_state=0).fit(X, rng.random(400) < 0.03)
-    nearest = paperlib.min_distance(model, X[1:2], 2, timeout=timeout, n_jobs=1)
+    nearest = paperlib.min_distance(model, X[1:2], 1, timeout=timeout, n_jobs=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return peak, bool(nearest.lower[0] < nearest.upper[0])
 

@@ -7,6 +7,7 @@ import hashlib
 import logging
 import math
 import re
+import sys
 import time
 from contextlib import suppress
 from functools import cache
@@ -14,8 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import caching
-
-import paperlib
 
 PACKAGE = Path(__file__).parent.parent
 NOTICE = "paperlib is compiling code that this call needs. That takes some seconds, and later runs use the result."
@@ -37,7 +36,7 @@ class _Files(caching.CompileResultCacheImpl):
             stamps = [stamp for s in map(Path.stat, self.sources) for stamp in (s.st_mtime, s.st_ctime)]
         except OSError:
             return False
-        imported_at = paperlib._IMPORTED_AT  # type: ignore[attr-defined]
+        imported_at = sys.modules["paperlib"]._IMPORTED_AT
         return not any(imported_at <= stamp <= time.time() for stamp in stamps)
 
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
