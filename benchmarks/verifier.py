@@ -82,7 +82,8 @@ def ours(model: Ensemble, X: np.ndarray, y: np.ndarray, radius: float) -> tuple[
     return time.process_time() - start, report.verdict
 
 
-def theirs(model: Ensemble, X: np.ndarray, y: np.ndarray, radius: float) -> tuple[float, np.ndarray]:
+def theirs(model: Ensemble, X: np.ndarray, y: np.ndarray | None, radius: float) -> tuple[float, np.ndarray]:
+    """Veritas's seconds and verdicts, or without labels the least and greatest margin of each row."""
     trees = model.trees
     margin = trees.value[:, 0] if trees.value.shape[1] == 1 else trees.value[:, 1] - trees.value[:, 0]
     task = {
@@ -91,7 +92,7 @@ def theirs(model: Ensemble, X: np.ndarray, y: np.ndarray, radius: float) -> tupl
         "margin": margin,
         "base": trees.base[1] - trees.base[0],
     }
-    task |= {"X": X, "y": y, "radius": radius, "limit": LIMIT, "repeats": REPEATS}
+    task |= {"X": X, "radius": radius, "limit": LIMIT, "repeats": REPEATS} | ({} if y is None else {"y": y})
     result = run_peer("veritas", ["dtai-veritas==0.3.1"], Path(__file__).with_name("veritas_peer.py"), task)
     return float(result["seconds"]), result["verdict"]
 

@@ -1,4 +1,4 @@
-"""Veritas's side of `verifier.py`. It runs in an environment of its own."""
+"""Veritas's side of `verifier.py` and of `questions.py`. It runs in an environment of its own."""
 
 import sys
 import time
@@ -27,6 +27,22 @@ def convert(sign: int) -> veritas.AddTree:
     return model
 
 
+def box_around(x: np.ndarray) -> list[veritas.Interval]:
+    return [veritas.Interval(v - radius, np.nextafter(v + radius, np.inf)) for v in x]
+
+
+def maximise(model: veritas.AddTree, x: np.ndarray, focal: tuple[float, int]) -> float:
+    """The greatest output in the box, or NaN if that is not proved in time."""
+    config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
+    config.stop_when_optimal = True
+    config.focal_eps, config.max_focal_size = focal
+    start, search = time.process_time(), config.get_search(model, box_around(x))
+    while time.process_time() - start < limit:
+        if search.steps(20) != veritas.StopReason.NONE:
+            break
+    return search.get_solution(0).output if search.num_solutions() and search.is_optimal() else np.nan
+
+
 def decide(model: veritas.AddTree, x: np.ndarray, focal: tuple[float, int]) -> str:
     if model.eval(x)[0, 0] > 0:
         return "misclassified"
@@ -35,8 +51,7 @@ def decide(model: veritas.AddTree, x: np.ndarray, focal: tuple[float, int]) -> s
     config.stop_when_num_solutions_exceeds = 1
     config.focal_eps, config.max_focal_size = focal
     start = time.process_time()
-    box = [veritas.Interval(v - radius, np.nextafter(v + radius, np.inf)) for v in x]
-    search = config.get_search(model, box)
+    search = config.get_search(model, box_around(x))
     while time.process_time() - start < limit:
         reason = search.steps(20)
         if search.num_solutions():
@@ -47,16 +62,22 @@ def decide(model: veritas.AddTree, x: np.ndarray, focal: tuple[float, int]) -> s
     return "unknown"
 
 
-def run(rows: slice, focal: tuple[float, int]) -> tuple[float, list[str]]:
+def run(rows: slice, focal: tuple[float, int]) -> tuple[float, list]:
+    """The seconds, and for each row its verdict, or without labels the ends of its range."""
     start = time.process_time()
+    if "y" not in task:
+        ends = [(-maximise(models[1], x, focal), maximise(models[0], x, focal)) for x in task["X"][rows]]
+        return time.process_time() - start, ends
     verdict = [decide(models[label], x, focal) for x, label in zip(task["X"][rows], task["y"][rows], strict=True)]
     return time.process_time() - start, verdict
 
 
 models = [convert(1), convert(-1)]
 # It gets the faster of its default settings and those of its own robustness search, by a trial on a few rows.
+# For an optimum it may also have a plain best-first search.
 default = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
-best = min([(default.focal_eps, default.max_focal_size), (0.2, 1000)], key=lambda focal: run(slice(20), focal)[0])
+settings = [(default.focal_eps, default.max_focal_size), (0.2, 1000)] + [(1.0, 1)] * ("y" not in task)
+best = min(settings, key=lambda focal: run(slice(20 if "y" in task else 5), focal)[0])
 times = []
 while len(times) < task["repeats"] and sum(times) < 5:
     seconds, verdict = run(slice(None), best)

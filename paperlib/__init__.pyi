@@ -3,8 +3,10 @@ from . import defences as defences
 from .data.datasets import load_dataset as load_dataset
 from .data.reading import read_table as read_table
 from .exact.ceiling import accuracy_ceiling as accuracy_ceiling
+from .exact.cheapest import cheapest as cheapest
 from .exact.clique import clique_bound as clique_bound
 from .exact.distance import min_distance as min_distance
+from .exact.score_range import score_range as score_range
 from .exact.scorer import robust_scorer as robust_scorer
 from .exact.verify import verify as verify
 from .importers import as_ensemble as as_ensemble
@@ -12,5 +14,7 @@ from .importers.files import load_model as load_model
 from .lipschitz import local_lipschitz as local_lipschitz
 from .threats import Ball as Ball
 from .threats import Box as Box
+from .threats import Changes as Changes
 from .threats import Rules as Rules
+from .threats import ThreatWarning as ThreatWarning
 from .threats import load_threat as load_threat

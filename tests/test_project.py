@@ -53,7 +53,7 @@ def test_only_the_top_of_the_package_knows_of_old_names():
 
 
 def test_nothing_outside_threats_asks_which_kind_it_has():
-    asking = r"isinstance\([^()]*\b(Ball|Box|Rules)\b"
+    asking = r"isinstance\([^()]*\b(Ball|Box|Rules|Changes)\b"
     assert not [path for path, text in sources(but="threats").items() if re.search(asking, text)]
 
 

@@ -86,6 +86,8 @@ def perturbations(X: TableLike, threat: Threat, classes: TableLike | Model | Non
         known = Table.of(classes)
         table = Table.of(X, [replace(column, allows_unseen=True) for column in known.columns], named=not known.is_array)
         partitions = training_classes(known)
+    if not callable(getattr(classes, "predict", None)):  # for a model, `prepare` has done this
+        threat.check(table)
     listed = perturb(threat, table, partitions=partitions)
     return PerturbationList(listed.sizes, table, listed)
 

@@ -28,9 +28,9 @@ class LocalSearch(Attack):
     ----------
     norm, scale
         As for a `Ball`. With a `threat`, they only measure the result.
-    threat : Ball, Box or Rules, optional
-        Stay within this, which can change categories too. The example is then the nearest that was found in a ball's
-        own norm, the cheapest under rules, or in a box the one whose largest move is least.
+    threat : Changes, Ball, Box or Rules, optional
+        Stay within this, which can change categories too. The example is then the cheapest that was found, in the
+        threat's own cost, as for `cheapest`.
     patience : float, default 30
         A row's search ends after this many steps without a better example, times the square root of the number of
         columns that it can change.
@@ -78,4 +78,4 @@ class LocalSearch(Attack):
                 values[rows] = balls.near(table.take(rows), tasks[rows], walk, n_jobs=self.n_jobs)
             return values, 0
         tasks["minimises"] = True
-        return search_within(ensemble, table, self.threat, tasks, [walk], n_jobs=self.n_jobs, progress=False)[1], 0
+        return search_within(ensemble, table, self.threat, tasks, [walk], None, n_jobs=self.n_jobs)[1], 0

@@ -12,6 +12,7 @@ from paperlib.data.spelling import fold
 from paperlib.importers.families import import_model
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.threats import Threat
+from paperlib.threats.validation import error_prefix
 
 
 def read_columns(
@@ -46,7 +47,8 @@ def read_columns(
     own = {name: c.name for name, c in wanted.items() if predictor and predictor.named}
     spelling = dict(own)
     for word in (word for word in mentioned if isinstance(word, str) and not word.isdigit()):
-        name = file.find(word, "column for the threat's")
+        with error_prefix(threat.place_of(word) if threat else ""):
+            name = file.find(word, "column for the threat's")
         if name == label:
             raise ValueError(f"The threat names the target {label!r}. An attacker changes features, not labels.")
         wanted.setdefault(name, None)

@@ -1,30 +1,8 @@
-"""The audit's changes and figures as text, for people to read."""
+"""The audit's figures as text, for people to read."""
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
 import pandas as pd
-
-from paperlib.data.table import Table, same
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return "missing"
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
-
-
-def describe_changes(before: Table, after: Table) -> list[str]:
-    """For each row, the cells that differ, such as "hours 40 -> 44, job a -> b"."""
-    parts: list[list[str]] = [[] for _ in range(len(before))]
-    changed = ~same(before.values, after.values)
-    for j in np.flatnonzero(changed.any(axis=0)):
-        rows, name = np.flatnonzero(changed[:, j]), before.frame.columns[j]
-        old, new = (table.frame.iloc[rows, j].array for table in (before, after))
-        for i, a, b in zip(rows.tolist(), old, new, strict=True):
-            parts[i].append(f"{name} {_cell(a)} -> {_cell(b)}")
-    return [", ".join(row) for row in parts]
 
 
 def percent(lower: float, upper: float | None = None) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.threats import Threat
+from paperlib.threats.idle import idle_messages
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,11 @@ class AuditInput:
     def read(self, X: pd.DataFrame) -> Table:
         """The rows as the search reads them: the model's columns, and any others that the threat names."""
         return self.model.read(X, also=self.threat.names)
+
+    def idle_columns(self, timeout: float | None) -> list[str]:
+        """A sentence on the threat, or on each of its columns, if that cannot cross any split of the model."""
+        attackers = self.read(self.X).take(np.flatnonzero(self.threat.attackers(self.y, self.model.classes_)))
+        return idle_messages(self.model, attackers, self.threat, timeout or np.inf) if len(attackers) else []
 
     def describe_threat(self) -> list[str]:
         """A sentence on who attacks and with what budget, and then a line for each change that they may make."""

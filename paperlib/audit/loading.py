@@ -21,9 +21,9 @@ from paperlib.ensemble import Ensemble
 from paperlib.files import locate
 from paperlib.folders import digest
 from paperlib.importers.files import load_model
-from paperlib.importers.imported import import_renamed
+from paperlib.importers.imported import import_renamed, with_special_values
 from paperlib.importers.predictor import Predictor
-from paperlib.threats import Ball, Threat, load_threat
+from paperlib.threats import Ball, Threat, ThreatWarning, load_threat
 from paperlib.types import Model
 
 MAX_CLASSES = 100
@@ -119,6 +119,8 @@ def load_audit(
     else:
         ensemble: Any = import_renamed(model, X, own_names, cutoff)
         table = ensemble.read(X, also=threat.names)
+        if (wider := with_special_values(ensemble, table, threat.derived_columns(table))) is not None:
+            ensemble = import_renamed(model, wider, own_names, cutoff)
         # A Pipeline's encoder takes new categories only if its owner told it to, so that needs no further consent.
         notes += _check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
         names, positions = _classes_of(ensemble, y, classes)
@@ -127,6 +129,9 @@ def load_audit(
     if cutoff is not None and len(names) != 2:
         raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
     threat.allowed_moves(table.take(slice(200)))  # raises if the threat does not fit the table
+    with warnings.catch_warnings(record=True, action="always", category=ThreatWarning) as caught:
+        threat.check(table)
+    notes += [str(warning.message) for warning in caught if warning.category is ThreatWarning]
     threat = threat.fixed_for(table)  # since parts of the table are verified separately
     if harden:
         check_hardening(threat, labels)

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from paperlib.audit.formatting import describe_changes
 from paperlib.audit.inputs import AuditInput, encode_like
-from paperlib.audit.rows import Limits, Outcome, attack_rows
+from paperlib.audit.rows import Limits, Outcome, attack_rows, verify_quietly
 from paperlib.audit.training import MAX_TRAINING_ROWS, check_hardening, hold_out, train_hardened
+from paperlib.data.changes import describe_changes
 from paperlib.data.grids import FLOAT64
 from paperlib.data.table import Table, same
-from paperlib.exact.verify import verify
 from paperlib.importers import as_ensemble
 from paperlib.threats import Threat
 
@@ -95,7 +94,7 @@ def _reverified(
     verdict = verdict.copy()
     if rows.any():
         X, y = inputs.X[rows], inputs.y[rows]
-        verdict[rows] = verify(inputs.model, X, y, threat, progress=False, **vars(limits)).verdict
+        verdict[rows] = verify_quietly(inputs.model, X, y, threat, limits).verdict
     return verdict
 
 
@@ -150,15 +149,18 @@ def cheapest_attacks(inputs: AuditInput, examples: pd.DataFrame, count: int = 6)
 def _rounded(inputs: AuditInput, table: Table, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """A witness lies just past a threshold, with many digits. Round it further on, as far as the attack still works."""
     allowed, best = inputs.threat.allowed_moves(table), values.copy()
-    moved = np.argwhere(~same(values, table.values) & table.is_quantity & (table.grid == FLOAT64))
+    is_number = np.isfinite(values) & table.is_quantity & (table.grid == FLOAT64)
+    starts = np.nan_to_num(table.values)  # a blank is filled as if from 0
+    moved = np.argwhere(~same(values, table.values) & is_number & (values != starts))
     for digits in (12, 6, 4, 3, 2):
         trial = values.copy()
         for i, j in moved:
-            start, end = table.values[i, j], values[i, j]
+            start, end = starts[i, j], values[i, j]
             # Enough significant digits of the new value to give the move itself `digits` of them.
             places = digits + max(0, int(np.log10(max(abs(end), 1e-300)) - np.log10(abs(end - start))))
             context = Context(places, ROUND_CEILING if end > start else ROUND_FLOOR)
             trial[i, j] = float(context.create_decimal(repr(float(end))))
+        trial = allowed.followed(table.values, trial)
         works = allowed.allows(table.values, trial) & (inputs.model.replay(table.moved(trial)) != truth)
         best[works] = trial[works]
     return best
@@ -168,6 +170,7 @@ def features(inputs: AuditInput, outcome: Outcome, limits: Limits) -> pd.DataFra
     """How often the attacks change each column, and the accuracy under attack if that one could not be changed."""
     table, rows = inputs.read(inputs.X), []
     changed = ~same(table.values, encode_like(table, outcome.examples))
+    changed[:, inputs.threat.derived_columns(table)] = False
     now, n_attacks = _accuracy(outcome.verdict)["lower"], (outcome.verdict == "vulnerable").sum()
     for j in np.argsort(-changed.sum(axis=0), kind="stable")[: min(changed.any(axis=0).sum(), MAX_FEATURES)]:
         name = table.frame.columns[j]

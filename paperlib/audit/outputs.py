@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from paperlib.audit.folder import HARDENED, NOTEBOOK, STAGING, audit_folder, remove_staging
-from paperlib.audit.formatting import describe_changes
 from paperlib.audit.inputs import AuditInput, encode_like
 from paperlib.audit.measures import Findings
 from paperlib.audit.report import render
 from paperlib.audit.rows import BLOCK, Outcome
+from paperlib.data.changes import describe_changes
 from paperlib.data.grids import WHOLE
 from paperlib.files import installed_version
 
@@ -92,10 +92,11 @@ def _records(rows: pd.DataFrame | None) -> list[dict] | None:
 def _whole_number_notes(inputs: AuditInput) -> Iterator[str]:
     """Name the columns that the threat would move by fractions, were they not whole numbers. The first rows decide."""
     table = inputs.read(inputs.X[:BLOCK]).take(slice(200))
-    names, as_floats = table.frame.columns, dict.fromkeys(table.frame.columns[table.is_quantity], float)
-    actual, if_floats = map(inputs.threat.allowed_moves, (table, inputs.read(table.frame.astype(as_floats))))
-    whole = (if_floats.low < if_floats.high).any(axis=0) & (table.grid == WHOLE)
-    stuck = whole & ~(actual.low < actual.high).any(axis=0)
+    names, actual, is_free = table.frame.columns, inputs.threat.allowed_moves(table), table.is_quantity.copy()
+    is_free[[j for group in actual.groups if group.is_tied for j in group.columns]] = False  # those have to be listed
+    as_floats = inputs.read(table.frame.astype(dict.fromkeys(names[is_free], float)))
+    whole = inputs.threat.allowed_moves(as_floats).slides(table.values) & is_free & (table.grid == WHOLE)
+    stuck = whole & ~actual.slides(table.values)
     if whole.any():
         yield (
             f"Whole numbers stay whole in {', '.join(map(str, names[whole]))}"

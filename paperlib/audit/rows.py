@@ -1,5 +1,6 @@
 """Every row's verdict and witness, on this machine or on a Dask cluster."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +11,9 @@ from paperlib.audit.inputs import encode_like
 from paperlib.cluster import map_blocks
 from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
-from paperlib.exact.verify import VERDICTS, verify
+from paperlib.exact.verify import VERDICTS, Report, verify
 from paperlib.threads import over_rows
-from paperlib.threats import Threat
+from paperlib.threats import Threat, ThreatWarning
 
 BLOCK = 20_000  # rows handled at a time, which bounds the memory that a large table takes
 
@@ -55,9 +56,15 @@ def attack_rows(
     return Outcome(verdict, before, after, pd.concat([part.examples for part in parts]))
 
 
+def verify_quietly(model: Ensemble, X: pd.DataFrame, y: np.ndarray, threat: Threat, limits: Limits) -> Report:
+    """`verify` for a part of the table, or a part of the threat. Only warnings about the whole belong in an audit."""
+    with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+        return verify(model, X, y, threat, progress=False, **vars(limits))
+
+
 def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.ndarray) -> Outcome:
     model, threat, limits = task
-    report = verify(model, X, y, threat, progress=False, **vars(limits))
+    report = verify_quietly(model, X, y, threat, limits)
     table, before = model.read(X, also=threat.names), model.positions(y)
     values = encode_like(table, report.examples)
     if len(wrong := np.flatnonzero(report.verdict == "misclassified")):
@@ -82,7 +89,8 @@ def _pruned(model: Ensemble, threat: Threat, table: Table, witnesses: np.ndarray
     """Undo, a column at a time, each change that a witness does not need. The search makes every change that helps."""
     allowed, values = threat.allowed_moves(table), witnesses.copy()
     linked = [list(choice.columns) for choice in allowed.choices if len(choice.columns) > 1]
-    for columns in [*linked, *([j] for j in range(values.shape[1]))]:
+    linked += [list(group.columns) for group in allowed.groups if group.is_tied and group.moves]
+    for columns in [*linked, *([j] for j in range(values.shape[1]) if j not in allowed.derived)]:
         changed = ~same(values, table.values)
         rows = np.flatnonzero(changed[:, columns].any(axis=1) & np.delete(changed, columns, axis=1).any(axis=1))
         if not len(rows):
@@ -90,6 +98,7 @@ def _pruned(model: Ensemble, threat: Threat, table: Table, witnesses: np.ndarray
         trial = values.copy()
         trial[:, columns] = table.values[:, columns]
         if any(columns[0] in group for group in linked):  # any other column may always keep its own value
+            trial = allowed.followed(table.values, trial)
             rows = rows[allowed.allows(table.values, trial)[rows]]
         rows = rows[model.decide(trial[rows]) != truth[rows]]
         values[rows] = trial[rows]

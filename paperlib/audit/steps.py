@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,7 @@ class Audit(Result):
             The size of the sample, and the multiples of the threat's budget. 0 and 1 are always included.
         trainer, max_rows
             The hardened model is ``trainer(threat, random_state=seed)``, fitted to at most so many rows. The default
-            is `RobustBoostingClassifier` for a box or a ball, and `AdversarialTrainingClassifier` for rules.
+            is `AdversarialTrainingClassifier` for rules, and otherwise `RobustBoostingClassifier`.
 
         Returns
         -------
@@ -102,6 +103,7 @@ class Audit(Result):
             Accuracy and each class's precision and recall: `clean`, and from `lower` to `upper` under attack.
         """
         inputs, limits = self._inputs, Limits(max_nodes, timeout, n_jobs)
+        inputs = replace(inputs, notes=(*inputs.notes, *inputs.idle_columns(timeout)))
         outcome = attack_rows(inputs.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
         part, found = measures.sampled(inputs, outcome, sample)
         curve, examples = measures.budget_curve(part, found, limits, budgets)

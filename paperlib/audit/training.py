@@ -1,5 +1,6 @@
 """The two models that an audit may train: a baseline, and one hardened against the threat."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from paperlib import defences
 from paperlib.data.features import is_numeric
 from paperlib.ensemble import Ensemble
 from paperlib.importers.imported import import_renamed
-from paperlib.threats import Threat
+from paperlib.threats import Threat, ThreatWarning
 
 MAX_TRAINING_ROWS = 50_000  # for hardening
 
@@ -39,7 +40,7 @@ def train_baseline(
 def check_hardening(threat: Threat, labels: np.ndarray) -> None:
     """Refuse a threat or labels that the default trainers cannot take."""
     n_classes = len(pd.unique(labels))
-    if threat.enclosing_box() is None and not threat.is_discrete:
+    if threat.for_box_learners() is None and not threat.is_discrete:
         raise ValueError("No model here trains against a ball of norm 0. Leave --harden out, or use a box.")
     if n_classes < 2 or (threat.is_discrete and n_classes > 2):
         raise ValueError(f"Hardening needs two classes, or more for a ball or a box, but the table has {n_classes}.")
@@ -52,9 +53,10 @@ def train_hardened(
     if threat.labels is not None:  # a trainer refuses a label that its rows lack
         present = [label for label in threat.labels if (y == label).any()]
         threat = threat.with_labels(present) if present else threat.with_labels(None).scaled(0)
-    box = threat.enclosing_box()
+    box = threat.for_box_learners()
     trainer = trainer or (defences.RobustBoostingClassifier if box else defences.AdversarialTrainingClassifier)
     model = trainer(box or threat, random_state=seed)
     if not hasattr(model, "to_lightgbm"):
         raise TypeError(f"An audit saves its hardened model for LightGBM, which {type(model).__name__} cannot do.")
-    return model.fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=ThreatWarning):  # the audit has noted them already
+        return model.fit(X, y)

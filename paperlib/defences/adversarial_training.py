@@ -16,7 +16,7 @@ class AdversarialTrainingClassifier(AttackedBooster):
 
     Parameters
     ----------
-    threat : Rules, Box or Ball
+    threat : Rules, Changes, Box or Ball
         Its perturbations are all listed, so a box or a ball must move few columns.
     temperature : float
         At T, a row's loss is `T * log(sum(exp(loss / T)))`. That is the paper's equation 3 at T = 1, and the hard

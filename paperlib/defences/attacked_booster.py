@@ -203,4 +203,5 @@ def _moving_columns(threat: Threat, table: Table) -> np.ndarray:
     moves = np.asarray((allowed.low < allowed.high).any(axis=0))
     for choice in allowed.choices:
         moves[list(choice.columns)] = len(choice.rows) > len(table)
+    moves[[j for group in allowed.groups for j in group.columns]] = True
     return moves

@@ -19,6 +19,7 @@ from paperlib.data.table import Table
 from paperlib.defences.intervals import Intervals
 from paperlib.ensemble import Ensemble, Trees
 from paperlib.threats import Threat
+from paperlib.threats.listing import enclosed
 from paperlib.types import Labels, TableLike
 
 
@@ -91,6 +92,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"Only binary classification is supported, but there are {len(classes)} classes.")
         self.classes_ = classes
         columns = tuple(replace(column, allows_unseen=True) for column in table.columns)
+        if isinstance(self.threat, Threat):  # anything else is refused by each learner, in its own words
+            self.threat.check(table)
         return replace(table, columns=columns), labels, weight / min(weight.mean(), 1)
 
     def _attackers(self, y: np.ndarray) -> np.ndarray:
@@ -131,7 +134,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
 
 class IntervalClassifier(RobustClassifier):
-    """Trains against a box or an L-infinity ball. A subclass defines `_grow`, which turns intervals into trees."""
+    """Trains against a box, or the box around `Changes`. A subclass defines `_grow`, to turn intervals into trees."""
 
     def _grow(self, intervals: Intervals) -> Trees:
         raise NotImplementedError
@@ -154,15 +157,16 @@ class IntervalClassifier(RobustClassifier):
     def _fit(self, table: Table, y: np.ndarray, weight: np.ndarray) -> Self:
         if not isinstance(self.threat, Threat) or self.threat.is_discrete:
             raise TypeError(
-                f"This classifier trains against a Ball or a Box, not {type(self.threat).__name__}. "
+                f"This classifier trains against a Ball, a Box or Changes, not {type(self.threat).__name__}. "
                 "For a radius r pass Ball(r); for Rules use AdversarialTrainingClassifier."
             )
-        if not self.threat.is_box:
+        if self.threat.for_box_learners() != self.threat:
             raise ValueError(
                 "This classifier trains against a Box or an L-infinity ball, in which each column moves on its own. "
                 "The L-infinity ball of the same radius contains the L1 and L2 balls."
             )
-        intervals = Intervals(table, y, weight, self.threat.allowed_moves(table), self._attackers(y))
+        allowed = enclosed(self.threat.allowed_moves(table), table)
+        intervals = Intervals(table, y, weight, allowed, self._attackers(y))
         return self._keep(self._grow(intervals), table)
 
 

@@ -23,7 +23,7 @@ class RiskScoreClassifier(IntervalClassifier):
 
     Parameters
     ----------
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         A ball's norm must be "inf".
     n_estimators, gamma
         The most conditions, and how far above 1/2 each one's weighted accuracy must be.

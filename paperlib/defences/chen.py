@@ -23,7 +23,7 @@ class ChenBoostingClassifier(IntervalClassifier):
 
     Parameters
     ----------
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         A ball's norm must be "inf".
     n_estimators, max_depth, learning_rate
         As in XGBoost.

@@ -20,7 +20,7 @@ class GrootClassifier(IntervalClassifier):
 
     Parameters
     ----------
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         A ball's norm must be "inf".
     max_depth, min_samples_split, min_samples_leaf
         As in scikit-learn's trees. The last two are counts.

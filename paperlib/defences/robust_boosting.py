@@ -34,7 +34,7 @@ class RobustBoostingClassifier(IntervalClassifier):
 
     Parameters
     ----------
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         A ball's norm must be "inf".
     clean_weight : float
         The share of the loss that is on the clean rows. Raise it for clean accuracy, and lower it for robust accuracy.

@@ -23,7 +23,7 @@ class RoctClassifier(IntervalClassifier):
 
     Parameters
     ----------
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         A ball's norm must be "inf".
     max_depth, max_splits
         With `max_splits`, it chooses only among the first so many splits of a deep GROOT tree, which is far quicker.

@@ -11,7 +11,7 @@ import numpy as np
 
 from paperlib.compiled import helper
 from paperlib.exact.layout import CLOSED, Workspace
-from paperlib.exact.problem import narrow, side_taken
+from paperlib.exact.problem import cheapest_option, narrow, side_taken
 
 TINY = 1e-30  # added to every regret, so that the guess follows the best paths even where leaving them is free
 
@@ -88,12 +88,8 @@ def _least_cost(w: Workspace) -> float:
     """The sum over the variables of the cost of the cheapest open option."""
     total = 0.0
     for v in w.moving[: w.tally[0].moving]:
-        variable = w.variables[v]
-        variable.cheapest = variable.start
-        for o in range(variable.start, variable.stop):
-            if w.options[o].cost < w.options[variable.cheapest].cost:
-                variable.cheapest = o
-        total += w.options[variable.cheapest].cost
+        w.variables[v].cheapest = cheapest_option(w, v)
+        total += w.options[w.variables[v].cheapest].cost
     return total
 
 

@@ -30,7 +30,7 @@ def accuracy_ceiling(X: TableLike, y: Labels, threat: Threat) -> float:
     ----------
     X, y
         As in `verify`.
-    threat : Ball or Box
+    threat : Ball, Box or Changes
         An L-infinity ball or a box.
 
     Returns

@@ -11,6 +11,7 @@ import pandas as pd
 from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.balls import BallSearch
+from paperlib.exact.bounds import clear_lead
 from paperlib.exact.solver import new_tasks
 from paperlib.importers import prepare
 from paperlib.results import Result
@@ -103,7 +104,7 @@ def min_distance(
     refuted = np.flatnonzero(~confirmed & ~same(values, table.values).all(axis=1))
     if len(refuted):  # the model has broken a near tie the other way, so look for a point that wins clearly
         part, clear = table.take(refuted), new_tasks(own[refuted], None, None)
-        clear["lead"], is_exact[refuted] = balls.clear_lead, False
+        clear["lead"], is_exact[refuted] = clear_lead(ensemble), False
         values[refuted] = balls.near(part, clear, n_jobs=n_jobs)
         confirmed[refuted] = _confirms(ensemble, part, values[refuted], own[refuted])
     moved = table.moved(np.where(confirmed[:, None], values, table.values))

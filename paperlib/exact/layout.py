@@ -8,6 +8,7 @@ Vocabulary, for one row and one class that the attacker aims at:
 - A *fork* is a node of a tree whose two sides are both within the attacker's reach.
   Fork k has the *slots* 2k and 2k + 1, for its left and right side.
 - A leaf's *gain* is what it adds to the target's score, less what it adds to the row's own class.
+- An option has a cost and a number of *changes*. A row's options must keep to a *budget* and a *cap* between them.
 - The target wins where the whole gain reaches the *need*. A bound's *slack* is how far it is above that.
 """
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Ensemble, Trees, adds_exactly
-from paperlib.threats.allowed import AllowedMoves
+from paperlib.threats.allowed import BARRED, AllowedMoves
 
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
 RANGE, NUMBERS, STATES = range(3)
@@ -29,11 +30,11 @@ def record(**fields: str) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-COLUMN = record(unit="f8", grid="i4", kind="i4", variable="u4", place="i4")
+COLUMN = record(unit="f8", unit_down="f8", grid="i4", kind="i4", variable="u4", place="i4")
 SLOT = record(best="f8", below="i4", above="i4")  # below: a fork, or ~leaf; above: the slot that leads to its fork
 # The options before a fork's `cut` go left. On STATES, the cut is ~place, for the column's place in a state.
 FORK = record(node="u4", tree="u4", variable="u4", cut="i4", next="u4")
-OPTION = record(value="f8", cost="f8", left="f8", right="f8", loss="f8", entry="i4", forks="u4")
+OPTION = record(value="f8", cost="f8", changes="f8", left="f8", right="f8", loss="f8", entry="i4", forks="u4")
 VARIABLE = record(
     start="i4",  # its options that are still open are those from `start` up to `stop`
     stop="i4",
@@ -45,6 +46,7 @@ VARIABLE = record(
     seen_left="i4",  # the last tree whose best path turned left, or right, on it
     seen_right="i4",
     counted_cut="i4",  # the cut of the last fork whose regret was counted
+    is_moving="?",  # whether it has options: it has forks, or it may not stay as it is
 )
 UNDO = record(best="f8", slot="i8")
 RUN = record(variable="i4", start="i4", stop="i4", undos="i4", runs="i4")
@@ -53,6 +55,7 @@ TALLY = record(
     need="f8",  # a gain under this surely loses
     doubt="f8",  # and one this much above it surely wins. Between them, rounding decides.
     spent="f8",  # the cost of the current guess
+    cap="f8",
     summed="?",  # otherwise the budget holds for each variable alone
     **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
 )
@@ -63,12 +66,18 @@ TASK = record(  # one row's question and answer
     lead="f8",  # and by how much
     budget="f8",
     minimises="?",  # whether it wants the cheapest witness, and not just any
+    maximises="?",  # or the one with the greatest lead. Each witness then raises `lead` to its own.
+    aim="i8",
     nodes="i8",  # what is left of its limits
     seconds="f8",
     deadline="f8",  # by the clock, while it is being searched
     answer="i8",
     cost="f8",  # of its witness, and infinite without one
+    bound="f8",  # what no witness can beat: the least cost if it minimises, or the greatest lead if it maximises
 )
+# A task aims for any class to overtake `own`, or for `target` to beat all others. Or its lead is the log-odds of the
+# target under a softmax, or their negative. The last three involve all the classes' scores, and not just two.
+OVERTAKE, BEAT_ALL, RAISE_ODDS, LOWER_ODDS = range(4)
 ROBUST, VULNERABLE, UNKNOWN, MISCLASSIFIED = range(4)
 
 
@@ -93,6 +102,8 @@ class PackedMoves(NamedTuple):
     first: np.ndarray
     entries: np.ndarray
     cost: np.ndarray
+    changes: np.ndarray
+    must_move: np.ndarray  # (rows, variables)
     power: float
 
 
@@ -107,7 +118,7 @@ class Workspace(NamedTuple):
     options: np.ndarray
     variables: np.ndarray
     tops: np.ndarray  # the slots above the trees that have forks
-    moving: np.ndarray  # the variables that have forks
+    moving: np.ndarray  # the variables that have options
     on_split: np.ndarray  # for each rank, a chain of forks
     undos: np.ndarray
     runs: np.ndarray
@@ -146,37 +157,42 @@ def index_of(ensemble: Ensemble) -> Index:
 
 def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
     """Lay the allowed moves out as flat arrays, which compiled code can take."""
+    assert not allowed.groups, "these have to be listed first"
     n, d = table.values.shape
     columns = np.zeros(d, COLUMN)
     columns["unit"], columns["grid"], columns["variable"] = allowed.unit, table.grid, np.arange(d)
+    columns["unit_down"] = allowed.unit if allowed.unit_down is None else allowed.unit_down
     low, high = np.array(allowed.low, order="C"), np.array(allowed.high, order="C")
     first = np.zeros((d, n + 1 if allowed.choices else 0), np.int64)
     size = sum(len(choice.rows) for choice in allowed.choices)
     entries = np.zeros((size, max((len(choice.columns) for choice in allowed.choices), default=1)))
-    cost, at = np.zeros(size), 0
-    for group, rows, values, costs, _ in allowed.choices:
+    cost, changes, must_move, at = np.zeros(size), np.zeros(size), np.zeros((n, d), bool), 0
+    for group, rows, values, costs, _, counts in allowed.choices:
         v, order = group[0], np.lexsort((values[:, 0], rows))
         entries[at : at + len(rows), : len(group)], cost[at : at + len(rows)] = values[order], costs[order]
+        if counts is not None:
+            changes[at : at + len(rows)], must_move[rows[counts == BARRED], v] = counts[order], True
         first[v] = at + np.searchsorted(rows, np.arange(n + 1))
         at += len(rows)
         if len(group) == 1 and table.columns[v].categories is None:
             columns["kind"][v] = NUMBERS
             low[:, v], high[:, v] = entries[first[v, :-1], 0], entries[first[v, 1:] - 1, 0]
-            low[np.isnan(high[:, v]), v] = np.nan  # a row that can be missing, which sorts last, has STATES after all
+            # A row that can be missing, which sorts last, has STATES after all. So has one that cannot stay.
+            low[np.isnan(high[:, v]) | must_move[:, v], v] = np.nan
         else:
             for place, j in enumerate(group):
-                columns[j] = (1.0, table.grid[j], STATES, v, place)
+                columns[j] = (1.0, 1.0, table.grid[j], STATES, v, place)
                 low[:, j] = high[:, j] = np.nan  # which keeps it off the quick path for numbers
     x = np.ascontiguousarray(table.values)
-    return PackedMoves(x, low, high, columns, first, entries, cost, float(allowed.power))
+    return PackedMoves(x, low, high, columns, first, entries, cost, changes, must_move, float(allowed.power))
 
 
-def workspace_for(trees: Trees, index: Index, moves: PackedMoves, summed: bool) -> Workspace:
+def workspace_for(trees: Trees, index: Index, moves: PackedMoves, summed: bool, cap: float) -> Workspace:
     d, n_trees = len(moves.columns), len(trees.roots)
     n_forks = len(trees.nodes) // 2 + n_trees + 1
     n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1
     tally = np.zeros(1, TALLY)
-    tally["summed"] = summed
+    tally["summed"], tally["cap"] = summed, cap
     return Workspace(
         nodes=trees.nodes,
         sets=trees.sets,

@@ -14,7 +14,7 @@ import numpy as np
 from paperlib.compiled import compiled, helper
 from paperlib.ensemble import Trees
 from paperlib.exact.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace, record
-from paperlib.exact.problem import is_spent, next_slot, side_taken
+from paperlib.exact.problem import cheapest_option, is_spent, next_slot, side_taken
 from paperlib.exact.winning import keep_witness
 
 NOISE = 0.3  # each variable's scores are raised by a random share of up to this
@@ -64,7 +64,7 @@ def walk(
 ) -> None:
     """Search the problem in the workspace until `patience` steps have brought no progress. Each counts as a node.
 
-    The answer is VULNERABLE or UNKNOWN. A task that minimises goes on after a witness, and stays UNKNOWN.
+    The answer is VULNERABLE or UNKNOWN. A task that minimises or maximises goes on after a witness, and stays UNKNOWN.
     """
     state, tally = walker.state[0], w.tally[0]
     state.random, task.deadline, task.answer = np.uint64(seed), clock[0] + task.seconds, UNKNOWN
@@ -85,10 +85,10 @@ def walk(
             idle, highest = 0, state.gain
         while state.gain >= tally.need and keep_witness(trees, moves, task, w, witness):
             idle, highest = 0, math.inf
-            if not task.minimises:
+            if not (task.minimises or task.maximises):
                 task.answer = VULNERABLE
                 break
-            if not tally.summed:
+            if task.minimises and not tally.summed:
                 _pull_in(task.budget, w, walker)
     task.seconds = task.deadline - clock[0]
 
@@ -99,11 +99,9 @@ def _start(w: Workspace, walker: Walker) -> None:
     tally = w.tally[0]
     for v in w.moving[: tally.moving]:
         variable = w.variables[v]
-        variable.choice, walker.rests_until[v] = variable.start, 0
+        variable.choice, walker.rests_until[v] = cheapest_option(w, v), 0
         for o in range(variable.start, variable.stop):
             walker.rise[o] = 0.0
-            if w.options[o].cost < w.options[variable.choice].cost:
-                variable.choice = o
     walker.state[0].gain = tally.fixed
     for top in w.tops[: tally.tops]:
         _count_tree(w, walker, top, 1.0)
@@ -112,16 +110,19 @@ def _start(w: Workspace, walker: Walker) -> None:
 @helper()
 def _best_move(task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
     """The variable and option to move to, or -1 if no move helps. A move straight to a witness comes before all."""
-    state, tally, spent = walker.state[0], w.tally[0], 0.0
+    state, tally, spent, made = walker.state[0], w.tally[0], 0.0, 0.0
     for v in w.moving[: tally.moving]:
         spent += w.options[w.variables[v].choice].cost * tally.summed
-    short, spare = tally.need + tally.doubt - state.gain, task.budget - spent
-    climbs = short > 0 and spare >= 0
+        made += w.options[w.variables[v].choice].changes
+    short, spare, spare_changes = tally.need + tally.doubt - state.gain, task.budget - spent, tally.cap - made
+    climbs = short > 0 and spare >= 0 and spare_changes >= 0
+    # Under a cap, a change weighs on a move as much as the same share of the budget does.
+    per_change = (task.budget if 0 < task.budget < math.inf else 1.0) / max(tally.cap, 1.0)
     best, winning, least = (0.0, -1, 0), (-1, 0), math.inf
     for v in w.moving[: tally.moving]:
         variable, change = w.variables[v], 0.0
-        paid = w.options[variable.choice].cost
-        if not climbs and paid == 0:
+        paid, counted = w.options[variable.choice].cost, w.options[variable.choice].changes
+        if not climbs and paid == 0 and counted * per_change == 0:
             continue
         luck = (1 + NOISE * _random(state)) * (walker.rests_until[v] < state.step)
         for o in range(variable.start, variable.stop):
@@ -129,9 +130,10 @@ def _best_move(task: Any, w: Workspace, walker: Walker) -> tuple[int, int]:
             cost = w.options[o].cost
             if cost > task.budget or o == variable.choice:
                 continue
-            extra = (cost - paid) * tally.summed
-            if change >= short and extra < least and (extra <= spare or not tally.summed):
+            extra, more = (cost - paid) * tally.summed, w.options[o].changes - counted
+            if change >= short and extra < least and (extra <= spare or not tally.summed) and more <= spare_changes:
                 winning, least = (v, o), extra
+            extra += more * per_change
             if climbs:  # gain beyond what is needed is worth nothing, and neither is the rounding left in `rise`
                 worth, price = min(change, short) - 1e-12, max(extra, 0.0) + 1e-30
             else:

@@ -40,7 +40,7 @@ def next_slot(w: Workspace, slot: int) -> int:
 
 @helper()
 def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: Workspace) -> None:
-    """Give each variable that has forks its options, with a dummy option at each end.
+    """Give each variable that has forks, or has to move, its options, with a dummy option at each end.
 
     Option o holds the chain of forks that are cut just before it. Forks on STATES are chained to their variable.
     """
@@ -62,18 +62,19 @@ def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: W
     count = moving = 0
     for v in range(len(w.variables)):
         variable = w.variables[v]
-        if variable.forks == 0 and variable.most < 0:
+        variable.is_moving = variable.forks != 0 or variable.most >= 0 or moves.must_move[row, v]
+        if not variable.is_moving:
             continue
         w.moving[moving], variable.start = v, count
         moving += 1
         w.options[count].forks = 0
-        count = _add_option(w.options, count, math.nan, math.inf, -1)
-        if variable.forks:
+        count = _add_option(w.options, count, math.nan, math.inf, 0.0, -1)
+        if variable.most < 0:
             for entry in range(moves.first[v, row], moves.first[v, row + 1]):
-                count = _add_option(w.options, count, math.nan, moves.cost[entry], entry)
+                count = _add_option(w.options, count, math.nan, moves.cost[entry], moves.changes[entry], entry)
         else:
             count = _list_numbers(index, moves, row, v, budget, w, count)
-        count = variable.stop = _add_option(w.options, count, math.nan, math.inf, -1)
+        count = variable.stop = _add_option(w.options, count, math.nan, math.inf, 0.0, -1)
     w.tally[0].moving = moving
 
 
@@ -86,20 +87,21 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
         is_last = split > variable.most
         if not is_last and w.on_split[split] == 0:
             continue
-        up_to, value, cost = math.inf if is_last else index.threshold[split], x, math.inf
+        up_to, value, cost, changes = math.inf if is_last else index.threshold[split], x, math.inf, 0.0
         if column.kind == RANGE:
             value = above(after, column.grid) if x <= after else at_most(up_to, column.grid) if x > up_to else x
             if after < value <= up_to and moves.low[row, v] <= value <= moves.high[row, v]:
                 # This is `metric.column_costs` for one value. A move that overflowed would look out of reach.
-                move = min(abs(value - x) / column.unit, LARGEST)
+                unit = column.unit if value > x else column.unit_down
+                move = min(abs(value - x) / unit, LARGEST) if unit < math.inf else 0.0
                 cost = move if moves.power == 1 else min(move * move, HUGE) if moves.power == 2 else 1.0 * (value != x)
         else:
             while entry < moves.first[v, row + 1] and moves.entries[entry, 0] <= up_to:
-                if moves.cost[entry] < cost:
-                    value, cost = moves.entries[entry, 0], moves.cost[entry]
+                if moves.cost[entry] < cost or (moves.cost[entry] == cost and moves.changes[entry] < changes):
+                    value, cost, changes = moves.entries[entry, 0], moves.cost[entry], moves.changes[entry]
                 entry += 1
         if cost <= budget and cost < math.inf:
-            count = _add_option(w.options, count, value, cost, -1)
+            count = _add_option(w.options, count, value, cost, changes, -1)
         if not is_last:
             k, w.on_split[split] = w.on_split[split], 0
             while k:
@@ -111,12 +113,23 @@ def _list_numbers(index: Index, moves: PackedMoves, row: int, v: int, budget: fl
 
 
 @helper(inline=True)
-def _add_option(options: np.ndarray, count: int, value: float, cost: float, entry: int) -> int:
+def _add_option(options: np.ndarray, count: int, value: float, cost: float, changes: float, entry: int) -> int:
     option = options[count]
-    option.value, option.cost, option.entry = value, cost, entry
+    option.value, option.cost, option.changes, option.entry = value, cost, changes, entry
     option.left = option.right = option.loss = 0.0
     options[count + 1].forks = 0
     return count + 1
+
+
+@helper(inline=True)
+def cheapest_option(w: Workspace, v: int) -> int:
+    """The first of a variable's cheapest open options, or among those the one of fewest changes."""
+    best = w.variables[v].start
+    for o in range(best + 1, w.variables[v].stop):
+        option, other = w.options[o], w.options[best]
+        if option.cost < other.cost or (option.cost == other.cost and option.changes < other.changes):
+            best = o
+    return best
 
 
 @helper()

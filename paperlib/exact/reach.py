@@ -12,7 +12,7 @@ from numba.cpython.unsafe import numbers
 
 from paperlib.compiled import helper
 from paperlib.ensemble import LEAF, Trees, goes_left
-from paperlib.exact.layout import CLOSED, RANGE, Index, PackedMoves, U, Workspace, record
+from paperlib.exact.layout import CLOSED, OVERTAKE, RANGE, Index, PackedMoves, U, Workspace, record
 from paperlib.exact.problem import leaf_score
 
 lowest_bit: Any = numbers.trailing_zeros
@@ -58,7 +58,8 @@ def write_trails(trees: Trees, index: Index, moves: PackedMoves, tasks: np.ndarr
     everyone = ~U(0) >> U(64 - len(tasks))
     for t in range(len(trees.roots)):
         n, mask, waiting = U(trees.roots[t]), everyone, 0
-        if trees.value.shape[1] == 1 and len(trees.base) > 2:  # a tree of a third class is as good as one leaf
+        if trees.value.shape[1] == 1 and len(trees.base) > 2 and tasks[0].aim == OVERTAKE:
+            # A tree of a third class is as good as one leaf.
             for lane in range(len(tasks)):
                 mask ^= U(trees.output[t] != tasks[lane].own and trees.output[t] != tasks[lane].target) << U(lane)
             _extend_trails(lanes.trails, lanes.lengths, everyone ^ mask, ~np.int64(n), t)
@@ -117,6 +118,8 @@ def _open_sides(
         for entry in range(moves.first[column.variable, row], moves.first[column.variable, row + 1]):
             goes = goes_left(node, trees.sets, moves.entries[entry, column.place])
             left, right = left | U(goes) << lane, right | U(not goes) << lane
+            if (left & right) >> lane & U(1):
+                break
     return left, right
 
 
@@ -137,6 +140,7 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
     """
     tally, slots, stack = w.tally[0], w.slots, lanes.subtrees
     count, top, own, target = U(len(trees.roots)), U(0), task.own, task.target
+    is_pair = task.aim == OVERTAKE  # otherwise leaves that are equal for two classes may differ for a third
     # Backwards, so that a fork finds its two sides on top of the stack.
     for i in range(np.int64(lanes.lengths[lane]) - 1, -1, -1):
         n, t = lanes.trails[lane, U(i)].node, U(lanes.trails[lane, U(i)].tree)
@@ -147,7 +151,7 @@ def build_forks(trees: Trees, x: np.ndarray, task: Any, lanes: Lanes, lane: int,
             continue
         top -= U(1)
         left, right = stack[top], stack[top - U(1)]
-        if left.best == right.best and _are_equal_leaves(trees, t, left.below, right.below, own, target):
+        if left.best == right.best and is_pair and _are_equal_leaves(trees, t, left.below, right.below, own, target):
             right.below = left.below  # a fork between equal leaves decides nothing, so it becomes a leaf
             continue
         _fill_slot(slots, count + count, left)

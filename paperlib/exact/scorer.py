@@ -15,7 +15,7 @@ def robust_scorer(threat: Threat, *, max_nodes: int | None = 100_000) -> Callabl
 
     Parameters
     ----------
-    threat : Ball, Box or Rules
+    threat : Changes, Ball, Box or Rules
         What the attacker may do.
     max_nodes : int or None, default 100_000
         A row that is undecided after this many search nodes counts as lost, so scores repeat on any machine.

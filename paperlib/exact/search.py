@@ -12,7 +12,7 @@ import numpy as np
 from paperlib.compiled import compiled, helper
 from paperlib.ensemble import VOTE_STEP, Trees
 from paperlib.exact.branching import choose_cut, choose_options, count_regrets
-from paperlib.exact.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE, Index, PackedMoves, Workspace
+from paperlib.exact.layout import MISCLASSIFIED, OVERTAKE, ROBUST, UNKNOWN, VULNERABLE, Index, PackedMoves, Workspace
 from paperlib.exact.problem import branch, is_spent, list_options, narrow, next_branch
 from paperlib.exact.reach import Lanes, build_forks, write_trails
 from paperlib.exact.winning import keep_witness, might_win, wins_at
@@ -43,12 +43,16 @@ def search_rows(
             write_trails(trees, index, moves, tasks[i : i + n_lanes], lanes)
         task.deadline = clock[0] + task.seconds
         tally.need, tally.doubt = task.lead - index.rounding, 2 * index.rounding
-        if index.exact and task.lead == 0:  # gains are whole multiples of VOTE_STEP, and the first class wins a tie
+        if index.exact and task.lead == 0 and not task.maximises:
+            # Gains are whole multiples of VOTE_STEP, and the first class wins a tie.
             tally.need, tally.doubt = -VOTE_STEP / 2 if task.target < task.own else VOTE_STEP / 2, 0.0
         gain_at_row = build_forks(trees, moves.x[task.row], task, lanes, i % n_lanes, w)
-        if plain_slack(w) < 0 or task.budget < 0:  # nothing undercuts a witness that is free
+        slack = plain_slack(w)
+        if task.maximises and task.aim == OVERTAKE:
+            task.bound = min(task.bound, task.lead + slack)  # which has the rounding added
+        if slack < 0 or task.budget < 0:  # nothing undercuts a witness that is free
             task.answer = ROBUST
-        elif gain_at_row >= tally.need and wins_at(trees, task, w, moves.x[task.row]):
+        elif gain_at_row >= tally.need and task.aim == OVERTAKE and wins_at(trees, task, w, moves.x[task.row]):
             task.answer = MISCLASSIFIED
         else:
             list_options(index, moves, task.row, task.budget, w)
@@ -72,6 +76,8 @@ def _branch_and_bound(
                 return UNKNOWN
             if trim_options(task, w):
                 if keep_witness(trees, moves, task, w, witness):
+                    if task.maximises:  # the same branch is bounded again, against the greater lead
+                        continue
                     return VULNERABLE
                 v, cut = choose_cut(task.budget, w)
         if v >= 0:

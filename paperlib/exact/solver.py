@@ -11,7 +11,18 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.exact.layout import MISCLASSIFIED, TASK, UNKNOWN, VULNERABLE, index_of, pack_moves, workspace_for
+from paperlib.exact.all_classes import scores_for, search_all_classes
+from paperlib.exact.layout import (
+    BEAT_ALL,
+    MISCLASSIFIED,
+    OVERTAKE,
+    TASK,
+    UNKNOWN,
+    VULNERABLE,
+    index_of,
+    pack_moves,
+    workspace_for,
+)
 from paperlib.exact.local import Walker, walk, walker_for
 from paperlib.exact.pruning import Pruned, pruned_for
 from paperlib.exact.reach import lanes_for
@@ -38,6 +49,12 @@ def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> 
     return tasks
 
 
+def aim_at(tasks: np.ndarray, ensemble: Ensemble, goal: int | None) -> None:
+    """Let only the class `goal` win. Between two classes, that is the same as overtaking the other."""
+    if goal is not None and len(ensemble.classes_) > 2:
+        tasks["aim"], tasks["target"] = BEAT_ALL, goal
+
+
 class Solver:
     """The search on one block of rows and their allowed moves. With `summed`, the columns share a task's budget."""
 
@@ -46,7 +63,8 @@ class Solver:
     ) -> None:
         self.ensemble, self.trees, self.index, self.clock = ensemble, ensemble.trees, index_of(ensemble), clock
         self.moves = pack_moves(table, allowed)
-        self.workspace, self.summed = workspace_for(self.trees, self.index, self.moves, summed), summed
+        self.workspace = workspace_for(self.trees, self.index, self.moves, summed, allowed.max_changes)
+        self.is_shared = summed or allowed.max_changes < math.inf  # whether the columns share a budget or a cap
         self.lanes = lanes_for(self.trees, self.index, self.moves)
         self.witness = table.values.copy()
 
@@ -55,7 +73,10 @@ class Solver:
 
         Each method gets the pairs of a row and a target class that those before it have left open.
         """
-        targets = self._targets(tasks["own"])
+        if (tasks["aim"] == OVERTAKE).all():
+            targets = self._targets(tasks["own"])
+        else:
+            targets, methods = tasks["target"][:, None].copy(), [Solver.with_all_classes]
         is_open = np.ones(targets.shape, bool)
         tasks["row"], tasks["cost"], tasks["answer"] = np.arange(len(tasks)), np.inf, UNKNOWN
         for method in methods:
@@ -79,7 +100,7 @@ class Solver:
 
     def plainly(self, tasks: np.ndarray, most: int | None = None) -> None:
         """The plain search, for at most some of the tasks' nodes."""
-        most = (PLAIN_NODES_SUMMED if self.summed else PLAIN_NODES) if most is None else most
+        most = (PLAIN_NODES_SUMMED if self.is_shared else PLAIN_NODES) if most is None else most
         with _at_most(tasks, most):
             search_rows(self.trees, self.index, self.moves, tasks, self.clock, self.lanes, self.workspace, self.witness)
 
@@ -100,10 +121,22 @@ class Solver:
                 witness = self.witness[task["row"]]
                 search_with_tolls(self.trees, self.moves, task, self.clock, self.workspace, self._pruned, witness)
 
-    def _set_up_each(self, tasks: np.ndarray) -> Iterator[np.void]:
+    def with_all_classes(self, tasks: np.ndarray) -> None:
+        """The one method for the aims in which more than two classes' scores matter."""
+        leads, scores = tasks["lead"].copy(), scores_for(self.trees)
+        tasks["lead"][tasks["aim"] != BEAT_ALL] = -np.inf  # setting up knows only leads between two classes
+        for task in self._set_up_each(tasks, even_if_spent=True):
+            task["lead"] = leads[np.searchsorted(tasks["row"], task["row"])]
+            scratch = self.workspace, self._pruned, scores
+            search_all_classes(
+                self.trees, self.index, self.moves, task, self.clock, *scratch, self.witness[task["row"]]
+            )
+        tasks["lead"] = np.maximum(tasks["lead"], leads)
+
+    def _set_up_each(self, tasks: np.ndarray, even_if_spent: bool = False) -> Iterator[np.void]:
         """Each task that has some of its limits left and that the plain bound leaves open, with its problem set up."""
         tasks["answer"] = UNKNOWN
-        for i in np.flatnonzero((tasks["nodes"] > 0) & (tasks["seconds"] > 0)):
+        for i in np.flatnonzero(((tasks["nodes"] > 0) & (tasks["seconds"] > 0)) | even_if_spent):
             self.plainly(tasks[i : i + 1], most=0)
             if self.clock[0] == math.inf:
                 return
@@ -117,6 +150,16 @@ class Solver:
     @cached_property
     def _pruned(self) -> Pruned:
         return pruned_for(self.workspace)
+
+
+@contextmanager
+def share_of_limits(tasks: np.ndarray, share: float) -> Iterator[None]:
+    """Hold back all but this share of what is left of each task's limits."""
+    kept_nodes = (tasks["nodes"] * (1 - share)).astype(np.int64)
+    kept_seconds = tasks["seconds"] * (1 - share) if share < 1 else 0.0
+    tasks["nodes"], tasks["seconds"] = tasks["nodes"] - kept_nodes, tasks["seconds"] * share
+    yield
+    tasks["nodes"], tasks["seconds"] = tasks["nodes"] + kept_nodes, tasks["seconds"] + kept_seconds
 
 
 @contextmanager
@@ -144,13 +187,17 @@ def solve_within_budget(
     tasks: np.ndarray,
     clock: np.ndarray,
     methods: Sequence[Method],
-    is_box: bool,
 ) -> np.ndarray:
     """`Solver.solve`, with the threat's own budget for every task."""
+    tasks["budget"] = whole_budget(table, allowed)
+    # With no budget, the costs need adding up only to find the cheapest witness.
+    summed = allowed.is_summed and (allowed.budget < math.inf or bool(tasks["minimises"].any()))
+    return Solver(ensemble, table, allowed, clock, summed).solve(tasks, methods)
+
+
+def whole_budget(table: Table, allowed: AllowedMoves) -> float:
+    """The threat's budget, with a margin for rounding."""
     budget = allowed.budget
     if allowed.whole and allowed.power:  # floats may overstate a move between very large integers
         budget = (budget ** (1 / allowed.power) + (table.resolution() / allowed.unit).sum()) ** allowed.power
-    tasks["budget"] = budget * (1 + ROUNDING)
-    # With no budget, the costs need adding up only to find the cheapest witness.
-    summed = allowed.budget < math.inf or (bool(tasks["minimises"].any()) and not is_box)
-    return Solver(ensemble, table, allowed, clock, summed).solve(tasks, methods)
+    return budget * (1 + ROUNDING)

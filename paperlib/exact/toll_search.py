@@ -29,27 +29,23 @@ def search_with_tolls(
 ) -> None:
     """Search the problem in the workspace, and write the task's answer.
 
-    A task that minimises goes on after a witness. For it, ROBUST means that there is no cheaper one.
+    A task that minimises or maximises goes on after a witness. For it, ROBUST means that there is no better one.
     """
-    tally, rounds, cost_step = w.tally[0], FIRST_ROUNDS, _cost_step(w)
+    tally, rounds, step = w.tally[0], FIRST_ROUNDS, cost_step(w)
     task.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
-    p.state[0].price = 0.1 * max(plain_slack(w), 1e-30)
-    for slot in range(2 * tally.forks):
-        p.tolls[slot] = 0.0
+    reset_tolls(plain_slack(w), w, p)
     while task.answer == UNKNOWN and not is_spent(task, clock):
-        v, cut, budget = -1, 0, task.budget
-        if cost_step:  # what is left over from whole costs cannot be spent
-            budget = min(budget, np.floor(budget / cost_step) * cost_step * (1 + ROUNDING))
+        v, cut, budget = -1, 0, spendable(task.budget, step)
         is_left = is_open(trees, task, w) and trim_options(task, w) and plain_slack(w) >= 0
         if is_left and prune(budget, w, p):
             slack = shared_slack(task, w, p, gain_needed(trees, task, w, p), rounds)
             rounds, runs = ROUNDS, tally.runs
             if not slack < 0:  # a bound that has overflowed to NaN rules nothing out
-                _choose_cells(w, p, slack)
+                choose_cells(w, p, slack)
                 if keep_witness(trees, moves, task, w, witness):
-                    task.answer = UNKNOWN if task.minimises else VULNERABLE
+                    task.answer = UNKNOWN if task.minimises or task.maximises else VULNERABLE
                     continue
-                v, cut = _choose_cut(w, p)
+                v, cut = choose_live_cut(w, p)
                 if v < 0 and tally.runs > runs:  # the trimming has settled every cut, which leaves a smaller problem
                     continue
         if v >= 0:
@@ -59,8 +55,23 @@ def search_with_tolls(
     task.seconds = task.deadline - clock[0]
 
 
+@helper(inline=True)
+def reset_tolls(slack: float, w: Workspace, p: Pruned) -> None:
+    """Start from no tolls, and from prices in proportion to the plain bound's slack."""
+    p.state[0].price = 0.1 * max(slack, 1e-30)
+    p.state[0].cap_price = p.state[0].price if w.tally[0].cap < math.inf else 0.0
+    for slot in range(2 * w.tally[0].forks):
+        p.tolls[slot] = 0.0
+
+
+@helper(inline=True)
+def spendable(budget: float, step: int) -> float:
+    """What is left over from whole costs, which are all multiples of `step`, cannot be spent."""
+    return min(budget, np.floor(budget / step) * step * (1 + ROUNDING)) if step else budget
+
+
 @helper()
-def _cost_step(w: Workspace) -> int:
+def cost_step(w: Workspace) -> int:
     """The greatest common divisor of the options' costs, or 0 unless they are whole and add up."""
     step = 0
     if not w.tally[0].summed:
@@ -74,7 +85,7 @@ def _cost_step(w: Workspace) -> int:
 
 
 @helper()
-def _choose_cells(w: Workspace, p: Pruned, slack: float) -> None:
+def choose_cells(w: Workspace, p: Pruned, slack: float) -> None:
     """Trim the cells that alone lose more than the bound can spare. Of the rest, choose the most visited."""
     for group in p.groups[: p.state[0].groups]:
         variable, cells = w.variables[group.variable], p.cells[group.start : group.stop]
@@ -90,7 +101,7 @@ def _choose_cells(w: Workspace, p: Pruned, slack: float) -> None:
 
 
 @helper()
-def _choose_cut(w: Workspace, p: Pruned) -> tuple[int, int]:
+def choose_live_cut(w: Workspace, p: Pruned) -> tuple[int, int]:
     """The variable and cut with the most at stake on both sides, or variable -1 if no cut is left."""
     _count_stakes(p)
     best = (-1.0, -1, 0)
@@ -117,7 +128,8 @@ def _count_stakes(p: Pruned) -> None:
     state, before = p.state[0], 0.0
     for group in p.groups[: state.groups]:
         for c in range(group.start, group.stop):
-            cell, price = p.cells[c], state.price * min(p.cells[c].cost, 1.0)
+            cell = p.cells[c]
+            price = state.price * min(cell.cost, 1.0) + state.cap_price * cell.changes
             extra, before = (price - before) * (c > group.start), price
             cell.left, cell.right = max(extra, 0.0), max(-extra, 0.0)
     for k in range(state.first, state.stop):

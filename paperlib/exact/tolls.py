@@ -5,6 +5,7 @@ value is on. The budget has a price. Now let each tree pick its best leaf after 
 after the price, with no regard for one another. At a real point the trees pay no more than the variables collect, and
 no more than the budget is spent. So the sum of those bests, plus the price of the budget, is a bound on the gain,
 *whatever* the tolls and the price are, as long as none is negative. Subgradient steps only look for a low one.
+A cap on the number of changes is a second budget, with a price of its own.
 """
 
 import math
@@ -26,25 +27,32 @@ def shared_slack(task: Any, w: Workspace, p: Pruned, need: float, rounds: int) -
 
     Each round counts as one of the task's nodes.
     """
-    state, slack, price_drift = p.state[0], math.inf, 0.0
+    state, slack, price_drift, cap_drift = p.state[0], math.inf, 0.0, 0.0
     _set_paces(p)
     for turn in range(rounds):
         slack = _bound(w, p) - need
         task.nodes -= 1
         if slack < 0 or turn == rounds - 1 or task.nodes <= 0:
             break
-        step, spent = FIRST_STEP * (1 - turn / rounds) ** 2, 0.0
+        step, spent, made = FIRST_STEP * (1 - turn / rounds) ** 2, 0.0, 0.0
         for group in p.groups[: state.groups]:
-            spent += p.cells[group.choice].cost
+            spent, made = spent + p.cells[group.choice].cost, made + p.cells[group.choice].changes
             p.cells[group.choice].visits += turn + 1  # the later choices are the better guide
-        overspent = min(spent / max(state.spare, 1e-9) - 1, 1.0)
-        price_drift += FORGETTING * (overspent - price_drift)
-        state.price = max(state.price * (1 + min(step, LARGEST_PRICE_STEP) * price_drift), 1e-30)
+        state.price, price_drift = _moved_price(state.price, price_drift, spent, state.spare, step)
+        if w.tally[0].cap < math.inf:
+            state.cap_price, cap_drift = _moved_price(state.cap_price, cap_drift, made, state.spare_changes, step)
         _move_tolls(w, p, step)
     for k in range(state.first, state.stop):
         for side in range(2):
             p.tolls[2 * p.forks[k].fork + side] = p.sides[2 * k + side].toll
     return slack
+
+
+@helper(inline=True)
+def _moved_price(price: float, drift: float, used: float, spare: float, step: float) -> tuple[float, float]:
+    """A price rises while more is used than is spare, and falls otherwise. Gives it with its new drift."""
+    drift += FORGETTING * (min(used / max(spare, 1e-9) - 1, 1.0) - drift)
+    return max(price * (1 + min(step, LARGEST_PRICE_STEP) * drift), 1e-30), drift
 
 
 @helper()
@@ -78,7 +86,8 @@ def _bound(w: Workspace, p: Pruned) -> float:
             is_right = int(side_taken(w, live.fork, cell.option))
             cell.rise += (right.toll - left.toll) * (is_right - was_right)
             was_right, terms = is_right, terms + 1
-    total, size = left_tolls + state.price * state.spare, left_tolls + right_tolls + state.price
+    total = left_tolls + state.price * state.spare + state.cap_price * state.spare_changes
+    size = left_tolls + right_tolls + state.price + state.cap_price
     for top in sides[: w.tally[0].tops]:
         total, size = total + top.gain, size + abs(top.gain)
     for group in p.groups[: state.groups]:
@@ -86,7 +95,7 @@ def _bound(w: Workspace, p: Pruned) -> float:
         for c in range(U(group.start), U(group.stop)):
             cell = cells[c]
             collected += cell.rise
-            cell.worth, cell.rise = collected - state.price * cell.cost, 0.0
+            cell.worth, cell.rise = collected - state.price * cell.cost - state.cap_price * cell.changes, 0.0
             choice, best = c if cell.worth > best else choice, max(best, cell.worth)
         for c in range(U(group.start), U(group.stop)):
             cells[c].reached = c <= choice

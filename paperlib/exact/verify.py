@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import Table, same
+from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
-from paperlib.exact.layout import MISCLASSIFIED, UNKNOWN, VULNERABLE, index_of
-from paperlib.exact.solver import ALL_METHODS, Method, new_tasks, solve_within_budget
-from paperlib.importers import prepare
+from paperlib.exact.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE
+from paperlib.exact.outcomes import BeforeAndAfter
+from paperlib.exact.solver import ALL_METHODS, Method, aim_at, new_tasks, solve_within_budget
+from paperlib.exact.within import Block, attacking_rows, search_blocks
+from paperlib.importers import position_of, prepare
 from paperlib.results import Result
-from paperlib.threads import over_rows
 from paperlib.threats import Threat
 from paperlib.types import Labels, Model, TableLike
 
@@ -40,12 +41,27 @@ class Report(Result):
 
     verdict: np.ndarray
     examples: Any
+    _rows: BeforeAndAfter | None = field(default=None, kw_only=True)
 
     @property
     def robust_accuracy(self) -> tuple[float, float]:
         """A lower and an upper bound on the share of robust rows. They are equal when no row is unknown."""
         robust, unknown = self.verdict == "robust", self.verdict == "unknown"
         return float(robust.mean()), float((robust | unknown).mean())
+
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the report out for reading.
+
+        Returns
+        -------
+        DataFrame
+            For each row of X: its `verdict`, its witness's `changes` in words, and `probability_before` and
+            `probability_after` them. That is the probability of the goal, or without one of the second of two classes,
+            or else of the row's own class.
+        """
+        if self._rows is None:
+            raise ValueError("This report does not hold its rows. Call `verify` again for one that does.")
+        return self._rows.frame(verdict=self.verdict)
 
     def _summary(self) -> str:
         return ", ".join(f"{count} {verdict}" for verdict, count in self._table()["rows"].items())
@@ -58,9 +74,10 @@ class Report(Result):
 def verify(
     model: Model,
     X: TableLike,
-    y: Labels,
+    y: Labels | None,
     threat: Threat,
     *,
+    goal: Hashable | None = None,
     timeout: float | None = 10,
     max_nodes: int | None = None,
     n_jobs: int | None = -1,
@@ -75,10 +92,12 @@ def verify(
         A fitted tree model, or the result of `as_ensemble`. It is refused unless its trees give its own answers.
     X : table
         An array, a sparse matrix, or a pandas, Polars or Arrow table.
-    y : array-like
-        The true label of each row.
-    threat : Ball, Box or Rules
+    y : array-like or None
+        The true label of each row. With None, the model's own answers take their place.
+    threat : Changes, Ball, Box or Rules
         What the attacker may do.
+    goal : label, optional
+        Only this answer counts as a win for the attacker. Rows of this class have nothing to gain, and do not attack.
     timeout : float or None, default 10
         Seconds for each row, to expand rules and to search. A row that needs more is "unknown".
     max_nodes : int, optional
@@ -94,7 +113,7 @@ def verify(
     Returns
     -------
     Report
-        Each row's `verdict`, the witnesses in `examples`, and bounds on the `robust_accuracy`.
+        Each row's `verdict`, the witnesses in `examples`, bounds on the `robust_accuracy`, and `to_frame()`.
 
     Examples
     --------
@@ -106,11 +125,16 @@ def verify(
     Report(1 robust, 1 vulnerable, 0 unknown, 1 misclassified)
     >>> report.verdict.tolist(), report.examples.tolist()
     (['robust', 'vulnerable', 'misclassified'], [[0], [6], [9]])
+    >>> verify(model, [[0], [4], [6]], None, Ball(2), goal="yes").to_frame()
+          verdict   changes  probability_before  probability_after
+    0      robust                           0.0                0.0
+    1  vulnerable  0 4 -> 6                 0.0                1.0
+    2      robust                           1.0                1.0
     """
-    ensemble, table, own = prepare(model, X, np.asarray(y), threat, cutoff=cutoff)  # as an array, None is refused
-    tasks = new_tasks(own, timeout, max_nodes)
-    answer, moved = search_within(ensemble, table, threat, tasks, ALL_METHODS, n_jobs=n_jobs, progress=progress)
-    return Report(VERDICTS[answer], moved.native())
+    ensemble, table, own = prepare(model, X, None if y is None else np.asarray(y), threat, cutoff=cutoff)
+    target, tasks = position_of(ensemble, goal, "goal"), new_tasks(own, timeout, max_nodes)
+    answer, moved = search_within(ensemble, table, threat, tasks, ALL_METHODS, target, n_jobs=n_jobs, progress=progress)
+    return Report(VERDICTS[answer], moved.native(), _rows=BeforeAndAfter.of(ensemble, table, moved, own, target))
 
 
 def search_within(
@@ -119,45 +143,27 @@ def search_within(
     threat: Threat,
     tasks: np.ndarray,
     methods: Sequence[Method],
+    goal: int | None,
     *,
     n_jobs: int | None,
-    progress: bool | None,
+    progress: bool | None = False,
 ) -> tuple[np.ndarray, Table]:
     """Each row's answer, and the rows moved to their witnesses. Those are within the threat, and have been replayed."""
-    own, answer, seconds = tasks["own"], tasks["answer"], tasks["seconds"].max()
-    attacking = threat.attackers(ensemble.classes_[own], ensemble.classes_)
-    values, is_allowed, whole = table.values.copy(), np.ones(len(table), bool), table.whole_numbers()
-    is_box = threat.is_box
-    index_of(ensemble)
+    own, attacking = tasks["own"], attacking_rows(ensemble, threat, tasks["own"], goal)
+    aim_at(tasks, ensemble, goal)
 
-    def work(block: slice, clock: np.ndarray) -> None:
-        rows = block.start + np.flatnonzero(attacking[block])
-        if len(rows):
-            part, part_tasks = table.take(rows), tasks[rows]
-            allowed = threat.allowed_moves(part, seconds)
-            timed_out = np.broadcast_to(np.isinf(allowed.seconds), len(rows))
-            part_tasks["seconds"] -= np.where(timed_out, 0, allowed.seconds)
-            part_tasks["nodes"][timed_out] = 0
-            values[rows] = solve_within_budget(ensemble, part, allowed, part_tasks, clock, methods, is_box)
-            part_tasks["answer"][part_tasks["cost"] < np.inf] = VULNERABLE  # which a task that minimises does not say
-            # A row whose choices were not all listed in time was searched over too few, which proves nothing.
-            answer[rows] = np.where(timed_out, UNKNOWN, part_tasks["answer"])
-            exact = allowed.whole_numbers(part, values[rows])
-            moves = part.moves(part.moved(values[rows], exact)) if exact else None
-            is_allowed[rows] = allowed.allows(part.values, values[rows], moves)
-            for j in whole:
-                whole[j][rows] = exact.get(j, values[rows, j])
+    def search(block: Block) -> np.ndarray:
+        return solve_within_budget(ensemble, block.table, block.listed, block.tasks, block.clock, methods)
 
-    if not attacking.any():
-        threat.allowed_moves(table.take(slice(1)), seconds)  # a threat that does not fit is still an error
-    over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
-
+    found = search_blocks(ensemble, table, threat, tasks, attacking, search, n_jobs=n_jobs, progress=progress)
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.
-    moved, found = table.moved(values, whole), answer == VULNERABLE
-    wrong = ensemble.replay(moved) != own
-    refuted = found & ~(wrong & is_allowed & same(moved.values, values).all(axis=1))
-    answer[refuted | (answer == MISCLASSIFIED)] = UNKNOWN
-    answer[wrong & ~found] = MISCLASSIFIED
-    if refuted.any():
-        moved = table.moved(np.where(refuted[:, None], table.values, values), whole)
-    return answer, moved
+    has_moved, answers = found.table.changed.any(axis=1), ensemble.replay(found.table)
+    is_witness = has_moved & (answers != own if goal is None else answers == goal)
+    is_decided = (tasks["answer"] == ROBUST) & ~(attacking & (tasks["cost"] < np.inf))
+    answer = np.select(
+        [is_witness, ~has_moved & (answers != own), is_decided], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN
+    )
+    if tasks["aim"].any():  # the search for a goal does not notice a row that is in a third class already
+        is_wrong = ensemble.replay(table) != own
+        answer[is_wrong], is_witness = MISCLASSIFIED, is_witness & ~is_wrong
+    return answer, found.only(is_witness, table)

@@ -14,43 +14,68 @@ from paperlib.threats.allowed import ROUNDING
 
 @helper()
 def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witness: np.ndarray) -> bool:
-    """If the chosen options are within the budget and win, write them as the row's witness.
+    """If the chosen options are within the limits and win, write them as the row's witness.
 
-    A task that minimises goes on with a budget that cannot pay for this witness.
+    A task that maximises goes on with the lead that this witness has.
     """
-    cost = 0.0
-    for v in w.moving[: w.tally[0].moving]:
-        price = w.options[w.variables[v].choice].cost
-        cost = cost + price if w.tally[0].summed else max(cost, price)
-    if cost > task.budget or not choices_win(trees, moves, task, w):
+    cost = chosen_cost(task, w)
+    if math.isnan(cost):
         return False
+    gain, tally = _chosen_gain(w), w.tally[0]
+    if gain < tally.need:
+        return False
+    if gain < tally.need + tally.doubt or task.maximises:
+        write_choices(moves, w, w.point)
+        target, own, may_round = _scores_at(trees, task, w, w.point)
+        if not beats(trees, task, target, own, may_round):
+            return False
+        if task.maximises:  # one of the two scores is 0, so their difference is exact
+            task.lead, tally.need = target - own, target - own - tally.doubt / 2
+    write_witness(moves, task, w, cost, witness)
+    return True
+
+
+@helper(inline=True)
+def chosen_cost(task: Any, w: Workspace) -> float:
+    """The cost of the chosen options, or NaN if they are over the budget or the cap."""
+    cost = changes = 0.0
+    for v in w.moving[: w.tally[0].moving]:
+        option = w.options[w.variables[v].choice]
+        cost, changes = cost + option.cost if w.tally[0].summed else max(cost, option.cost), changes + option.changes
+    return cost if cost <= task.budget and changes <= w.tally[0].cap else math.nan
+
+
+@helper(inline=True)
+def write_witness(moves: PackedMoves, task: Any, w: Workspace, cost: float, witness: np.ndarray) -> None:
+    """A task that minimises goes on with a budget that cannot pay for this witness."""
     for j in range(len(witness)):
         witness[j] = moves.x[task.row, j]
     write_choices(moves, w, witness)
     task.cost = cost
     if task.minimises:
         task.budget = np.nextafter(min(cost * (1 - ROUNDING) if w.tally[0].summed else cost, task.budget), -np.inf)
-    return True
 
 
-@helper()
-def choices_win(trees: Trees, moves: PackedMoves, task: Any, w: Workspace) -> bool:
-    """Whether the target wins when each variable takes its chosen option."""
-    tally = w.tally[0]
-    gain = tally.fixed
-    for slot in w.tops[: tally.tops]:
+@helper(inline=True)
+def _chosen_gain(w: Workspace) -> float:
+    gain = w.tally[0].fixed
+    for slot in w.tops[: w.tally[0].tops]:
         while w.slots[slot].below >= 0:
             slot = next_slot(w, slot)
         gain += w.slots[slot].best
-    if not tally.need <= gain < tally.need + tally.doubt:
-        return gain >= tally.need
-    write_choices(moves, w, w.point)
-    return wins_at(trees, task, w, w.point)
+    return gain
+
+
+@helper(inline=True)
+def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
+    """Whether the target wins at a point within reach."""
+    target, own, may_round = _scores_at(trees, task, w, x)
+    return beats(trees, task, target, own, may_round)
 
 
 @helper()
-def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
-    """Whether the target wins at a point within reach, with the leaves added as the library adds them."""
+def _scores_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> tuple[float, float, bool]:
+    """The target's score and the row's own, added as the library adds them, and whether its `doubt` applies."""
     target, own, may_round = trees.base[task.target], trees.base[task.own], False
     for t in range(len(trees.roots)):
         below = w.slots[2 * t].below
@@ -60,7 +85,7 @@ def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
         target = add(target, leaf_score(trees, t, ~below, task.target), trees.single)
         own = add(own, leaf_score(trees, t, ~below, task.own), trees.single)
         may_round = may_round or _may_round(trees, ~below)
-    return beats(trees, task, target, own, may_round)
+    return target, own, may_round
 
 
 @helper()
@@ -97,7 +122,7 @@ def _may_round(trees: Trees, leaf: int) -> bool:
 @helper(inline=True)
 def beats(trees: Trees, task: Any, target_score: float, own_score: float, may_round: bool) -> bool:
     target, own = target_score / trees.divisor, (own_score + task.lead) / trees.divisor
-    if target > own or task.lead != 0:
+    if target > own or task.lead != 0 or task.maximises:
         return target > own
     # The first class wins a tie. A near tie counts too if the library's rounding could tip it, and the replay decides.
     if task.target < task.own:
@@ -107,10 +132,10 @@ def beats(trees: Trees, task: Any, target_score: float, own_score: float, may_ro
 
 @helper()
 def write_choices(moves: PackedMoves, w: Workspace, x: np.ndarray) -> None:
-    """Write the chosen value of each column that has forks."""
+    """Write the chosen value of each column that has options."""
     for j in range(len(x)):
         column = moves.columns[j]
         variable = w.variables[column.variable]
-        if variable.forks or variable.most >= 0:
+        if variable.is_moving:
             option = w.options[variable.choice]
-            x[j] = moves.entries[option.entry, column.place] if variable.forks else option.value
+            x[j] = moves.entries[option.entry, column.place] if option.entry >= 0 else option.value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
-from paperlib.ensemble import Ensemble
-from paperlib.importers.agreement import check_agreement
+from paperlib.ensemble import Ensemble, probabilities
+from paperlib.importers.agreement import check_agreement, checked_proba
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
-from paperlib.importers.imported import ImportedEnsemble
+from paperlib.importers.imported import ImportedEnsemble, with_special_values
 from paperlib.threats import Ball, Metric, check_threat
+from paperlib.threats.validation import is_single, show
 from paperlib.types import Labels, Model, TableLike
 
 
@@ -79,9 +81,29 @@ def prepare(
     else:
         ensemble = as_ensemble(model, source, cutoff=cutoff)  # type: ignore[assignment]
         table = ensemble.read(source, also)
+    if proof:
+        threat.check(table)
+        if (wider := with_special_values(ensemble, table, threat.derived_columns(table))) is not None:
+            ensemble = ensemble.meet(wider, also)[0]
+            table = ensemble.read(source, also)
     if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
     return ensemble, table, labels_of(ensemble, table, y)
+
+
+def position_of(ensemble: Ensemble, label: Hashable | None, argument: str) -> int | None:
+    """Where the class is that an argument names, if it names one."""
+    classes = ensemble.classes_.tolist()
+    if label is not None and not (is_single(label) and label in classes):
+        raise ValueError(f"The {argument} is {show(label)}, but the model's classes are {classes}.")
+    return None if label is None else classes.index(label)
+
+
+def own_proba(ensemble: Ensemble, table: Table) -> np.ndarray:
+    """The probabilities that the user's own model gives these rows."""
+    if isinstance(ensemble, ImportedEnsemble):
+        return checked_proba(ensemble, table)
+    return probabilities(ensemble.trees, ensemble.scores(table.values))
 
 
 def labels_of(model: Any, table: Table, y: Labels | None) -> np.ndarray:

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import ONE_SCORE, VOTES, Trees, probabilities
-from paperlib.importers.cutoffs import binary_proba
+from paperlib.ensemble import VOTES, Trees
+from paperlib.importers.cutoffs import proba_from
 from paperlib.importers.families import import_model, is_same_state, state_of
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.importers.probes import reach_probes, split_probes
@@ -46,6 +46,11 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
         )
 
 
+def checked_proba(ensemble: ImportedEnsemble, table: Table) -> np.ndarray:
+    """The model's own probabilities for these rows. It is refused if they are not those of the trees."""
+    return _compare(ensemble, table, None)
+
+
 def _check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
     """Refuse a model whose trees have changed since they were read, as what they have passed no longer counts."""
     predictor, state = ensemble.predictor, state_of(ensemble.predictor.model)
@@ -67,14 +72,15 @@ def _is_same_trees(a: Trees, b: Trees) -> bool:
     return all(np.array_equal(x, y, equal_nan=True) for x, y in [*pairs, *zip(a[1:], b[1:], strict=True)])
 
 
-def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None) -> None:
-    """Refuse if the answers differ. `probed` has the column that each probe tests, and -1 for the user's own rows.
+def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None) -> np.ndarray:
+    """Give the model's probabilities, or refuse if its answers are not the trees'.
 
+    `probed` has the column that each probe tests, and -1 for the user's own rows.
     Without probes, probabilities are enough: earlier probes have shown how the model turns them into labels.
     """
     predictor, scores = ensemble.predictor, ensemble.scores(table.values)
     X = predictor.input_for(table)
-    ours, theirs = _our_proba(ensemble, scores), predictor.predict_proba(X)
+    ours, theirs = proba_from(ensemble.trees, predictor.link, scores), predictor.predict_proba(X)
     if theirs.shape != ours.shape:
         raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
     apart = ~(abs(ours - theirs) <= _tolerance(ensemble, ours))
@@ -84,7 +90,7 @@ def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None
     differs = our_labels != their_labels
     differs = apart | (differs & ~_is_near_tie(ensemble, scores, their_labels) if differs.any() else differs)
     if not differs.any():
-        return
+        return theirs
     i = int(np.argmax(apart if apart.any() else differs))
     classes = ensemble.classes_.tolist()
     if apart[i]:
@@ -97,13 +103,6 @@ def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None
         f"On {_describe_row(table, i)}, the model {found}. "
         f"The likely cause is {_likely_cause(ensemble, table, apart, probed)}."
     )
-
-
-def _our_proba(ensemble: ImportedEnsemble, scores: np.ndarray) -> np.ndarray:
-    trees = ensemble.trees
-    if trees.link in ONE_SCORE:
-        return binary_proba(trees, ensemble.predictor.link, scores[:, 1]).astype(np.float64)
-    return probabilities(trees, scores)
 
 
 def _tolerance(ensemble: ImportedEnsemble, probability: np.ndarray) -> np.ndarray:

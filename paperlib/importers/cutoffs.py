@@ -50,6 +50,13 @@ def binary_proba(trees: Trees, link: Link | None, scores: np.ndarray) -> np.ndar
     return np.column_stack([-scores / trees.divisor if trees.link == SHORTFALL else 1 - second, second])
 
 
+def proba_from(trees: Trees, link: Link | None, scores: np.ndarray) -> np.ndarray:
+    """What the model's own `predict_proba` gives at these scores of all its classes."""
+    if trees.link in ONE_SCORE:
+        return binary_proba(trees, link, scores[:, 1]).astype(np.float64)
+    return probabilities(trees, scores)
+
+
 def cut_where(trees: Trees, is_first_class: Callable[[np.ndarray], np.ndarray]) -> Trees:
     """Set the first class's constant score to the largest score of the second at which the model `is_first_class`."""
     grid = FLOAT32 if trees.single else FLOAT64

@@ -93,6 +93,26 @@ def import_renamed(model: Any, X: Any, own_names: Mapping[Any, Any], cutoff: flo
     return replace(ensemble, columns=columns, form=source_of(X).form)
 
 
+def with_special_values(ensemble: Ensemble, table: Table, columns: Iterable[int]) -> Any:
+    """The user's table with rows added that have a blank or an infinity in these columns, or None if none is needed.
+
+    A Pipeline's trees are worked out only for the special values that its table has. A formula can make others, by
+    dividing by zero, so the Pipeline is shown each one that it accepts.
+    """
+    if not (isinstance(ensemble, ImportedEnsemble) and ensemble.predictor.is_pipeline):
+        return None
+    predictor, added = ensemble.predictor, []
+    for j in (j for j in columns if j < len(ensemble.columns) and table.is_quantity[j]):
+        column, dtype = table.columns[j], table.frame.dtypes.iloc[j]
+        values = [np.nan] * (not column.allows_missing and (dtype.kind == "f" or not isinstance(dtype, np.dtype)))
+        for value in values + [np.inf, -np.inf] * (not column.allows_infinite and dtype.kind == "f"):
+            row = np.where(np.arange(len(table.columns)) == j, value, table.values[:1])
+            if predictor.accepts(predictor.input_for(table.take(slice(1)).moved(row))):
+                added.append(row)
+    rows = np.append(np.arange(len(table)), np.zeros(len(added), int))
+    return table.take(rows).moved(np.vstack([table.values, *added])).native() if added else None
+
+
 def _is_plain(source: Source, predictor: Predictor) -> bool:
     """Whether these are plain numbers under the model's own names. Every model takes those, so it need not be tried."""
     if not isinstance(source, ArraySource | PandasSource) or predictor.is_pipeline or predictor.categoricals:

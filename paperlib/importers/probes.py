@@ -6,6 +6,7 @@ from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, sides
 from paperlib.threats import Threat
+from paperlib.threats.listing import enclosed
 
 WORK = 100_000  # probes times trees
 FEWEST, MOST = 512, 16_384  # probes
@@ -97,7 +98,7 @@ def reach_probes(table: Table, threat: Threat, rng: np.random.Generator) -> Prob
     """For each row, or for a sample of many, the two far corners of its reach and some points drawn within it."""
     n_rows = max(1, min(MOST, MAX_CELLS // len(table.columns)) // DRAWS)
     chosen = np.sort(rng.permutation(len(table))[:n_rows])
-    moves = threat.allowed_moves(table.take(chosen))
+    moves = enclosed(threat.allowed_moves(table.take(chosen)), table.take(chosen))
     each = np.repeat(np.arange(len(chosen)), DRAWS)
     own = table.values[chosen][each]
     low, high = (np.where(abs(ends[each]) < FAR, ends[each], own) for ends in (moves.low, moves.high))

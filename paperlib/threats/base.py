@@ -12,7 +12,7 @@ import pandas as pd
 from paperlib.data.table import Table
 from paperlib.threats.allowed import AllowedMoves
 from paperlib.threats.validation import is_non_negative, require
-from paperlib.types import Labels
+from paperlib.types import Labels, TableLike
 
 
 class Threat(ABC):
@@ -22,6 +22,8 @@ class Threat(ABC):
     """
 
     labels: Any  # the classes whose rows attack, or None for all
+    is_box = False  # whether each column has a range of its own, or the same categories for all rows, and no budget
+    lists_columns = True  # whether its user names each column that moves, and so expects each to matter
     is_discrete = False  # whether every row has a finite list of moves, whatever the model
     scaling_note = ""  # a sentence for reports, on whatever `scaled` leaves as it is
 
@@ -30,14 +32,19 @@ class Threat(ABC):
     def names(self) -> Sequence[Hashable]:
         """The columns that the threat mentions."""
 
+    @property
+    def is_null(self) -> bool:
+        """Whether it plainly moves nothing, as at a scale of 0. That is meant, and gets no warning."""
+        return False
+
     def scaled(self, factor: float) -> Self:
         """The same attacker with more or less reach.
 
         Parameters
         ----------
         factor : float
-            Multiplies a ball's radius, a box's offsets or the rules' total budget. At 0 nothing moves. Above 0, a
-            box keeps its categories and each rule its max-budget.
+            Multiplies a ball's radius, a box's offsets or a total budget. For changes without a budget, it multiplies
+            every `up` and `down`. At 0 nothing moves. Above 0, all other limits stay as they are.
 
         Returns
         -------
@@ -62,22 +69,29 @@ class Threat(ABC):
     def describe(self, table: Table) -> list[str]:
         """The threat in words: the end of a sentence that starts "Each row", and a line for each allowed change."""
 
+    def check(self, table: Table) -> None:  # noqa: B027
+        """Raise, or warn, if the table's own rows contradict the threat. This is called once, on the whole table."""
+
+    def derived_columns(self, table: Table) -> list[int]:
+        """The columns that nobody changes themselves, and that follow from others."""
+        return []
+
+    def place_of(self, name: Hashable) -> str:
+        """The start of a message on where the threat names a column, if that is hard to find."""
+        return ""
+
+    def as_reported(self, cost: np.ndarray) -> np.ndarray:
+        """Costs of `AllowedMoves` in the threat's own terms, such as a distance in place of its square."""
+        return cost
+
     def budget_share(self, table: Table, values: np.ndarray) -> np.ndarray:
         """The cost of moving each row to `values`, as a share of the budget."""
         allowed = self.allowed_moves(table)
         return allowed.cost(table.values, values) / (allowed.budget or 1)
 
-    def enclosing_box(self) -> "Threat | None":
-        """A threat that `is_box` and allows all that this one does, or None if such a box would be of no use."""
+    def for_box_learners(self) -> "Threat | None":
+        """A threat that the learners against boxes take, and that allows all that this one does, or None."""
         return None
-
-    @property
-    def is_box(self) -> bool:
-        """Whether each column, or one-hot group, moves within a range of its own, with no shared budget.
-
-        Every row is then offered the same categories, after its own.
-        """
-        return self.enclosing_box() == self
 
     def fixed_for(self, table: Table) -> Self:
         """The threat with all that it infers from a whole table written in, so that it means the same on any part."""
@@ -101,6 +115,31 @@ class Threat(ABC):
         return pd.Series(np.asarray(y), dtype=object).isin(list(self.labels)).to_numpy()
 
 
+class PricedThreat(Threat):
+    """A threat whose user states what each change costs."""
+
+    def cost(self, X: TableLike, examples: TableLike) -> np.ndarray:
+        """The least that each row pays to become its example.
+
+        Parameters
+        ----------
+        X, examples : table
+            The rows before and after the change, with the same columns.
+
+        Returns
+        -------
+        ndarray
+            One cost for each row, which is infinite if the threat does not allow that change within the budget.
+        """
+        table = Table.of(X)
+        table = Table.of(X, [replace(column, allows_unseen=True, allows_infinite=True) for column in table.columns])
+        after = Table.of(examples, table.columns)
+        if len(after) != len(table):
+            raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
+        # A change may set a category that only the examples hold.
+        return self.allowed_moves(replace(table, columns=after.columns)).cost(table.values, after.values)
+
+
 @dataclass(frozen=True)
 class Frozen(Threat):
     """Another threat, without the moves that change any of `columns`."""
@@ -113,6 +152,11 @@ class Frozen(Threat):
     def names(self) -> Sequence[Hashable]:
         return [*self.threat.names, *self.columns]
 
+    @property
+    def is_null(self) -> bool:
+        """Its frozen columns are meant to be idle, so it gets no warnings either."""
+        return True
+
     def _scaled(self, factor: float) -> Self:
         return replace(self, threat=self.threat.scaled(factor))
 
@@ -123,6 +167,12 @@ class Frozen(Threat):
         allowed = self.threat.allowed_moves(table, timeout)
         return allowed.without(table.values, [table.position(name) for name in self.columns])
 
+    def derived_columns(self, table: Table) -> list[int]:
+        return self.threat.derived_columns(table)
+
+    def as_reported(self, cost: np.ndarray) -> np.ndarray:
+        return self.threat.as_reported(cost)
+
     def describe(self, table: Table) -> list[str]:
         return [*self.threat.describe(table), f"but never {', '.join(map(str, self.columns))}"]
 
@@ -130,7 +180,7 @@ class Frozen(Threat):
 def check_threat(threat: object) -> None:
     """Refuse an argument that is no threat, such as a bare radius."""
     if not hasattr(threat, "allowed_moves"):
-        raise TypeError(f"The threat is a Ball, a Box or Rules, not {threat!r}.")
+        raise TypeError(f"The threat is Changes, a Ball, a Box or Rules, not {threat!r}.")
 
 
 def times(size: float, factor: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, sides
-from paperlib.threats.allowed import AllowedMoves, Choices, runs
+from paperlib.threats.allowed import BARRED, AllowedMoves, Choices, runs
 from paperlib.threats.metric import column_costs, moves_between
 
 
@@ -20,12 +20,16 @@ class Partition(NamedTuple):
 
     def classes(self, values: np.ndarray) -> np.ndarray:
         """The class of each value. A missing value is in a class of its own."""
-        present = np.nan_to_num(values)
         if self.merged is None:
-            found = np.searchsorted(self.thresholds, present)
+            found = np.searchsorted(self.thresholds, values)
         else:
-            found = self.merged.take(present.astype(np.int64), mode="clip")
+            found = self.merged.take(np.nan_to_num(values).astype(np.int64), mode="clip")
         return np.where(np.isnan(values), -1, found)
+
+    def edges(self, grid: int) -> tuple[np.ndarray, np.ndarray]:
+        """The last value of a grid at or below each threshold, and the first above it."""
+        below = np.unique(round_down(self.thresholds, grid))
+        return below, next_above(below, grid)
 
 
 def training_classes(table: Table) -> list[Partition]:
@@ -40,20 +44,31 @@ def training_classes(table: Table) -> list[Partition]:
 
 def model_classes(ensemble: Ensemble, table: Table) -> list[Partition]:
     """The coarser partition that a fitted model's own splits make, for a table that the model has read."""
-    nodes, partitions = ensemble.trees.nodes, []
-    for j, column in enumerate(table.columns):
-        splits = nodes[nodes["feature"] == j]
-        if column.categories is None or not len(splits):
-            partitions.append(Partition(np.unique(splits["threshold"])))
-            continue
-        codes = np.arange(max(len(column.categories), ensemble.trees.sets.shape[1]))
-        goes_left = sides(splits, ensemble.trees.sets, codes[:, None])
-        partitions.append(Partition(np.empty(0), np.unique(goes_left, axis=0, return_inverse=True)[1].ravel()))
-    return partitions
+    return [column_classes(ensemble, table, j) for j in range(len(table.columns))]
+
+
+def column_classes(ensemble: Ensemble, table: Table, j: int) -> Partition:
+    """One column of `model_classes`. The ensemble keeps it, since finding a column's splits takes a pass over all."""
+    categories, trees = table.columns[j].categories, ensemble.trees
+    n_codes = None if categories is None else max(len(categories), trees.sets.shape[1])
+    if (key := f"classes of {j}, {n_codes}") not in ensemble.derived:
+        splits = trees.nodes[trees.nodes["feature"] == j]
+        partition = Partition(np.unique(splits["threshold"]))
+        if n_codes is not None and len(splits):
+            goes_left = sides(splits, trees.sets, np.arange(n_codes)[:, None])
+            ways: dict[bytes, int] = {}
+            partition = Partition(
+                np.empty(0), np.array([ways.setdefault(way.tobytes(), len(ways)) for way in goes_left])
+            )
+        ensemble.derived[key] = partition
+    return ensemble.derived[key]
 
 
 def representatives(table: Table, choice: Choices, partitions: Sequence[Partition] | None) -> Choices:
-    """The cheapest state in each class. Each row's own state comes first, and then the others by cost."""
+    """The cheapest state in each class. Each row's own state comes first, and then the others by cost.
+
+    Where states say how many changes they are, a dearer one is kept too if it is fewer.
+    """
     choice = choice.take(np.lexsort((~choice.matches(table.values), choice.cost, choice.rows)))
     if partitions is None:
         classes = [np.unique(column, return_inverse=True)[1] for column in choice.values.T]
@@ -61,18 +76,16 @@ def representatives(table: Table, choice: Choices, partitions: Sequence[Partitio
         classes = [partitions[j].classes(column) for j, column in zip(choice.columns, choice.values.T, strict=True)]
     order = np.lexsort((*classes, choice.rows))  # the sort is stable, so the cheapest state leads its class
     leads = np.append(True, np.diff(np.array([choice.rows, *classes])[:, order]).any(axis=0))
+    if choice.changes is not None:
+        # Each class is put far below the one before, so that a running minimum starts afresh with it.
+        changes = choice.changes[order] - 2 * BARRED * np.cumsum(leads)
+        leads[1:] = changes[1:] < np.minimum.accumulate(changes)[:-1]
     return choice.take(np.sort(order[leads]))
-
-
-def edges(table: Table, j: int, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
-    """The last value at or below each threshold that the column's dtype holds, and the first above it."""
-    below = np.unique(round_down(partition.thresholds, table.grid[j]))
-    return below, next_above(below, table.grid[j])
 
 
 def crossings(table: Table, allowed: AllowedMoves, j: int, partition: Partition) -> Choices:
     """A range as choices: the row's own value, and the nearest value in each other class within reach."""
-    below, above = edges(table, j, partition)
+    below, above = partition.edges(table.grid[j])
     own = table.values[:, j]
     low, home, high = (np.searchsorted(below, v) for v in (allowed.low[:, j], own, allowed.high[:, j]))
     rows, target = runs(low, high - low + 1)

@@ -9,6 +9,7 @@ from pydantic import create_model
 
 from paperlib.data.spelling import did_you_mean
 from paperlib.threats.base import Threat
+from paperlib.threats.changes import Changes
 from paperlib.threats.documents import read_document
 from paperlib.threats.regions import Ball, Box
 from paperlib.threats.rules import Rules
@@ -16,11 +17,11 @@ from paperlib.threats.validation import Schema, error_prefix, require, show
 
 VERSION = 1
 # The key that names the kind holds its first argument, and the other arguments stand beside it.
-_KINDS = {"ball": Ball, "box": Box, "rules": Rules}
+_KINDS = {"changes": Changes, "ball": Ball, "box": Box, "rules": Rules}
 
 
 def load_threat(path: str | Path) -> Threat:
-    """Read a threat from a file that has one of the keys `ball`, `box` or `rules`.
+    """Read a threat from a file that has one of the keys `changes`, `ball`, `box` or `rules`.
 
     Parameters
     ----------
@@ -29,7 +30,7 @@ def load_threat(path: str | Path) -> Threat:
 
     Returns
     -------
-    Ball, Box or Rules
+    Changes, Ball, Box or Rules
         The threat. Wrong content raises a ValueError that names the file and the cause.
 
     Examples

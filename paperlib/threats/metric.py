@@ -73,7 +73,7 @@ def moves_between(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 def column_costs(moves: np.ndarray, units: np.ndarray, power: float) -> np.ndarray:
     """`(moves / units) ** power`, where not moving is free and a unit of 0 counts as 1."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         costs = (moves / np.where(units > 0, units, 1)) ** power
     return np.where(moves > 0, costs.clip(None, HUGE) if power == 2 else costs, 0)
 

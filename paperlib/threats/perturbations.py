@@ -13,14 +13,16 @@ import numpy as np
 from paperlib.compiled import compiled
 from paperlib.data.table import Table
 from paperlib.threads import interruptible
-from paperlib.threats.allowed import ROUNDING, AllowedMoves, Choices, runs
+from paperlib.threats.allowed import BARRED, ROUNDING, AllowedMoves, Choices, runs
 from paperlib.threats.base import Threat
-from paperlib.threats.classes import Partition, crossings, edges, representatives
+from paperlib.threats.classes import Partition, crossings, representatives
+from paperlib.threats.listing import listed, row_blocks
 
 MAX_PERTURBATIONS = 50_000_000
 MAX_PER_ROW = 1_000_000
 MAX_CROSSINGS = 10_000_000  # thresholds within a ball's or a box's reach, over all rows and columns
 _MAX_KINDS = 1000  # of row to count exactly for the error message, once it is clear that there are too many
+_ENDLESS = "A ball or a range has endless perturbations; they need thresholds to be listed."
 _BLOCK = 65_536  # perturbations written out in one compiled call, since Ctrl-C is seen only between calls
 
 
@@ -52,6 +54,15 @@ class Perturbations(NamedTuple):
         return values
 
 
+class _Prices(NamedTuple):
+    """What each state costs and how many changes it is, and the most that a row may have of each."""
+
+    cost: np.ndarray
+    changes: np.ndarray
+    budget: float
+    cap: float
+
+
 def perturb(
     threat: Threat,
     table: Table,
@@ -60,7 +71,7 @@ def perturb(
 ) -> Perturbations:
     """What the rows marked in `attacks` can become. With `partitions`, one row for each equivalence class."""
     attacks = np.ones(len(table), bool) if attacks is None else attacks
-    choices, budget = _choices(threat, table, attacks, partitions)
+    choices, budget, cap = _choices(threat, table, attacks, partitions)
     first = np.zeros((len(choices), len(table) + 1), np.int64)
     group, offset = np.full(len(table.columns), -1), np.zeros(len(table.columns), np.int64)
     options, n_states, n_options = [np.empty(0)], 0, 0
@@ -72,30 +83,62 @@ def perturb(
             n_options += len(values)
         n_states += len(choice.rows)
     cost = np.concatenate([np.empty(0), *(choice.cost for choice in choices)])
-    start = np.append(0, np.cumsum(_count(first, cost, budget)))
+    changes = np.concatenate([np.empty(0, np.int64), *(choice.counts(table.values) for choice in choices)])
+    is_barred = changes[first[:, :-1]] == BARRED  # a row's own state, which is listed like any other and then left out
+    prices = _Prices(cost, changes % BARRED, budget, cap)
+    start = np.append(0, np.cumsum(_count(first, prices)))
     picks = np.zeros((len(choices), start[-1]), np.min_scalar_type(np.diff(first).max(initial=1) - 1))
-    interruptible(partial(_combine, first, cost, budget, start, picks))
+    interruptible(partial(_combine, first, prices, start, picks))
+    if is_barred.any():
+        kept = ~(np.repeat(is_barred, np.diff(start), axis=1) & (picks == 0)).any(axis=0)
+        kept[start[:-1]] = True
+        start, picks = np.append(0, np.cumsum(kept))[start], np.ascontiguousarray(picks[:, kept])
     return Perturbations(table.values, start, picks, first, group, offset, np.concatenate(options))
 
 
 def _choices(
     threat: Threat, table: Table, attacks: np.ndarray, partitions: Sequence[Partition] | None
-) -> tuple[list[Choices], float]:
-    """The states of each group of columns that can move, for all rows, cheapest first."""
+) -> tuple[list[Choices], float, float]:
+    """The states of each group of columns that can move, for all rows, cheapest first, and the budget and the cap."""
     movers, others = np.flatnonzero(attacks), np.flatnonzero(~attacks)
     if not len(movers):
-        return [], math.inf
+        return [], math.inf, math.inf
     part = table.take(movers)
-    allowed = threat.allowed_moves(part)
+    allowed = _without_groups(part, threat.allowed_moves(part), partitions)
     budget = allowed.budget * (1 + ROUNDING)
     choices = []
     for choice in (*allowed.choices, *_ranges(part, allowed, partitions)):
         rows = np.append(movers[choice.rows], others)
         values = np.vstack([choice.values, table.values[:, choice.columns][others]])
         cost = np.append(choice.cost, np.zeros(len(others)))
-        affordable = Choices(choice.columns, rows, values, cost).take(cost <= budget)
+        changes = None if choice.changes is None else np.append(choice.changes, np.zeros_like(others))
+        affordable = Choices(choice.columns, rows, values, cost, None, changes).take(cost <= budget)
         choices.append(representatives(table, affordable, partitions))
-    return [choice for choice in choices if len(choice.rows) > len(table)], budget
+    return [choice for choice in choices if len(choice.rows) > len(table)], budget, float(allowed.max_changes)
+
+
+def _without_groups(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition] | None) -> AllowedMoves:
+    """List the groups, a block of rows at a time, since partitions may leave only a few of their states."""
+    if not allowed.groups:
+        return allowed
+    if partitions is None and any(move.is_endless for group in allowed.groups for move in group.moves):
+        raise ValueError(_ENDLESS)
+    too_many = f"The threat gives these {len(table):,} rows more than the limit of {MAX_CROSSINGS:,} values to take."
+    if max(group.count(table.values, partitions).max() for group in allowed.groups) > MAX_CROSSINGS:
+        raise ValueError(too_many)
+    blocks, total, cap = [], 0, allowed.max_changes
+    for rows in row_blocks(allowed, table, partitions):
+        block = listed(allowed.of_rows(rows), table.take(rows), partitions)
+        total, cap = total + sum(len(choice.rows) for choice in block.choices), min(cap, block.max_changes)
+        if total > MAX_CROSSINGS:
+            raise ValueError(too_many)
+        blocks.append([choice._replace(rows=rows[choice.rows]) for choice in block.choices])
+    return allowed._replace(groups=(), choices=list(map(_joined, zip(*blocks, strict=True))), max_changes=cap)
+
+
+def _joined(parts: Sequence[Choices]) -> Choices:
+    columns, rows, values, cost, _, changes = zip(*parts, strict=True)
+    return Choices(columns[0], np.hstack(rows), np.vstack(values), np.hstack(cost), None, np.hstack(changes))
 
 
 def _ranges(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition] | None) -> list[Choices]:
@@ -104,10 +147,10 @@ def _ranges(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition]
     if not ranged:
         return []
     if partitions is None:
-        raise ValueError("A ball or a range has endless perturbations; they need thresholds to be listed.")
+        raise ValueError(_ENDLESS)
     crossed = 0
     for j in ranged:
-        below, _ = edges(table, j, partitions[j])
+        below, _ = partitions[j].edges(table.grid[j])
         crossed += (np.searchsorted(below, allowed.high[:, j]) - np.searchsorted(below, allowed.low[:, j])).sum()
     if crossed > MAX_CROSSINGS:
         raise ValueError(
@@ -116,26 +159,27 @@ def _ranges(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition]
     return [crossings(table, allowed, j, partitions[j]) for j in ranged]
 
 
-def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
+def _count(first: np.ndarray, prices: _Prices) -> np.ndarray:
     """How many perturbations each row can afford, without making any. Refuses past the limits."""
     with np.errstate(over="ignore"):
         counts = np.diff(first).prod(axis=0, dtype=float)
     # Only rows that cannot afford everything at once need more than a product.
+    cost, changes, budget, cap = prices
     left = np.full(len(counts), budget)
     for ends in first[:, 1:]:
         left -= cost[ends - 1]
-    tight = np.flatnonzero(left < 0)
+    tight = np.flatnonzero((left < 0) | (cap < math.inf))
     counts[tight], exact = 1, True
     known: dict[tuple[bytes, ...], float] = {}
     total = counts.sum()
     for i, bounds in zip(tight, np.stack([first[:, tight].T, first[:, tight + 1].T], axis=2), strict=True):
-        lists = [cost[low:high] for low, high in bounds.tolist()]
-        key = tuple(costs.tobytes() for costs in lists)
+        lists = [(cost[low:high], changes[low:high] * (cap < math.inf)) for low, high in bounds.tolist()]
+        key = tuple(part.tobytes() for parts in lists for part in parts)
         if key not in known:
             if not exact or (total > MAX_PERTURBATIONS and len(known) > _MAX_KINDS):
                 exact = False
                 break
-            known[key], exact = _affordable(lists, budget)
+            known[key], exact = _affordable(lists, budget, cap)
         counts[i] = known[key]
         total += counts[i] - 1
     if total > MAX_PERTURBATIONS or counts.max() > MAX_PER_ROW:
@@ -148,17 +192,23 @@ def _count(first: np.ndarray, cost: np.ndarray, budget: float) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-def _affordable(lists: Sequence[np.ndarray], budget: float) -> tuple[float, bool]:
-    """The number of ways to take one cost from each sorted list within the budget, and whether it is exact."""
-    left = np.array([budget])
+def _affordable(lists: Sequence[tuple[np.ndarray, np.ndarray]], budget: float, cap: float) -> tuple[float, bool]:
+    """How many ways there are to take one state from each list within both limits, and whether that is exact.
+
+    A list has the states' costs, which ascend, and their changes.
+    """
+    left, made = np.array([budget]), np.zeros(1)
     ways: np.ndarray = np.ones(1)
-    for costs in lists:
-        sizes = np.searchsorted(costs, left, side="right")
+    for costs, changes in lists:
+        sizes = np.where(made < cap, np.searchsorted(costs, left, side="right"), 1)
         if sizes.sum() > MAX_PER_ROW:
             return float((sizes * ways).sum()), False
         parent, pick = runs(np.zeros_like(sizes), sizes)
-        left, kind = np.unique(left[parent] - costs[pick], return_inverse=True)
-        ways = np.bincount(kind, ways[parent])
+        fits = made[parent] + changes[pick] <= cap
+        parent, pick = parent[fits], pick[fits]
+        pairs = np.column_stack([left[parent] - costs[pick], made[parent] + changes[pick]])
+        distinct, kind = np.unique(pairs.view(complex).ravel(), return_inverse=True)  # quicker than by rows
+        left, made, ways = distinct.real, distinct.imag, np.bincount(kind, ways[parent])
     return float(ways.sum()), True
 
 
@@ -167,27 +217,29 @@ def _format_count(count: float) -> str:
 
 
 @compiled()
-def _combine(
-    first: np.ndarray, cost: np.ndarray, budget: float, start: np.ndarray, picks: np.ndarray, clock: np.ndarray
-) -> None:
-    """Fill `picks` with every combination of the groups' states that the budget can pay for, in odometer order."""
-    groups = len(first)
-    left = np.empty(groups + 1)  # before paying for each group
+def _combine(first: np.ndarray, prices: _Prices, start: np.ndarray, picks: np.ndarray, clock: np.ndarray) -> None:
+    """Fill `picks` with every combination of the groups' states that is within both limits, in odometer order."""
+    groups, cost, changes = len(first), prices.cost, prices.changes
+    left, changes_left = np.empty(groups + 1), np.empty(groups + 1)  # before paying for each group
     for i in range(len(start) - 1):
         if clock[0] == np.inf:
             return
-        left[:] = budget
+        left[:], changes_left[:] = prices.budget, prices.cap
         for p in range(start[i] + 1, start[i + 1]):
             g = groups - 1
+            state = first[g, i] + picks[g, p - 1] + 1
             while True:
-                state = first[g, i] + picks[g, p - 1] + 1
-                if state < first[g, i + 1] and cost[state] <= left[g]:
+                if state == first[g, i + 1] or cost[state] > left[g] or changes_left[g] == 0:
+                    g -= 1
+                    state = first[g, i] + picks[g, p - 1] + 1
+                elif changes[state] > changes_left[g]:
+                    state += 1
+                else:
                     break
-                g -= 1
             for earlier in range(g):
                 picks[earlier, p] = picks[earlier, p - 1]
-            picks[g, p] = picks[g, p - 1] + 1
-            left[g + 1 :] = left[g] - cost[state]
+            picks[g, p] = state - first[g, i]
+            left[g + 1 :], changes_left[g + 1 :] = left[g] - cost[state], changes_left[g] - changes[state]
 
 
 @compiled()

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import STORED_ZERO, Table
+from paperlib.data.table import STORED_ZERO, Table, same
 from paperlib.threats.allowed import AllowedMoves, Choices
 from paperlib.threats.base import Threat, times
 from paperlib.threats.metric import Metric, moves_between
@@ -55,6 +55,7 @@ class Ball(Threat):
     norm: Norm = "inf"
     scale: Scale = None
     labels: AttackerLabels = None
+    lists_columns = False
 
     def __post_init__(self) -> None:
         require(is_non_negative(self.radius), "A ball's radius is a number of at least 0", self.radius)
@@ -83,7 +84,24 @@ class Ball(Threat):
     def budget_share(self, table: Table, values: np.ndarray) -> np.ndarray:
         return self.metric.length(moves_between(table.values, values), self.metric.units(table)) / self.radius
 
-    def enclosing_box(self) -> Self | None:
+    @property
+    def is_box(self) -> bool:  # type: ignore[override]
+        return self.norm == "inf"
+
+    @property
+    def is_null(self) -> bool:
+        return self.radius == 0
+
+    def as_reported(self, cost: np.ndarray) -> np.ndarray:
+        return np.sqrt(cost) * self._l2_unit if self.norm == 2 else cost
+
+    @property
+    def _l2_unit(self) -> float:
+        """Where the square of the radius could overflow or underflow, the radius itself becomes the unit."""
+        is_extreme = self.norm == 2 and 0 < self.radius < math.inf and not 1e-100 < self.radius < 1e100
+        return float(self.radius) if is_extreme else 1.0
+
+    def for_box_learners(self) -> Self | None:
         """The L-infinity ball contains the L1 and L2 balls of its radius. An L0 ball has no bounds at all."""
         return None if self.norm == 0 else replace(self, norm="inf")
 
@@ -97,11 +115,11 @@ class Ball(Threat):
         allowed = _within(table, -reach, reach)._replace(unit=np.where(units > 0, units, 1))
         if self.norm == "inf":
             return allowed
-        radius = float(self.radius)
-        if self.norm == 2 and 0 < radius < math.inf and not 1e-100 < radius < 1e100:
-            # The square of this radius could overflow or underflow, so the radius itself becomes the unit.
-            allowed, radius = allowed._replace(unit=allowed.unit * radius), 1.0
-        return allowed._replace(power=float(self.norm), budget=radius * radius if self.norm == 2 else radius)
+        radius = float(self.radius) / self._l2_unit
+        budget = radius * radius if self.norm == 2 else radius
+        return allowed._replace(
+            unit=allowed.unit * self._l2_unit, power=float(self.norm), budget=budget, is_summed=True
+        )
 
 
 @dataclass(frozen=True)
@@ -132,6 +150,7 @@ class Box(Threat):
     labels: AttackerLabels = None
     one_hot: Sequence[Sequence[Hashable | None]] = ()
     stretch: float = 1.0
+    is_box = True
     scaling_note = "A category is free to change at any budget above 0."
 
     def __post_init__(self) -> None:
@@ -145,6 +164,10 @@ class Box(Threat):
     @property
     def names(self) -> Sequence[Hashable]:
         return [*self.ranges, *(name for group in self.one_hot for name in group if name is not None)]
+
+    @property
+    def is_null(self) -> bool:
+        return not self.names
 
     def _scaled(self, factor: float) -> Self:
         return replace(self, stretch=times(self.stretch, factor)) if factor else type(self)({}, self.labels)
@@ -162,7 +185,9 @@ class Box(Threat):
             else:
                 down[j], up[j] = (times(offset, self.stretch) for offset in _offsets(name, entry))
         choices += [_one_hot_choice(table, group) for group in self.fixed_for(table).one_hot]
-        return _within(table, down, up)._replace(choices=choices)
+        # A move costs the share of its range that it uses. A range of 0 is never used, so any unit does for it.
+        unit, unit_down = np.where(up > 0, up, 1), np.where(down < 0, -down, 1)
+        return _within(table, down, up)._replace(choices=choices, unit=unit, unit_down=unit_down)
 
     def movable(self, table: Table) -> np.ndarray:
         return np.isin(np.arange(len(table.columns)), [_position(table, name) for name in self.names])
@@ -187,7 +212,11 @@ class Box(Threat):
         room = moves_between(table.values, np.where(values > table.values, allowed.high, allowed.low))
         return np.divide(moves, room, np.zeros_like(moves), where=(moves > 0) & (room > 0)).max(axis=1)
 
-    def enclosing_box(self) -> Self:
+    def as_reported(self, cost: np.ndarray) -> np.ndarray:
+        """Rounding can put the end of a range at a little over the whole of it."""
+        return np.where(np.isfinite(cost), cost.clip(None, 1), cost)
+
+    def for_box_learners(self) -> Self:
         return self
 
     def fixed_for(self, table: Table) -> Self:
@@ -201,7 +230,8 @@ class Box(Threat):
 
 
 def _within(table: Table, down: np.ndarray, up: np.ndarray) -> AllowedMoves:
-    return AllowedMoves(*table.reach(down, up), np.ones(len(table.columns)), whole=table.whole_reach(down, up))
+    ends, units = table.reach(down, up), np.ones(len(table.columns))
+    return AllowedMoves(*ends, units, whole=table.whole_reach(down, up), is_summed=False)
 
 
 def _lists_flags(entry: Any) -> bool:
@@ -271,10 +301,11 @@ def _one_hot_choice(table: Table, group: Sequence[Hashable]) -> Choices:
 
 
 def _free_choice(table: Table, columns: tuple[int, ...], states: np.ndarray) -> Choices:
-    """Each row keeps its own state, or takes any of `states`."""
+    """Each row keeps its own state, or takes any of `states`, which costs as much as the whole of a range."""
     n, k = len(table), len(states) + 1
     values = np.concatenate([table.values[:, None, columns], np.broadcast_to(states, (n, *states.shape))], axis=1)
-    return Choices(columns, np.repeat(np.arange(n), k), values.reshape(n * k, -1), np.zeros(n * k))
+    cost = 1.0 * ~same(values, values[:, :1]).all(axis=2)
+    return Choices(columns, np.repeat(np.arange(n), k), values.reshape(n * k, -1), cost.ravel())
 
 
 def _position(table: Table, name: Hashable) -> int:

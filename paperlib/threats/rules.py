@@ -12,16 +12,16 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.threats.allowed import AllowedMoves
-from paperlib.threats.base import Threat, times
+from paperlib.threats.base import PricedThreat, times
 from paperlib.threats.language import Rule, parse_rule
 from paperlib.threats.validation import as_labels, is_non_negative, require
-from paperlib.types import AttackerLabels, TableLike
+from paperlib.types import AttackerLabels
 
 MAX_RULES = 1000
 
 
 @dataclass(frozen=True)
-class Rules(Threat):
+class Rules(PricedThreat):
     """Any sequence of rule applications whose costs add up to at most `budget`.
 
     Parameters
@@ -67,6 +67,10 @@ class Rules(Threat):
     def names(self) -> Sequence[Hashable]:
         return list(dict.fromkeys(name for rule in self._parsed for name in (rule.column, *rule.reads)))
 
+    @property
+    def is_null(self) -> bool:
+        return not self.rules
+
     def _scaled(self, factor: float) -> Self:
         return replace(self, budget=times(self.budget, factor)) if factor else replace(self, rules=(), budget=0)
 
@@ -80,24 +84,3 @@ class Rules(Threat):
 
     def describe(self, table: Table) -> list[str]:
         return [f"may spend {self.budget:g} to:", *(rule.describe(self.budget) for rule in self._parsed)]
-
-    def cost(self, X: TableLike, examples: TableLike) -> np.ndarray:
-        """The least that each row pays to become its example.
-
-        Parameters
-        ----------
-        X, examples : table
-            The rows before and after the change, with the same columns.
-
-        Returns
-        -------
-        ndarray
-            One cost for each row, which is infinite if the rules cannot make that change within the budget.
-        """
-        table = Table.of(X)
-        table = Table.of(X, [replace(column, allows_unseen=True) for column in table.columns])
-        after = Table.of(examples, table.columns)
-        if len(after) != len(table):
-            raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
-        # A rule may set a category that only the examples hold.
-        return self.allowed_moves(replace(table, columns=after.columns)).cost(table.values, after.values)

@@ -2,6 +2,8 @@
 
 import math
 import reprlib
+import sys
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -16,6 +18,33 @@ from paperlib.data.spelling import did_you_mean
 _SHORT = reprlib.Repr()
 _SHORT.maxlevel, _SHORT.maxstring = 2, 80
 show = _SHORT.repr  # a message quotes only the start of a wrong value, however large that is
+
+
+class ThreatWarning(UserWarning):
+    """A threat probably does not say what was meant: it cannot cross a split, or the table does not quite fit it.
+
+    Parameters
+    ----------
+    message : str
+        What is amiss, and why.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from paperlib import ThreatWarning
+    >>> warnings.simplefilter("error", ThreatWarning)  # or "ignore", if the threat is as it should be
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
+
+def warn(message: str) -> None:
+    """Give a `ThreatWarning` at the line where the user called the library, however deep in it we are."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("paperlib."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(ThreatWarning(message), stacklevel=level)
 
 
 class Schema(BaseModel, extra="forbid", defer_build=True):
@@ -57,7 +86,7 @@ def error_prefix(prefix: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{prefix} {error}") from None
+        raise ValueError(f"{prefix} {error}".lstrip()) from None
 
 
 def is_finite(value: Any) -> bool:

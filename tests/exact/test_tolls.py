@@ -15,7 +15,7 @@ from paperlib.ensemble import LOGISTIC, Ensemble, SingleTree, join
 from paperlib.exact import solver
 from paperlib.exact.layout import UNKNOWN
 from paperlib.exact.pruning import prune, pruned_for
-from paperlib.exact.toll_search import _choose_cells
+from paperlib.exact.toll_search import choose_cells
 from paperlib.exact.tolls import shared_slack
 from tests.campaign.wide import GRID, LEVELS, NAMES
 from tests.support.methods import tolls_only
@@ -26,7 +26,7 @@ from tests.support.rules import rule
 def bound_and_trim(task, w, p, need, rounds):
     prune(task.budget, w, p)
     slack = shared_slack(task, w, p, need - w.tally[0].fixed, rounds)
-    _choose_cells(w, p, slack)
+    choose_cells(w, p, slack)
     return slack
 
 

@@ -59,7 +59,7 @@ def test_a_move_uses_a_share_of_the_budget(threat, after, share):
 def test_which_threats_are_boxes_and_which_fit_in_one():
     threats = [Ball(1), BOX, Ball(1, 2), Ball(1, 0), RULES]
     assert [threat.is_box for threat in threats] == [True, True, False, False, False]
-    assert [threat.enclosing_box() for threat in threats] == [Ball(1), BOX, Ball(1), None, None]
+    assert [threat.for_box_learners() for threat in threats] == [Ball(1), BOX, Ball(1), None, None]
 
 
 @pytest.mark.parametrize("threat", [Ball(9), Ball(9, 2), BOX, RULES])

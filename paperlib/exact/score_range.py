@@ -1,0 +1,215 @@
+"""The least and the greatest probability that each row can reach within a threat."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logsumexp
+
+from paperlib.data.changes import describe_changes
+from paperlib.data.table import Table
+from paperlib.ensemble import LOGISTIC, MEAN, ONE_SCORE, ONE_VS_ALL, SHARE, SOFTMAX, Ensemble
+from paperlib.exact.bounds import PROOF_SHARE
+from paperlib.exact.layout import LOWER_ODDS, RAISE_ODDS, ROBUST, UNKNOWN, index_of
+from paperlib.exact.outcomes import Rows, link_of
+from paperlib.exact.solver import ALL_METHODS, new_tasks, share_of_limits, solve_within_budget
+from paperlib.exact.within import Block, attacking_rows, search_blocks
+from paperlib.importers import own_proba, position_of, prepare
+from paperlib.importers.cutoffs import binary_proba, with_one_score
+from paperlib.results import Result
+from paperlib.threats import Threat
+from paperlib.types import Model, TableLike
+
+HALVINGS = 8  # of the gap that a row has at its limit
+MARGIN = 1e-6  # on a bound without a witness: more than the rounding of any library's link
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ScoreRange(Result):
+    """What `score_range` found for each row.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        No change within the threat takes the probability outside these.
+    lower_examples, upper_examples : table
+        Shaped and typed like X: the least and the most probable point that was found for each row.
+    exact : ndarray of bool
+        Whether the search finished at both ends. The model then gives `lower` and `upper` to the examples.
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+    lower_examples: Any
+    upper_examples: Any
+    exact: np.ndarray
+    _rows: tuple[Rows, Rows, Rows] = field(kw_only=True)  # as they are, and at each end
+
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the result out for reading.
+
+        Returns
+        -------
+        DataFrame
+            For each row of X: `lower`, `upper`, `exact`, and in words the `lower_changes` and the `upper_changes`.
+        """
+        before, least, most = self._rows
+        words = {"lower_changes": describe_changes(before, least), "upper_changes": describe_changes(before, most)}
+        return pd.DataFrame(
+            {"lower": self.lower, "upper": self.upper, "exact": self.exact, **words}, before.frame.index
+        )
+
+    def _summary(self) -> str:
+        return f"{self.exact.sum()} of {len(self.exact)} rows exact"
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_frame()
+
+
+def score_range(
+    model: Model,
+    X: TableLike,
+    threat: Threat,
+    *,
+    label: Hashable | None = None,
+    timeout: float | None = 10,
+    max_nodes: int | None = None,
+    n_jobs: int | None = -1,
+    progress: bool | None = None,
+) -> ScoreRange:
+    """Prove how low and how high each row can take the probability of a class, with a witness for each end.
+
+    Parameters
+    ----------
+    model, X, threat
+        As in `verify`. The threat's `labels` refer to the model's own answers, and other rows stay as they are.
+    label : label, optional
+        The class whose probability is bounded. The default is the second of the model's classes.
+    timeout, max_nodes, n_jobs, progress
+        As in `verify`. The limits hold for each end of each row.
+
+    Returns
+    -------
+    ScoreRange
+        The bounds `lower` and `upper`, which are sound even at a limit, the witnesses in `lower_examples` and
+        `upper_examples`, and `to_frame()`.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from paperlib import Ball, score_range
+    >>> model = DecisionTreeClassifier().fit([[0], [4], [4], [8]], ["no", "no", "yes", "yes"])  # it splits at 2 and 6
+    >>> span = score_range(model, [[0], [4], [8]], Ball(2))
+    >>> span.lower.tolist(), span.upper.tolist(), span.lower_examples.tolist()
+    ([0.0, 0.0, 0.5], [0.0, 0.5, 1.0], [[0], [2], [6]])
+    """
+    ensemble, table, own = prepare(model, X, None, threat)
+    k = position_of(ensemble, label, "label")
+    score, attacking = _Score(ensemble, 1 if k is None else k), attacking_rows(ensemble, threat, own)
+    at_rows, ends, tables, exact = score.at(table), [], [], np.ones(len(table), bool)
+    for way in (-1, 1):
+        tasks = score.tasks(at_rows, way, timeout, max_nodes)
+        search = partial(_search, score.ensemble)
+        found = search_blocks(
+            ensemble, table, threat, tasks, attacking, search, n_jobs=n_jobs, progress=progress, warns=way > 0
+        )
+        reached = own_proba(ensemble, found.table)[:, score.k]
+        is_exact = ~attacking | ((tasks["answer"] == ROBUST) & found.is_allowed)
+        if not is_exact.all():
+            bound = score.proba(np.where(found.is_listed, tasks["bound"], np.inf), way) + way * MARGIN
+            reached = np.where(is_exact, reached, bound.clip(min(0, reached.min()), max(1, reached.max())))
+        ends.append(reached)
+        tables.append(found.table)
+        exact &= is_exact
+    least, most = tables
+    rows = Rows(table.frame.copy(), table.values), Rows(least.frame, least.values), Rows(most.frame, most.values)
+    return ScoreRange(ends[0], ends[1], least.native(), most.native(), exact, _rows=rows)
+
+
+class _Score:
+    """What the search raises and lowers in place of class k's probability, which is a monotone function of it.
+
+    Under a softmax that is the class's log-odds. Otherwise it is one sum of leaves: score 1 of `ensemble`.
+    """
+
+    def __init__(self, model: Ensemble, k: int) -> None:
+        trees, self.k, self.link, self.sign = model.trees, k, link_of(model), 1
+        if trees.link == SOFTMAX and len(trees.base) == trees.value.shape[1] == 2 and _are_opposite(trees.value):
+            trees = with_one_score(trees)
+        if trees.link in ONE_SCORE:
+            trees, self.sign = trees._replace(base=np.array([0.0, trees.base[1]])), 1 if k else -1
+        elif trees.link in (MEAN, ONE_VS_ALL):
+            place = k - np.repeat(trees.output, np.diff(trees.roots, append=len(trees.nodes)))
+            is_k = place[:, None] == np.arange(trees.value.shape[1])
+            one = {"value": (trees.value * is_k).sum(axis=1, keepdims=True), "output": np.ones_like(trees.output)}
+            trees = trees._replace(
+                **one, base=np.array([0.0, trees.base[k]]), link=SHARE if trees.link == MEAN else LOGISTIC
+            )
+            self.link = None
+        else:  # no library's softmax is followed to the last bit, so neither are its sums
+            trees = trees._replace(single=False, doubt=(0.0, 0.0))
+        if (key := f"score of {k}") not in model.derived:
+            model.derived[key] = Ensemble(trees, model.columns, np.arange(len(trees.base)), model.named)
+        self.ensemble: Ensemble = model.derived[key]
+        self.is_softmax = trees.link == SOFTMAX
+        index_of(self.ensemble)
+
+    def at(self, table: Table) -> np.ndarray:
+        trees, scores = self.ensemble.trees, self.ensemble.scores(table.values)
+        if not self.is_softmax:
+            return self.sign * scores[:, 1]
+        scores = scores * (trees.slope / trees.divisor)
+        return np.asarray(scores[:, self.k] - logsumexp(np.delete(scores, self.k, axis=1), axis=1))
+
+    def tasks(self, at_rows: np.ndarray, way: int, timeout: float | None, max_nodes: int | None) -> np.ndarray:
+        """Tasks that take the probability up (`way` = 1) or down (-1), from the scores at the rows."""
+        tasks = new_tasks(np.full(len(at_rows), way * self.sign < 0), timeout, max_nodes)
+        if self.is_softmax:
+            tasks["aim"], tasks["target"], tasks["own"] = RAISE_ODDS if way > 0 else LOWER_ODDS, self.k, self.k == 0
+        tasks["maximises"], tasks["lead"], tasks["bound"] = True, way * at_rows, np.inf
+        return tasks
+
+    def proba(self, lead: np.ndarray, way: int) -> np.ndarray:
+        """The probability where one of those tasks has this lead."""
+        if self.is_softmax:
+            return np.asarray(expit(way * lead))
+        with np.errstate(over="ignore"):
+            both = binary_proba(self.ensemble.trees, self.link, (way * self.sign * lead).clip(-1e30, 1e30))
+        return both[:, int(self.sign > 0)].astype(np.float64)
+
+
+def _are_opposite(value: np.ndarray) -> bool:
+    return bool((value[:, 0] == -value[:, 1]).all())
+
+
+def _search(ensemble: Ensemble, block: Block) -> np.ndarray:
+    """Give each row's best point. A row that reaches its limit spends the last of it on lowering its `bound`."""
+    tasks, best = block.tasks, block.table.values.copy()
+
+    def probe(rows: np.ndarray, lead: np.ndarray, share: float) -> np.ndarray:
+        """Look for the best point beyond a lead. Gives whether the search finished."""
+        part, allowed = tasks[rows], block.listed.of_rows(rows)
+        part["lead"] = lead
+        with share_of_limits(part, share):
+            witness = solve_within_budget(ensemble, block.table.take(rows), allowed, part, block.clock, ALL_METHODS)
+        found, finished = part["cost"] < np.inf, part["answer"] == ROBUST
+        part["bound"] = np.where(finished, part["lead"], np.maximum(part["bound"], part["lead"]))
+        part["lead"] = np.where(found, part["lead"], tasks["lead"][rows])
+        part["answer"][part["lead"] < part["bound"]] = UNKNOWN
+        tasks[rows], best[rows[found]] = part, witness[found]
+        return np.asarray(finished)
+
+    probe(np.arange(len(tasks)), tasks["lead"], PROOF_SHARE)
+    too_hard = tasks["lead"].copy()
+    for _ in range(HALVINGS):
+        has_time = (tasks["nodes"] > 0) & (tasks["seconds"] > 0) & (block.clock[0] < np.inf)
+        if not len(rows := np.flatnonzero((tasks["answer"] != ROBUST) & has_time)):
+            break
+        lead = np.maximum(too_hard, tasks["lead"])[rows] / 2 + tasks["bound"][rows] / 2
+        too_hard[rows] = np.where(probe(rows, lead, 0.5), too_hard[rows], lead)
+    return best

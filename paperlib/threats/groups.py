@@ -1,0 +1,159 @@
+"""Columns of `Changes` that formulas tie together. Only such a group is multiplied out; most columns stand alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paperlib.data.table import same
+from paperlib.threats.allowed import BARRED, ROUNDING, Choices, runs
+from paperlib.threats.columns import ColumnMoves
+from paperlib.threats.formulas import Cells, Derived, Formula
+
+if TYPE_CHECKING:
+    from paperlib.threats.classes import Partition
+
+MAX_STATES_PER_ROW = 100_000
+
+
+@dataclass(frozen=True)
+class Group:
+    """Columns that the attacker moves, those that follow from them, and the conditions on both. It holds no rows.
+
+    A group may have no columns at all, if it is only conditions on columns that stay.
+    """
+
+    moves: Sequence[ColumnMoves]
+    derived: Sequence[Derived] = ()  # each after those that it reads
+    conditions: Sequence[Formula] = ()
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (*(move.j for move in self.moves), *(formula.j for formula in self.derived))
+
+    @property
+    def is_tied(self) -> bool:
+        return bool(self.derived or self.conditions)
+
+    def cost(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What each row pays, or infinity if it may not move so, and how many changes that is. Nothing is listed."""
+        cost, changes = np.zeros((2, len(before)))
+        for move in self.moves:
+            cost += move.cost(before[:, move.j], after[:, move.j])
+            changes += ~same(before[:, move.j], after[:, move.j])
+        cells, is_possible = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
+        for formula in self.derived:
+            is_possible &= same(cells[formula.j], after[:, formula.j])
+        return np.where(is_possible, cost, np.inf), changes
+
+    def follow(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Bring the derived columns of `after` into line with the others, in place."""
+        cells, _ = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
+        for formula in self.derived:
+            after[:, formula.j] = cells[formula.j]
+
+    def count(self, values: np.ndarray, partitions: Sequence[Partition] | None) -> np.ndarray:
+        """The most states that `choices` can give each row."""
+        if self.is_tied:
+            with np.errstate(over="ignore"):
+                product = np.prod([move.count(values[:, move.j], None) for move in self.moves], axis=0)
+            return np.broadcast_to(np.minimum(product, MAX_STATES_PER_ROW), len(values))
+        move = self.moves[0]
+        return move.count(values[:, move.j], partitions[move.j] if partitions else None)
+
+    def choices(
+        self, values: np.ndarray, partitions: Sequence[Partition] | None, budget: float, max_changes: float
+    ) -> Choices:
+        """Each row's states, with its own first. That one is `BARRED` if it breaks a condition.
+
+        With partitions, a column that stands alone has only the nearest value in each class.
+        """
+        if not self.is_tied:
+            move = self.moves[0]
+            return move.choices(values[:, move.j], partitions[move.j] if partitions else None)
+        rows, moved = np.arange(len(values)), dict[int, np.ndarray]()
+        cost, changes = np.zeros(len(values)), np.zeros(len(values), np.int64)
+        for move in self.moves:
+            self._check_size(move.count(values[:, move.j], None))
+            options = move.choices(values[:, move.j], None)
+            first = np.searchsorted(options.rows, np.arange(len(values) + 1))
+            sizes = np.where(changes < max_changes, np.diff(first)[rows], 1)
+            self._check_size(np.bincount(rows, sizes))
+            parent, at = runs(first[rows], sizes)
+            with np.errstate(over="ignore"):
+                cost = np.nan_to_num(cost[parent] + options.cost[at])
+            is_affordable = cost <= budget * (1 + ROUNDING)
+            parent, at, cost = parent[is_affordable], at[is_affordable], cost[is_affordable]
+            rows, changes = rows[parent], changes[parent] + (at > first[rows[parent]])
+            moved = {j: column[parent] for j, column in moved.items()} | {move.j: options.values[at, 0]}
+        cells, is_possible = self._completed(values, rows, moved)
+        states = np.array([cells[j] for j in self.columns]).T.reshape(len(rows), -1)
+        found = Choices(self.columns, rows, states, cost, None, np.where(is_possible, changes, BARRED))
+        return found.take(is_possible | (changes == 0))
+
+    def without(self, frozen: Collection[int]) -> Group:
+        """The group with these columns left as they are. To freeze a derived column is to freeze all that it reads."""
+        frozen = set(frozen)
+        for formula in reversed(self.derived):
+            frozen.update(formula.reads if formula.j in frozen else ())
+        return replace(self, moves=[move for move in self.moves if move.j not in frozen])
+
+    def why_stuck(self, j: int) -> str:
+        """The likely reason why no row can change a column."""
+        cause = next(move for move in self.moves if move.j == j).why_stuck()
+        return cause + ", or the conditions forbid it" * bool(self.conditions)
+
+    def _completed(self, before: np.ndarray, rows: np.ndarray, moved: Cells) -> tuple[Cells, np.ndarray]:
+        """States of some `rows` of `before`, with their derived columns, and whether each state is possible."""
+        read = {j for formula in (*self.derived, *self.conditions) for j in formula.reads}
+        own = {j: before[rows, j] for j in read.union(self.columns)}
+        cells, is_possible = own | {move.j: moved[move.j] for move in self.moves}, np.ones(len(rows), bool)
+        has_moved = {move.j: ~same(cells[move.j], own[move.j]) for move in self.moves}
+        for formula in self.derived:
+            inputs = [has_moved[j] for j in formula.reads if j in has_moved]
+            has_moved[formula.j] = np.any([np.zeros(len(rows), bool), *inputs], axis=0)
+            at, cells[formula.j] = np.flatnonzero(has_moved[formula.j]), own[formula.j].copy()
+            cells[formula.j][at], is_taken = formula.encoded({j: cells[j][at] for j in formula.reads}, len(at))
+            is_possible[at] &= is_taken
+        for condition in self.conditions:
+            is_possible &= condition.holds(cells, len(rows))
+        return cells, is_possible
+
+    def _check_size(self, counts: np.ndarray) -> None:
+        if not counts.max() <= MAX_STATES_PER_ROW:
+            names = ", ".join(repr(move.name) for move in self.moves)
+            raise ValueError(
+                f"One row has too many ways to change {names}. Columns that `derived` or `require` read are listed "
+                f"together, and the limit is {MAX_STATES_PER_ROW:,} states. Give them larger steps, or less reach."
+            )
+
+
+def tie_together(
+    moves: Sequence[ColumnMoves], derived: Sequence[Derived], conditions: Sequence[Formula]
+) -> list[Group]:
+    """Group the columns. Two go together if one formula reads both, itself or through derived columns."""
+    leader = {move.j: move.j for move in moves}  # of each column that can change
+    for formula in (*derived, *conditions):
+        if leaders := {leader[j] for j in formula.reads if j in leader}:
+            leader = {j: min(leaders) if first in leaders else first for j, first in leader.items()}
+            leader |= {formula.j: min(leaders)} if isinstance(formula, Derived) else {}
+    members: dict[int | None, tuple[list, list, list]] = {}
+    for move in moves:
+        members.setdefault(leader[move.j], ([], [], []))[0].append(move)
+    for formula in (formula for formula in derived if formula.j in leader):
+        members[leader[formula.j]][1].append(formula)
+    for formula in conditions:
+        first = next((leader[j] for j in formula.reads if j in leader), None)
+        members.setdefault(first, ([], [], []))[2].append(formula)
+    groups = [Group(*parts) for parts in members.values()]
+    for group in (group for group in groups if group.is_tied):
+        for move in (move for move in group.moves if move.is_endless):
+            reader = next(formula for formula in (*group.derived, *group.conditions) if move.j in formula.reads)
+            raise ValueError(
+                f"{reader.expression.title} reads column {move.name!r}, whose values therefore have to be listed. "
+                "It needs whole numbers, a `step`, or a `to` in place of its range."
+            )
+    return groups

@@ -1,0 +1,134 @@
+"""Noticing a threat, or a column of it, that cannot cross any split. Its "robust" would be true, and say nothing."""
+
+import threading
+
+import numpy as np
+
+from paperlib.data.grids import WHOLE
+from paperlib.data.table import Table, same
+from paperlib.ensemble import Ensemble
+from paperlib.threats.allowed import AllowedMoves, Choices
+from paperlib.threats.base import Threat
+from paperlib.threats.classes import column_classes
+from paperlib.threats.listing import enclosed
+from paperlib.threats.validation import warn
+
+FIRST_ROWS = 32  # which nearly always settle the matter
+BLOCK = 200
+MAX_EXPLAINED = 5  # columns in one message
+
+
+class IdleColumns:
+    """Watches blocks of attacking rows until each column that the threat lists has been seen to cross a split.
+
+    A threat that lists no columns, such as a ball, only has to cross one somewhere.
+    """
+
+    def __init__(self, ensemble: Ensemble, table: Table, threat: Threat) -> None:
+        self.ensemble, self.table, self.threat, self.n_rows = ensemble, table, threat, 0
+        self.movable = np.flatnonzero(threat.movable(table)).tolist() if not threat.is_null else []
+        self.idle = set(self.movable)
+        self.moved: set[int] = set()
+        self.filled: set[int] = set()  # the columns that are not blank in every row
+        self.allowed: AllowedMoves | None = None
+        self._lock = threading.Lock()
+
+    def watch(self, table: Table, allowed: AllowedMoves) -> None:
+        with self._lock:
+            self.n_rows, self.allowed = self.n_rows + len(table), allowed
+            self.idle -= set(allowed.derived)
+            if np.isinf(allowed.seconds).any():  # some moves are not known
+                self.idle.clear()
+            for rows in np.split(np.arange(len(table)), [FIRST_ROWS] * bool(allowed.groups)):
+                if self.idle and len(rows):
+                    self._look(table.take(rows), allowed.of_rows(rows))
+
+    def _look(self, table: Table, allowed: AllowedMoves) -> None:
+        box = enclosed(allowed, table)
+        choices = {j: choice for choice in box.choices for j in choice.columns}
+        linked = [choice.columns for choice in allowed.choices] + [group.columns for group in allowed.groups]
+        together = {j: columns for columns in linked for j in columns}
+        for j in sorted(self.idle):
+            if not np.isnan(table.values[:, j]).all():
+                self.filled.add(j)
+            if not same(*_own_and_reached(table, box, choices.get(j), j)).all():
+                self.moved.add(j)
+                # A column also counts if it only leads others across, by a formula or by a rule's condition.
+                if any(self._crosses(table, box, choices.get(k), k) for k in together.get(j, [j])):
+                    self.idle -= {j} if self.threat.lists_columns else self.idle
+                    if not self.idle:
+                        return
+
+    def _crosses(self, table: Table, box: AllowedMoves, choice: Choices | None, j: int) -> bool:
+        partition = column_classes(self.ensemble, table, j)
+        own, reached = map(partition.classes, _own_and_reached(table, box, choice, j))
+        return self._is_split_on(j) and bool((own != reached).any())
+
+    def _is_split_on(self, j: int) -> bool:
+        partition = column_classes(self.ensemble, self.table, j)
+        return len(partition.thresholds) > 0 or partition.merged is not None
+
+    def messages(self) -> list[str]:
+        """A sentence for the whole threat, or else one for each idle column, on the rows that have been watched."""
+        rows = f"the {self.n_rows:,} attacking rows" if self.n_rows > 1 else "the attacking row"
+        whole = f"The threat cannot cross any split of the model from {rows}, so no answer can change."
+        if not self.n_rows or self.threat.is_null or (self.movable and not self.idle):
+            return []
+        if not self.movable:
+            return [f"{whole} It moves no column: a ball moves only numbers, and only those whose scale is above 0."]
+        names, idle = self.table.frame.columns, sorted(self.idle, key=lambda j: (not self._is_split_on(j), j))
+        reasons = [f"Column {names[j]!r} cannot cross any split from {rows}: {self._why(j)}." for j in idle]
+        if self.idle != set(self.movable) - set(self.threat.derived_columns(self.table)):
+            others = len(reasons) - MAX_EXPLAINED
+            return reasons[:MAX_EXPLAINED] + [f"{others:,} more columns of the threat cannot cross a split."] * (
+                others > 0
+            )
+        return [" ".join([whole, *(f"For column {names[j]!r}, {self._why(j)}." for j in idle[:MAX_EXPLAINED])])]
+
+    def warn(self) -> None:
+        for message in self.messages():
+            warn(message)
+
+    def _why(self, j: int) -> str:
+        assert self.allowed
+        groups = [group for group in self.allowed.groups if j in group.columns]
+        read = [formula.j for group in groups for formula in group.derived]
+        if not any(map(self._is_split_on, [j, *read])):
+            return "the model does not read it" if j >= len(self.ensemble.columns) else "no tree splits on it"
+        if j not in self.moved:
+            if j not in self.filled:
+                return "it is always blank, and the threat does not fill it"
+            if groups:
+                return groups[0].why_stuck(j) if self.allowed.max_changes else "max_changes is 0"
+            if any(j in choice.columns for choice in self.allowed.choices):
+                return "no row meets the conditions for a new value, and can pay for it"
+            if self.table.grid[j] == WHOLE:
+                return "it holds whole numbers, and may move by less than 1"
+            return "it may not move, or only by less than its dtype can show"
+        thresholds = column_classes(self.ensemble, self.table, j).thresholds
+        if not self._is_split_on(j):
+            return "the columns that follow from it move too little"
+        if not self.table.is_quantity[j]:
+            return "the model treats the values that it may take like those that it has"
+        if not len(thresholds := thresholds[abs(thresholds) < 1e300]):
+            return "the model only asks whether it is blank"
+        where = " to ".join(f"{end:.6g}" for end in np.unique(thresholds[[0, -1]]).round(20))
+        return f"it moves too little, or the wrong way, to reach one of the model's thresholds ({where})"
+
+
+def idle_messages(ensemble: Ensemble, table: Table, threat: Threat, timeout: float) -> list[str]:
+    """What a search of all these rows would warn of, without the search."""
+    idle = IdleColumns(ensemble, table, threat)
+    for first in range(0, len(table), BLOCK):
+        if first and not idle.idle:
+            break
+        part = table.take(slice(first, first + BLOCK))
+        idle.watch(part, threat.allowed_moves(part, timeout))
+    return idle.messages()
+
+
+def _own_and_reached(table: Table, box: AllowedMoves, choice: Choices | None, j: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row's value in column j, and one that it can reach. The farthest are among them."""
+    if choice is not None:
+        return table.values[choice.rows, j], choice.values[:, choice.columns.index(j)]
+    return np.tile(table.values[:, j], 2), np.append(box.low[:, j], box.high[:, j])

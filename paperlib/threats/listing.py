@@ -1,0 +1,71 @@
+"""Writing out the groups of `AllowedMoves` as choices: for a search, a block of rows at a time, or as a box."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from paperlib.data.table import Table
+from paperlib.threats.allowed import BARRED, AllowedMoves, Choices
+from paperlib.threats.classes import Partition, representatives
+
+STATES_AT_ONCE = 1_000_000  # which bounds the memory that listing takes, however many rows there are
+
+
+def row_blocks(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] | None) -> Iterator[np.ndarray]:
+    """The rows' positions, in runs whose groups have about `STATES_AT_ONCE` states between them."""
+    counts = sum((group.count(table.values, partitions) for group in allowed.groups), np.zeros(len(table)))
+    block = np.cumsum(counts) // STATES_AT_ONCE
+    yield from np.split(np.arange(len(table)), np.flatnonzero(np.diff(block)) + 1)
+
+
+def listed(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] | None) -> AllowedMoves:
+    """The same moves without groups. With partitions, those keep only their cheapest states in each class."""
+    if not allowed.groups:
+        return allowed
+    choices = [group.choices(table.values, partitions, allowed.budget, allowed.max_changes) for group in allowed.groups]
+    is_free = np.ones(len(table), bool)  # a row that cannot mend a broken condition can change nothing
+    for choice in choices:
+        is_free &= np.bincount(choice.rows, choice.counts(table.values) < BARRED) > 0
+    kept, cap = [], allowed.max_changes
+    for group, choice in (
+        (group, choice) for group, choice in zip(allowed.groups, choices, strict=True) if group.moves
+    ):
+        changes, is_own = choice.counts(table.values), np.diff(choice.rows, prepend=-1) > 0
+        changes = np.where(is_free[choice.rows], changes, 0)
+        choice = choice._replace(changes=changes).take(is_own | (is_free[choice.rows] & (changes <= cap)))
+        kept.append(representatives(table, choice, partitions) if group.is_tied and partitions else choice)
+    if any((choice.counts(table.values) == BARRED).any() for choice in kept):
+        cap = min(cap, len(table.columns))  # which holds back nothing else
+    return allowed._replace(groups=(), choices=[*allowed.choices, *kept], max_changes=cap)
+
+
+def enclosed(allowed: AllowedMoves, table: Table) -> AllowedMoves:
+    """A box around each row's groups, in which every column has only its extreme values, or all of its categories.
+
+    The budget and the cap still hold within a group, and no longer between groups.
+    """
+    choices = list(allowed.choices)
+    for group in (group for group in allowed.groups if group.moves and allowed.max_changes):
+        if not group.is_tied:
+            choices.append(group.moves[0].ends(table.values[:, group.moves[0].j]))
+            continue
+        parts = []
+        for rows in row_blocks(allowed._replace(groups=[group]), table, None):
+            states = group.choices(table.values[rows], None, allowed.budget, allowed.max_changes)
+            states = states._replace(rows=rows[states.rows])
+            parts.append([_extremes(states, k, table.is_quantity[j]) for k, j in enumerate(group.columns)])
+        for j, pieces in zip(group.columns, zip(*parts, strict=True), strict=True):
+            rows, values = map(np.concatenate, zip(*pieces, strict=True))
+            choices.append(Choices((j,), rows, values[:, None], np.zeros(len(rows))))
+    return allowed._replace(groups=(), choices=choices)
+
+
+def _extremes(states: Choices, k: int, is_quantity: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and values that mark out one column: each row's least, greatest and missing value, or all categories."""
+    rows, values = states.rows, states.values[:, k]
+    if not is_quantity:
+        _, first = np.unique(np.column_stack([rows, np.nan_to_num(values, nan=-np.inf)]), axis=0, return_index=True)
+        return rows[first], values[first]
+    first = np.flatnonzero(np.diff(rows, prepend=-1))
+    ends = [function.reduceat(values, first) for function in (np.fmin, np.fmax, np.maximum)]  # the last keeps a NaN
+    return np.repeat(rows[first], len(ends)), np.column_stack(ends).ravel()
