@@ -1,8 +1,9 @@
-"""`cheapest` on Census, and `score_range` against Veritas, on one thread: python benchmarks/questions.py [PART ...]"""
+"""`cheapest` and `score_range`, on one thread: python benchmarks/questions.py [census] [veritas]"""
 
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
-from verifier import CASES, LIMIT, halfway_radius, table, theirs
+from verifier import CASES, LIMIT, REPEATS, halfway_radius, table, theirs
 from xgboost import XGBClassifier
 
 import paperlib
 from paperlib import Changes
 from paperlib.ensemble import Ensemble
 
-ROWS, RANGE_ROWS = 10_000, 200
+ROWS = 10_000
+FEW_ROWS = 25  # for the forests and the largest boosters, on which Veritas reaches its limit in many rows
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
@@ -52,38 +54,45 @@ def census() -> tuple[pd.DataFrame, dict[str, Any], dict[str, Changes]]:
     return X[:ROWS], {name: model.fit(X[ROWS:], y[ROWS:]) for name, model in models.items()}, threats
 
 
-def cheapest() -> None:
-    """The whole call on the library's own model, with its conversion, and then on a tenth of the rows."""
+def on_census() -> None:
+    """Each whole call on the library's own model, with its conversion, on all the rows and on a tenth of them."""
     X, models, threats = census()
-    print("| Model | Threat | Seconds | Exact | Rows with a change | Over a tenth of the rows |")
+    print(
+        "| Model | Threat | Rows with a change | `cheapest`, s | Exact | Growth | `score_range`, s | Exact | Growth |"
+    )
     for name, model in models.items():
         for title, threat in threats.items():
-            paperlib.cheapest(model, X[:300], threat, goal=1)  # compiles
-            (seconds, best), (tenth, _) = (timed(paperlib.cheapest, model, X[:n], threat, goal=1) for n in (ROWS, ROWS // 10))
-            changed = ((best.upper > 0) & (best.upper < np.inf)).mean()
-            exact = (best.lower == best.upper).mean()
-            print(f"| {name} | {title} | {seconds:.1f} | {exact:.2%} | {changed:.0%} | {seconds / tenth:.1f} |", flush=True)
+            cells, results = [], []
+            for question in (partial(paperlib.cheapest, goal=1), paperlib.score_range):
+                question(model, X[:300], threat)  # compiles
+                (tenth, _), (seconds, found) = (timed(question, model, X[:n], threat) for n in (ROWS // 10, ROWS))
+                exact = getattr(found, "exact", found.lower == found.upper).mean()
+                cells += [f"{seconds:.1f}", f"{exact:.2%}", f"{seconds / tenth:.1f}"]
+                results.append(found)
+            changed = ((results[0].upper > 0) & (results[0].upper < np.inf)).mean()
+            print(f"| {name} | {title} | {changed:.0%} | {' | '.join(cells)} |", flush=True)
 
 
-def score_range() -> None:
+def against_veritas() -> None:
     """The models and radii of `verifier.py`. Both sides' ends are compared as sums of leaves in float64."""
-    print("| Table | Model | Ours, s | Veritas, s | Ratio | Open rows: ours, Veritas | Differ | Over a tenth |")
-    ratios = []
+    print("| Table | Model | Rows | Ours, s | Veritas, s | Ratio | Open rows: ours, Veritas | Differ |")
+    ratios, rng = [], np.random.default_rng(0)
     for name, title, estimator in CASES:
         X_train, X, y_train, y = table(name)
         model = paperlib.as_ensemble(estimator.fit(X_train, y_train))
         ball = paperlib.Ball(halfway_radius(model, X, y))
-        paperlib.score_range(model, X[-20:], ball, timeout=LIMIT)  # compiles
-        tenth = timed(paperlib.score_range, model, X[: RANGE_ROWS // 10], ball, timeout=LIMIT)[0]
-        seconds, span = timed(paperlib.score_range, model, X[:RANGE_ROWS], ball, timeout=LIMIT)
-        peer_seconds, peer = theirs(model, X[:RANGE_ROWS], None, ball.radius)
+        X = X[:FEW_ROWS] if "forest" in title or model.n_trees >= 1000 else X
+        # In another order the rows count as new, and are compared with the model again.
+        runs = [timed(paperlib.score_range, model, rng.permutation(X), ball, timeout=LIMIT) for _ in range(REPEATS)]
+        seconds, span = np.median([run[0] for run in runs]), paperlib.score_range(model, X, ball, timeout=LIMIT)
+        peer_seconds, peer = theirs(model, X, None, ball.radius)
         exact = Ensemble(model.trees._replace(single=False), model.columns, model.classes_)
         mine = np.column_stack([np.diff(exact.scores(end))[:, 0] for end in (span.lower_examples, span.upper_examples)])
         differ = (abs(mine - peer) > 1e-5).any(axis=1) & span.exact
         ratios.append(peer_seconds / seconds)
         print(
-            f"| {name} | {title} | {seconds:.3f} | {peer_seconds:.2f} | {ratios[-1]:.0f} "
-            f"| {(~span.exact).sum()}, {np.isnan(peer).any(axis=1).sum()} | {differ.sum()} | {seconds / tenth:.1f} |",
+            f"| {name} | {title} | {len(X)} | {seconds:.3f} | {peer_seconds:.2f} | {ratios[-1]:.0f} "
+            f"| {(~span.exact).sum()}, {np.isnan(peer).any(axis=1).sum()} | {differ.sum()} |",
             flush=True,
         )
     print(f"Geometric mean {gmean(ratios):.0f}, least {min(ratios):.0f}")
@@ -91,5 +100,5 @@ def score_range() -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for part in sys.argv[1:] or ["cheapest", "score_range"]:
-            {"cheapest": cheapest, "score_range": score_range}[part]()
+        for part in sys.argv[1:] or ["census", "veritas"]:
+            {"census": on_census, "veritas": against_veritas}[part]()

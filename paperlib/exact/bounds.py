@@ -95,7 +95,7 @@ class Bounds(ABC):
         tasks["answer"][~has_moved & (tasks["cost"] < np.inf)] = MISCLASSIFIED
         tied = rows[tasks["answer"] == MISCLASSIFIED]
         self.is_tied[tied], self.tasks["lead"][tied] = True, clear_lead(self.ensemble)
-        is_last = tasks["minimises"] | (tasks["budget"] >= self._just_below(self.upper[rows]))
+        is_last = (tasks["minimises"] & has_moved) | (tasks["budget"] >= self._just_below(self.upper[rows]))
         proved = np.where(is_last, self.upper[rows], tasks["budget"] + self.is_count)
         self.lower[rows] = np.where(tasks["answer"] == ROBUST, proved, self.lower[rows])
 

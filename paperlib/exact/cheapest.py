@@ -15,7 +15,7 @@ from paperlib.ensemble import Ensemble
 from paperlib.exact.bounds import PROOF_SHARE, Bounds, clear_lead
 from paperlib.exact.outcomes import BeforeAndAfter
 from paperlib.exact.simplify import simplified
-from paperlib.exact.solver import ALL_METHODS, WITH_TOLLS, Method, Solver, aim_at, new_tasks, whole_budget
+from paperlib.exact.solver import ALL_METHODS, PLAIN_NODES, WITH_TOLLS, Method, Solver, aim_at, new_tasks, whole_budget
 from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import position_of, prepare
 from paperlib.results import Result
@@ -142,6 +142,7 @@ def _search(ensemble: Ensemble, block: Block) -> np.ndarray:
     if not allowed.is_summed:
         bounds.bisect(Solver.plainly, persists=False)
     bounds.undercut([Solver.locally], share=0.5)  # a cheaper witness makes the next problem smaller
+    bounds.undercut([partial(Solver.plainly, most=PLAIN_NODES)], share=0.5)  # enough if few columns move
     bounds.undercut(WITH_TOLLS, share=PROOF_SHARE)
     bounds.bisect(Solver.with_tolls, persists=True)
 

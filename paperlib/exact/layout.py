@@ -174,15 +174,15 @@ def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
             changes[at : at + len(rows)], must_move[rows[counts == BARRED], v] = counts[order], True
         first[v] = at + np.searchsorted(rows, np.arange(n + 1))
         at += len(rows)
+        # A column's extremes say which sides of a threshold it can reach. If it can be missing, they are NaN.
+        for ends, extreme in ((low, np.minimum), (high, np.maximum)):
+            ends[:, group] = extreme.reduceat(values, np.searchsorted(rows, np.arange(n)))
         if len(group) == 1 and table.columns[v].categories is None:
             columns["kind"][v] = NUMBERS
-            low[:, v], high[:, v] = entries[first[v, :-1], 0], entries[first[v, 1:] - 1, 0]
-            # A row that can be missing, which sorts last, has STATES after all. So has one that cannot stay.
-            low[np.isnan(high[:, v]) | must_move[:, v], v] = np.nan
+            low[must_move[:, v], v] = np.nan  # a row that can be missing has STATES after all, and so has this one
         else:
             for place, j in enumerate(group):
                 columns[j] = (1.0, 1.0, table.grid[j], STATES, v, place)
-                low[:, j] = high[:, j] = np.nan  # which keeps it off the quick path for numbers
     x = np.ascontiguousarray(table.values)
     return PackedMoves(x, low, high, columns, first, entries, cost, changes, must_move, float(allowed.power))
 

@@ -229,11 +229,15 @@ def _count_options(w: Workspace, walker: Walker, v: int, first: int, gain: float
             if w.forks[k].variable != v:
                 slot = next_slot(w, slot)
                 continue
-            cut = w.forks[k].cut if w.forks[k].cut >= 0 else start + 1  # STATES go one by one
+            cut, side = w.forks[k].cut, side_taken(w, k, start)
+            if cut < 0:  # STATES go together for as long as they take the same side
+                cut = start + 1
+                while cut < stop and side_taken(w, k, cut) == side:
+                    cut += 1
             if start < cut < stop:
                 spans[waiting].slot, spans[waiting].start, spans[waiting].stop = slot, cut, stop
                 waiting, stop = waiting + 1, cut
-            slot = 2 * k + side_taken(w, k, start)
+            slot = 2 * k + side
         change = sign * (w.slots[slot].best - gain)
         walker.rise[start] += change
         walker.rise[stop] -= change

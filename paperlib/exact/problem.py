@@ -9,7 +9,7 @@ import numpy as np
 from paperlib.compiled import helper
 from paperlib.data.compiled_grids import above, at_most
 from paperlib.ensemble import Trees, goes_left
-from paperlib.exact.layout import CLOSED, RANGE, Index, PackedMoves, Workspace
+from paperlib.exact.layout import CLOSED, RANGE, STATES, Index, PackedMoves, Workspace
 from paperlib.threats.metric import HUGE
 
 LARGEST = sys.float_info.max
@@ -52,7 +52,7 @@ def list_options(index: Index, moves: PackedMoves, row: int, budget: float, w: W
         column = moves.columns[j]
         variable = w.variables[column.variable]
         fork.variable, fork.cut = column.variable, ~column.place
-        if math.isnan(moves.low[row, j]):  # only STATES can have a fork without having a range
+        if column.kind == STATES or math.isnan(moves.low[row, j]):  # NUMBERS without a range are STATES in this row
             fork.next, variable.forks = variable.forks, k
         else:
             split = index.split[fork.node]
@@ -146,11 +146,12 @@ def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
     variable.start, variable.stop = start, stop
     k = variable.forks
     while k:
-        going_right = 0
-        for o in range(start, stop):
-            going_right += side_taken(w, k, o)
-        if going_right == 0 or going_right == stop - start:
-            _close(w, 2 * k + (going_right == 0))
+        side, o = side_taken(w, k, start), start + 1
+        if w.slots[2 * k + (not side)].best > CLOSED:
+            while o < stop and side_taken(w, k, o) == side:
+                o += 1
+            if o == stop:
+                _close(w, 2 * k + (not side))
         k = w.forks[k].next
 
 

@@ -19,7 +19,7 @@ from paperlib.exact.layout import LOWER_ODDS, RAISE_ODDS, ROBUST, UNKNOWN, index
 from paperlib.exact.outcomes import Rows, link_of
 from paperlib.exact.solver import ALL_METHODS, new_tasks, share_of_limits, solve_within_budget
 from paperlib.exact.within import Block, attacking_rows, search_blocks
-from paperlib.importers import own_proba, position_of, prepare
+from paperlib.importers import own_proba, position_of, prepare_rows
 from paperlib.importers.cutoffs import binary_proba, with_one_score
 from paperlib.results import Result
 from paperlib.threats import Threat
@@ -108,9 +108,13 @@ def score_range(
     >>> span.lower.tolist(), span.upper.tolist(), span.lower_examples.tolist()
     ([0.0, 0.0, 0.5], [0.0, 0.5, 1.0], [[0], [2], [6]])
     """
-    ensemble, table, own = prepare(model, X, None, threat)
+    ensemble, table = prepare_rows(model, X, threat)
+    # The model's own answers matter only if they say which rows attack.
+    attacking = (
+        np.ones(len(table), bool) if threat.labels is None else attacking_rows(ensemble, threat, ensemble.replay(table))
+    )
     k = position_of(ensemble, label, "label")
-    score, attacking = _Score(ensemble, 1 if k is None else k), attacking_rows(ensemble, threat, own)
+    score = _Score(ensemble, 1 if k is None else k)
     at_rows, ends, tables, exact = score.at(table), [], [], np.ones(len(table), bool)
     for way in (-1, 1):
         tasks = score.tasks(at_rows, way, timeout, max_nodes)

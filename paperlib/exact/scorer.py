@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 
 from paperlib.exact.verify import verify
-from paperlib.threats import Threat, check_threat
+from paperlib.threats import Threat, ThreatWarning, check_threat
 from paperlib.types import Labels, Model, TableLike
 
 
@@ -43,5 +44,7 @@ class _Scorer(partial):
 
 
 def _score(model: Model, X: TableLike, y: Labels, *, threat: Threat, max_nodes: int | None) -> float:
-    report = verify(model, X, y, threat, timeout=None, max_nodes=max_nodes, n_jobs=1, progress=False)
+    with warnings.catch_warnings():  # a model without a split in reach may be just what a search of settings is after
+        warnings.filterwarnings("ignore", ".*cannot cross", ThreatWarning)
+        report = verify(model, X, y, threat, timeout=None, max_nodes=max_nodes, n_jobs=1, progress=False)
     return report.robust_accuracy[0]

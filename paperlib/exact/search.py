@@ -76,7 +76,7 @@ def _branch_and_bound(
                 return UNKNOWN
             if trim_options(task, w):
                 if keep_witness(trees, moves, task, w, witness):
-                    if task.maximises:  # the same branch is bounded again, against the greater lead
+                    if task.minimises or task.maximises:  # the same branch is bounded again, for a better one
                         continue
                     return VULNERABLE
                 v, cut = choose_cut(task.budget, w)

@@ -72,6 +72,14 @@ def prepare(
     `threat` may also be a `Metric`. For a proof, the table has the columns that only the threat names too, and the
     ensemble has to agree with the user's own model. An attack passes `proof=False`, since what it finds is replayed.
     """
+    ensemble, table = prepare_rows(model, X, threat, cutoff=cutoff, proof=proof)
+    return ensemble, table, labels_of(ensemble, table, y)
+
+
+def prepare_rows(
+    model: Model, X: TableLike, threat: Any, *, cutoff: float | None = None, proof: bool = True
+) -> tuple[Ensemble, Table]:
+    """`prepare` without the labels."""
     if isinstance(threat, Metric):  # it says which columns may move, but gives no reach within which to probe
         threat = Ball(0, threat.norm, threat.scale)
     check_threat(threat)
@@ -88,7 +96,7 @@ def prepare(
             table = ensemble.read(source, also)
     if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
-    return ensemble, table, labels_of(ensemble, table, y)
+    return ensemble, table
 
 
 def position_of(ensemble: Ensemble, label: Hashable | None, argument: str) -> int | None:

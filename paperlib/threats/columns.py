@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paperlib.data.grids import WHOLE, limits, round_nearest
-from paperlib.data.table import Table, same
+from paperlib.data.table import Table
 from paperlib.threats.allowed import ROUNDING, Choices, runs
 from paperlib.threats.change import Change, in_digits
 from paperlib.threats.decimals import as_printed, decimal_sum, first_from, tidy
@@ -71,12 +71,12 @@ class ColumnMoves:
         return np.unique(round_nearest(np.array(legal, float), self.grid))
 
     def cost(self, own: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """What each row pays to take its value of `after`, or infinity if it may not."""
+        """What each row pays to change to its value of `after`, or infinity if it may not."""
         is_allowed = np.where(np.isnan(own), np.isin(after, self.fills), np.isin(after, self.to) & ~np.isinf(own))
         if self.has_range:
             start, low, high = self._range(own)
             is_allowed |= (low <= after) & (after <= high) & (self._step_from(start, after, 1) == after)
-        return np.where(is_allowed | same(own, after), self._price(own, after), np.inf)
+        return np.where(is_allowed, self._price(own, after), np.inf)
 
     def count(self, own: np.ndarray, partition: Partition | None) -> np.ndarray:
         """The most values that `choices` can give each row."""
@@ -147,7 +147,7 @@ class ColumnMoves:
             moves = abs(decimal_sum(as_printed(after, self.grid), -as_printed(own, self.grid)))
             with np.errstate(over="ignore"):  # a price that overflowed would look out of reach
                 price = np.nan_to_num(tidy(price + self.change.unit_cost * np.nan_to_num(moves)))
-        return np.where(same(own, after), 0.0, price)
+        return price
 
     def _range(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where each row's steps count from, and its least and greatest value. A row without a range has NaN."""

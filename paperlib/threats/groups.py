@@ -42,8 +42,9 @@ class Group:
         """What each row pays, or infinity if it may not move so, and how many changes that is. Nothing is listed."""
         cost, changes = np.zeros((2, len(before)))
         for move in self.moves:
-            cost += move.cost(before[:, move.j], after[:, move.j])
-            changes += ~same(before[:, move.j], after[:, move.j])
+            if len(rows := np.flatnonzero(~same(before[:, move.j], after[:, move.j]))):
+                cost[rows] += move.cost(before[rows, move.j], after[rows, move.j])
+                changes[rows] += 1
         cells, is_possible = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
         for formula in self.derived:
             is_possible &= same(cells[formula.j], after[:, formula.j])

@@ -12,5 +12,8 @@ def tolls_only(is_on=True):
     if not is_on:
         yield
         return
-    with mock.patch.multiple(solver, PLAIN_NODES=0, PLAIN_NODES_SUMMED=0, walk=lambda *arguments: None):
+    with (
+        mock.patch.multiple(solver, PLAIN_NODES=0, PLAIN_NODES_SUMMED=0, walk=lambda *arguments: None),
+        mock.patch("paperlib.exact.cheapest.PLAIN_NODES", 0),
+    ):
         yield
