@@ -28,9 +28,11 @@ class NotebookFailed(RuntimeError):
 
 
 def execute_notebook(
-    source: Path, parameters: Mapping[str, Any], cwd: Path, env: Mapping[str, str] | None = None
+    source: Path, parameters: Mapping[str, Any], cwd: Path, env: Mapping[str, str] | None = None, skip: str = ""
 ) -> NotebookNode:
-    """The executed notebook, without the clock times and paths that papermill adds."""
+    """The executed notebook, without the clock times and paths that papermill adds, or the cells tagged `skip`."""
+    notebook = nbformat.read(source, nbformat.NO_CONVERT)
+    notebook.cells = [cell for cell in notebook.cells if skip not in cell.metadata.get("tags", [])]
     # papermill's own `cwd` changes the folder of the whole process, in which other notebooks may be running, and it
     # would use any "python3" kernel that the user has installed. So the kernel is started here.
     with tempfile.TemporaryDirectory() as folder:
@@ -50,7 +52,7 @@ def execute_notebook(
         begun: list[str] = []
         try:
             notebook = papermill.execute_notebook(
-                source,
+                notebook,
                 None,
                 dict(parameters),
                 progress_bar=False,

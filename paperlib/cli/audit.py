@@ -116,7 +116,8 @@ def _audit(args: argparse.Namespace) -> int:
         "report_dir": str(args.out),
     }
     try:
-        notebook = execute_notebook(HOME / "notebooks" / "08_audit.ipynb", parameters, Path.cwd())
+        # The notebook ends with an example on a bundled table, which has no place in the audit of another.
+        notebook = execute_notebook(HOME / "notebooks" / "08_audit.ipynb", parameters, Path.cwd(), skip="example")
     except NotebookFailed as failure:
         if failure.error_type in _INPUT_ERRORS:
             raise ValueError(_with_flags(failure.error_message)) from None

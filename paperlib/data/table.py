@@ -111,7 +111,7 @@ class Table:
                 return float(category)
             categories = tuple(known)
         if category not in categories:
-            raise ValueError(f"column {name!r} has no category {category!r}{did_you_mean(category, categories)}")
+            raise ValueError(f"column {name!r} has no category {category!r:.80}{did_you_mean(category, categories)}")
         return categories.index(category)
 
     def inward(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -111,13 +111,15 @@ class ColumnMoves:
         rows = np.flatnonzero(low <= high)
         return self._with_listed(own, np.tile(rows, 2), np.append(low[rows], high[rows]))
 
-    def why_stuck(self) -> str:
-        """The likely reason why no row can change it, if it is not blank in all of them."""
+    def why_stuck(self, is_zero: bool) -> str:
+        """The likely reason why no row can change it. `is_zero` says whether all its values are 0 or blank."""
         change = self.change
         if change.cost > self.budget:
             return f"its cost, {in_digits(change.cost)}, is over the budget"
         if not change.slides:
             return "no row can take a value that it does not have"
+        if is_zero and all(reach.is_percentage or not reach.size for reach in (change.up, change.down)):
+            return "it is 0 in every row, and a percentage of 0 is no move"
         if change.step:
             return f"a step of {in_digits(change.step)} is more than its reach, its legal range or the budget allows"
         if self.grid == WHOLE:

@@ -102,9 +102,9 @@ class Group:
             frozen.update(formula.reads if formula.j in frozen else ())
         return replace(self, moves=[move for move in self.moves if move.j not in frozen])
 
-    def why_stuck(self, j: int) -> str:
+    def why_stuck(self, j: int, is_zero: bool) -> str:
         """The likely reason why no row can change a column."""
-        cause = next(move for move in self.moves if move.j == j).why_stuck()
+        cause = next(move for move in self.moves if move.j == j).why_stuck(is_zero)
         return cause + ", or the conditions forbid it" * bool(self.conditions)
 
     def _completed(self, before: np.ndarray, rows: np.ndarray, moved: Cells) -> tuple[Cells, np.ndarray]:

@@ -29,7 +29,7 @@ class IdleColumns:
         self.movable = np.flatnonzero(threat.movable(table)).tolist() if not threat.is_null else []
         self.idle = set(self.movable)
         self.moved: set[int] = set()
-        self.filled: set[int] = set()  # the columns that are not blank in every row
+        self.largest: dict[int, float] = {}  # the size of the values in each column that is not blank in every row
         self.allowed: AllowedMoves | None = None
         self._lock = threading.Lock()
 
@@ -50,7 +50,7 @@ class IdleColumns:
         together = {j: columns for columns in linked for j in columns}
         for j in sorted(self.idle):
             if not np.isnan(table.values[:, j]).all():
-                self.filled.add(j)
+                self.largest[j] = max(self.largest.get(j, 0), np.nanmax(abs(table.values[:, j])))
             if not same(*_own_and_reached(table, box, choices.get(j), j)).all():
                 self.moved.add(j)
                 # A column also counts if it only leads others across, by a formula or by a rule's condition.
@@ -96,10 +96,10 @@ class IdleColumns:
         if not any(map(self._is_split_on, [j, *read])):
             return "the model does not read it" if j >= len(self.ensemble.columns) else "no tree splits on it"
         if j not in self.moved:
-            if j not in self.filled:
+            if j not in self.largest:
                 return "it is always blank, and the threat does not fill it"
             if groups:
-                return groups[0].why_stuck(j) if self.allowed.max_changes else "max_changes is 0"
+                return groups[0].why_stuck(j, self.largest[j] == 0) if self.allowed.max_changes else "max_changes is 0"
             if any(j in choice.columns for choice in self.allowed.choices):
                 return "no row meets the conditions for a new value, and can pay for it"
             if self.table.grid[j] == WHOLE:
