@@ -1,5 +1,6 @@
 """The cells in which rows differ, in words."""
 
+from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +25,7 @@ def describe_changes(before: HasCells, after: HasCells) -> list[str]:
     changed = ~same(before.values, after.values)
     for j in np.flatnonzero(changed.any(axis=0)):
         rows, name = np.flatnonzero(changed[:, j]), before.frame.columns[j]
+        name = f"column {name}:" if isinstance(name, Integral) else name  # an array's column has only a position
         old, new = (table.frame.iloc[rows, j].array for table in (before, after))
         for i, a, b in zip(rows.tolist(), old, new, strict=True):
             parts[i].append(f"{name} {_cell(a)} -> {_cell(b)}")

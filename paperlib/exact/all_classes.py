@@ -188,7 +188,10 @@ def _lean(task: Any, s: Scores, share: float) -> None:
 def _weigh(trees: Trees, task: Any, s: Scores) -> float:
     """Write the scores' weights, and give the weighted sum that every winning point of this branch reaches.
 
-    The other classes' weights add up to 1 or to -1, and the target's is the opposite.
+    The other classes' weights add up to 1 or to -1, and the target's is the opposite. Each class has a `height`:
+    its share of the mixture, or its term exp(rate * score) of the softmax. Over a range of this `width` that ends at
+    that height, an exponential's chord has the slope height * (1 - exp(-width)) / width. `at_corner` is the sum of
+    the chords' slopes times the greatest leads over the target, where the chords add up to `odds`.
     """
     target, rate, top, total = task.target, trees.slope / trees.divisor, -math.inf, 0.0
     for c in range(len(s.weight)):  # where each rival stands, for the exponentials

@@ -166,6 +166,7 @@ class _ThreatBounds(Bounds):
         allowed = block.listed
         super().__init__(ensemble, block.table, block.tasks, block.clock, allowed.is_summed, allowed.power == 0)
         self.allowed, self.most = allowed, whole_budget(block.table, allowed)
+        self.most = np.floor(self.most) if self.is_count else self.most
 
     def solve(self, rows: np.ndarray, tasks: np.ndarray, methods: Sequence[Method]) -> tuple[np.ndarray, np.ndarray]:
         table = self.table.take(rows)
@@ -183,8 +184,6 @@ def _affordable(allowed: AllowedMoves, values: np.ndarray, budget: np.ndarray) -
         reach = budget[:, None] ** (1 / allowed.power) * (1 + 1e-9) + 1e-150
         down = reach * (allowed.unit if allowed.unit_down is None else allowed.unit_down)
         margin = 4 * np.spacing(abs(values))
-        low, high = (
-            np.fmax(allowed.low, values - down - margin),
-            np.fmin(allowed.high, values + reach * allowed.unit + margin),
-        )
+        low = np.fmax(allowed.low, values - down - margin)
+        high = np.fmin(allowed.high, values + reach * allowed.unit + margin)
     return allowed._replace(low=low, high=high, choices=choices)

@@ -179,7 +179,8 @@ def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
             ends[:, group] = extreme.reduceat(values, np.searchsorted(rows, np.arange(n)))
         if len(group) == 1 and table.columns[v].categories is None:
             columns["kind"][v] = NUMBERS
-            low[must_move[:, v], v] = np.nan  # a row that can be missing has STATES after all, and so has this one
+            # Where `low` is NaN, the search takes the numbers as STATES. A row that has to move needs that too.
+            low[must_move[:, v], v] = np.nan
         else:
             for place, j in enumerate(group):
                 columns[j] = (1.0, 1.0, table.grid[j], STATES, v, place)

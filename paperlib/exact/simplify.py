@@ -108,19 +108,20 @@ class _Simplifier:
         return best
 
     def round(self) -> None:
-        """Give each number that has moved as few digits as it can have, starting from the size of its move."""
+        """Give each number that has moved, and is not round yet, as few digits as it can have."""
         can_round = self.is_own_move & self.table.is_quantity
         can_round[list(self.table.whole_numbers())] = False
         changed = ~same(self.values, self.before) & can_round & np.isfinite(self.values)
         limit = self.block.allowed.cost(self.before, self.values) * (1 + ROUNDING)
         for j in np.flatnonzero(changed.any(axis=0)).tolist():
             rows, grid = np.flatnonzero(changed[:, j] & (limit < np.inf)), self.table.grid[j]
+            rows = rows[~_is_round(as_printed(self.values[rows, j], grid))]
             own, value = np.nan_to_num(self.before[rows, j]), as_printed(self.values[rows, j], grid)
             unit, outward = _coarsest_unit(own, value), np.where(np.isnan(self.before[rows, j]) | (value > own), 1, -1)
             for _ in range(DIGITS):
                 if grid == WHOLE:
                     unit = unit.clip(1)
-                for is_outer in (False, True):  # the multiple on the row's own side seldom wins, but may be the value
+                for is_outer in (False, True):  # the multiples of the unit on each side of the value, the nearer first
                     inner = outward * np.floor(tidy(outward * value / unit))
                     near = round_nearest(tidy((inner + outward * is_outer) * unit) + 0.0, grid)
                     is_done = near == self.values[rows, j]
@@ -151,6 +152,11 @@ def _spread(rows: np.ndarray) -> np.ndarray:
     first, stop = np.searchsorted(rows, rows, "left"), np.searchsorted(rows, rows, "right")
     position = np.arange(len(rows))
     return np.asarray((position == first) | ((stop - 1 - position) % -((first - stop) // TRIED) == 0))
+
+
+def _is_round(values: np.ndarray) -> np.ndarray:
+    """Whether each has at most three digits, as 52,500 does, and is not a library's stand-in for 0."""
+    return np.array([float(f"{x:.3g}") == x and not 0 < abs(x) < NEARLY_ZERO for x in values.tolist()], bool)
 
 
 def _coarsest_unit(own: np.ndarray, value: np.ndarray) -> np.ndarray:

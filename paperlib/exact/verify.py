@@ -126,10 +126,10 @@ def verify(
     >>> report.verdict.tolist(), report.examples.tolist()
     (['robust', 'vulnerable', 'misclassified'], [[0], [6], [9]])
     >>> verify(model, [[0], [4], [6]], None, Ball(2), goal="yes").to_frame()
-          verdict   changes  probability_before  probability_after
-    0      robust                           0.0                0.0
-    1  vulnerable  0 4 -> 6                 0.0                1.0
-    2      robust                           1.0                1.0
+          verdict           changes  probability_before  probability_after
+    0      robust                                   0.0                0.0
+    1  vulnerable  column 0: 4 -> 6                 0.0                1.0
+    2      robust                                   1.0                1.0
     """
     ensemble, table, own = prepare(model, X, None if y is None else np.asarray(y), threat, cutoff=cutoff)
     target, tasks = position_of(ensemble, goal, "goal"), new_tasks(own, timeout, max_nodes)

@@ -131,11 +131,11 @@ class AllowedMoves(NamedTuple):
 
     def slides(self, values: np.ndarray) -> np.ndarray:
         """The columns in which some row can take every value of a range that its dtype holds, and has a choice."""
-        slides = (self.low < self.high).any(axis=0)
+        slides = np.asarray((self.low < self.high).any(axis=0))
         for move in (move for group in self.groups for move in group.moves):
             if move.has_range and not move.change.step:
                 slides[move.j] = len(move.ends(values[:, move.j]).rows) > len(values)
-        return np.asarray(slides)
+        return slides
 
     def of_rows(self, rows: np.ndarray) -> AllowedMoves:
         """The moves of some rows."""

@@ -118,6 +118,11 @@ class Threat(ABC):
 class PricedThreat(Threat):
     """A threat whose user states what each change costs."""
 
+    @property
+    def _words(self) -> list[str]:
+        """Categories that the threat names, and that the few rows given to `cost` need not hold."""
+        return []
+
     def cost(self, X: TableLike, examples: TableLike) -> np.ndarray:
         """The least that each row pays to become its example.
 
@@ -137,7 +142,11 @@ class PricedThreat(Threat):
         if len(after) != len(table):
             raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
         # A change may set a category that only the examples hold.
-        return self.allowed_moves(replace(table, columns=after.columns)).cost(table.values, after.values)
+        columns = list(after.columns)
+        for j, column in enumerate(columns):
+            if column.categories is not None and all(isinstance(category, str) for category in column.categories):
+                columns[j] = replace(column, categories=tuple(dict.fromkeys([*column.categories, *self._words])))
+        return self.allowed_moves(replace(table, columns=tuple(columns))).cost(table.values, after.values)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from numbers import Integral
@@ -17,7 +17,7 @@ from paperlib.threats.allowed import AllowedMoves
 from paperlib.threats.base import PricedThreat, times
 from paperlib.threats.change import Change, in_digits
 from paperlib.threats.columns import ColumnMoves
-from paperlib.threats.expressions import COLUMN, Expression, parse_expression
+from paperlib.threats.expressions import COLUMN, TEXT, Expression, parse_expression
 from paperlib.threats.formulas import Derived, Formula, find_column
 from paperlib.threats.groups import tie_together
 from paperlib.threats.metric import moves_between
@@ -71,7 +71,7 @@ class Changes(PricedThreat):
     budget: float | None = None
     labels: AttackerLabels = None
     _changes: dict[Hashable, Change] = field(init=False, repr=False, compare=False)
-    _derived: dict[Hashable, Expression] = field(init=False, repr=False, compare=False)  # in the order to work them out
+    _derived: dict[Hashable, Expression] = field(init=False, repr=False, compare=False)
     _conditions: tuple[Expression, ...] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -130,6 +130,12 @@ class Changes(PricedThreat):
     def derived_columns(self, table: Table) -> list[int]:
         return self.allowed_moves(table).derived if self._derived else []
 
+    @property
+    def _words(self) -> list[str]:
+        listed = (value for change in self._changes.values() for value in (*change.to, *change.if_missing))
+        quoted = (step.value for expression in self._expressions for step in expression.steps if step.kind == TEXT)
+        return [value for value in (*listed, *quoted) if isinstance(value, str)]
+
     def place_of(self, name: Hashable) -> str:
         for expression in self._expressions if name not in self._changes else ():
             for step in expression.steps:
@@ -165,6 +171,10 @@ class Changes(PricedThreat):
         if len(set(columns)) < len(columns):
             twice = table.frame.columns[next(j for j in columns if columns.count(j) > 1)]
             raise ValueError(f"The threat has two entries for column {twice!r}, under different spellings.")
+        # A column can have two spellings, the table's and the model's, so only its position says what reads what.
+        at = {formula.j: formula for formula in derived}
+        needs = {j: [read for read in formula.reads if read in at] for j, formula in at.items()}
+        derived = [at[j] for j in _in_order(needs, table.frame.columns.tolist().__getitem__)]
         groups = tie_together(moves, derived, [Formula(expression, table) for expression in self._conditions])
         is_capped = self.max_changes is not None and self.max_changes < len(moves)
         limits: dict[str, Any] = {"budget": self._budget, "max_changes": self.max_changes if is_capped else math.inf}
@@ -213,14 +223,18 @@ def _copy_of(entry: Mapping[str, Any], change: Change) -> dict[str, Any]:
 
 
 def _parse_derived(derived: Mapping[Hashable, Any]) -> dict[Hashable, Expression]:
-    """Each derived column's expression, after those of the derived columns that it reads."""
     parsed = {name: parse_expression(text, f"The formula for {show(name)}") for name, text in derived.items()}
     spelt = {str(name): name for name in parsed}
     needs = {name: [spelt[read] for read in expression.reads if read in spelt] for name, expression in parsed.items()}
+    return {name: parsed[name] for name in _in_order(needs, lambda name: name)}
+
+
+def _in_order(needs: Mapping[Any, Sequence[Any]], name_of: Callable[[Any], Hashable]) -> list[Any]:
+    """The derived columns, each after those that it needs."""
     try:
-        return {name: parsed[name] for name in TopologicalSorter(needs).static_order()}
+        return list(TopologicalSorter(needs).static_order())
     except CycleError as error:
-        circle = error.args[1][::-1]
+        circle = [name_of(column) for column in reversed(error.args[1])]
         raise ValueError(f"A derived column follows from itself: {' reads '.join(map(show, circle[:10]))}.") from None
 
 

@@ -146,9 +146,14 @@ class ColumnMoves:
         """Filling a blank moves it by no units."""
         price = np.full(len(own), self.change.cost)
         if self.change.unit_cost:
-            moves = abs(decimal_sum(as_printed(after, self.grid), -as_printed(own, self.grid)))
+            start = as_printed(own, self.grid)
+            moves = decimal_sum(as_printed(after, self.grid), -start)
+            if step := self.change.step:  # a step is paid for as it is meant, however the dtype has rounded its value
+                with np.errstate(all="ignore"):
+                    k = np.rint(moves / step)
+                    moves = np.where(self._after_steps(start, k, step) == after, tidy(k * step), moves)
             with np.errstate(over="ignore"):  # a price that overflowed would look out of reach
-                price = np.nan_to_num(tidy(price + self.change.unit_cost * np.nan_to_num(moves)))
+                price = np.nan_to_num(tidy(price + self.change.unit_cost * abs(np.nan_to_num(moves))))
         return price
 
     def _range(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -157,7 +162,9 @@ class ColumnMoves:
         affordable = math.inf
         if change.unit_cost and self.budget < math.inf:
             left = decimal_sum(np.array(self.budget), -change.cost)
-            with np.errstate(over="ignore"):  # between steps the margin lets nothing in, and `_price` draws the line
+            # The budget ends a continuous range exactly. Other ranges get a margin, so that rounding loses no last
+            # step, and `_with_listed` then drops any value that costs too much.
+            with np.errstate(over="ignore"):
                 affordable = float(left / change.unit_cost * (1 if self.is_endless else 1 + 1e-9))
         low = decimal_sum(start, -np.minimum(change.down.of(start), affordable))
         high = decimal_sum(start, np.minimum(change.up.of(start), affordable))

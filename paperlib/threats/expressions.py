@@ -45,7 +45,8 @@ def _greatest(*values: np.ndarray) -> np.ndarray:
 
 
 def _round(x: np.ndarray, places: Any = 0.0) -> np.ndarray:
-    return np.asarray(np.rint(x * 10.0**places) / 10.0**places)
+    scale = 10.0 ** abs(places)  # a negative power of ten is no exact float
+    return np.where(places >= 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale)
 
 
 _COMPARISONS: dict[str, Callable] = {

@@ -91,28 +91,29 @@ class Derived(Formula):
         if self.j in table.whole_numbers():
             raise ValueError(f"{expression.title}: the column holds integers beyond 2**52, which floats would round.")
 
-    def encoded(self, cells: Cells, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its value in each row as `Table.values` writes it, and whether the dtype and the model can take that."""
+    def encoded(self, cells: Cells, n_rows: int, is_reached: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Its value in each row as `Table.values` writes it, and whether the dtype and the model can take that.
+
+        If the threat is known to reach these rows, a number that the dtype cannot hold is an error. To leave such
+        rows out would hide attacks.
+        """
         values = self(cells, n_rows) + 0.0
-        is_numpy_whole = isinstance(self._dtype, np.dtype) and self._dtype.kind in "iub"
-        is_taken = np.isnan(values) & (self._column.allows_missing and not is_numpy_whole)
         if self._levels is not None:
             matches = values[:, None] == np.array(self._levels, float)
-            self._refuse(values[np.isfinite(values) & ~matches.any(axis=1)], "is not one of its categories")
-            if self._column.categories is not None:
-                values = np.where(matches.any(axis=1), matches.argmax(axis=1), np.nan)
-            return values, is_taken | matches.any(axis=1)
-        grid, (least, most) = grid_of(self._dtype), limits(self._dtype)
-        near = round_nearest(values, grid)
-        if grid == WHOLE:
+            is_held, cause = matches.any(axis=1), "is not one of its categories"
+            near = values if self._column.categories is None else np.where(is_held, matches.argmax(axis=1), np.nan)
+        elif (grid := grid_of(self._dtype)) == WHOLE:
+            near, (least, most) = np.rint(values), limits(self._dtype)
             with np.errstate(invalid="ignore"):
-                self._refuse(values[abs(values - near) > 1e-9], "is not a whole number. Make it a float column")
-            self._refuse(near[np.isfinite(near) & ((near < least) | (near > most))], f"{self._dtype} cannot hold")
-        return near, is_taken | np.isfinite(near) | (np.isinf(near) & (self._column.allows_infinite and grid != WHOLE))
-
-    def _refuse(self, values: np.ndarray, cause: str) -> None:
-        if len(values):
-            raise ValueError(f"{self.expression.title} can come to {values[0]:.15g}, which {cause}.")
+                is_held = (abs(values - near) <= 1e-9) & (least <= near) & (near <= most)
+            cause = f"is not a whole number that {self._dtype} can hold. Make it a float column"
+        else:
+            near, cause = round_nearest(values, grid), f"{self._dtype} cannot hold"
+            is_held = np.isfinite(near) | (np.isinf(near) & self._column.allows_infinite)
+        if is_reached and len(refused := values[np.isfinite(values) & ~is_held]):
+            raise ValueError(f"{self.expression.title} can come to {refused[0]:.15g}, which {cause}.")
+        has_blanks = not (isinstance(self._dtype, np.dtype) and self._dtype.kind in "iub")
+        return near, is_held | (np.isnan(values) & (self._column.allows_missing and has_blanks))
 
     def compare(self, table: Table) -> None:
         """Refuse a formula that the table contradicts, and warn of one that the table only holds less exactly."""
@@ -132,6 +133,8 @@ class Derived(Formula):
         if (is_wrong := apart & ~is_rounded & ~is_blanked).any():
             raise ValueError(f"{self._difference(table, is_wrong, ours, theirs)} Correct the formula, or the column.")
         advice = f"If your own code rounds it, so should the formula: round(..., {places})."
+        if table.grid[self.j] == WHOLE and (apart & ~is_blanked).any():  # it could not hold the formula's values
+            raise ValueError(f"{self._difference(table, apart, ours, theirs)} {advice}")
         if (apart & is_blanked).any():
             apart, advice = apart & is_blanked, "Here a division by zero is infinite, and not a blank."
         warn(f"{self._difference(table, apart, ours, theirs)} A row that moves gets the formula's value. {advice}")

@@ -78,11 +78,11 @@ class Group:
         rows, moved = np.arange(len(values)), dict[int, np.ndarray]()
         cost, changes = np.zeros(len(values)), np.zeros(len(values), np.int64)
         for move in self.moves:
-            self._check_size(move.count(values[:, move.j], None))
+            self._check_size(values, move.count(values[:, move.j], None))
             options = move.choices(values[:, move.j], None)
             first = np.searchsorted(options.rows, np.arange(len(values) + 1))
             sizes = np.where(changes < max_changes, np.diff(first)[rows], 1)
-            self._check_size(np.bincount(rows, sizes))
+            self._check_size(values, np.bincount(rows, sizes))
             parent, at = runs(first[rows], sizes)
             with np.errstate(over="ignore"):
                 cost = np.nan_to_num(cost[parent] + options.cost[at])
@@ -90,7 +90,7 @@ class Group:
             parent, at, cost = parent[is_affordable], at[is_affordable], cost[is_affordable]
             rows, changes = rows[parent], changes[parent] + (at > first[rows[parent]])
             moved = {j: column[parent] for j, column in moved.items()} | {move.j: options.values[at, 0]}
-        cells, is_possible = self._completed(values, rows, moved)
+        cells, is_possible = self._completed(values, rows, moved, is_reached=True)
         states = np.array([cells[j] for j in self.columns]).T.reshape(len(rows), -1)
         found = Choices(self.columns, rows, states, cost, None, np.where(is_possible, changes, BARRED))
         return found.take(is_possible | (changes == 0))
@@ -107,7 +107,9 @@ class Group:
         cause = next(move for move in self.moves if move.j == j).why_stuck(is_zero)
         return cause + ", or the conditions forbid it" * bool(self.conditions)
 
-    def _completed(self, before: np.ndarray, rows: np.ndarray, moved: Cells) -> tuple[Cells, np.ndarray]:
+    def _completed(
+        self, before: np.ndarray, rows: np.ndarray, moved: Cells, is_reached: bool = False
+    ) -> tuple[Cells, np.ndarray]:
         """States of some `rows` of `before`, with their derived columns, and whether each state is possible."""
         read = {j for formula in (*self.derived, *self.conditions) for j in formula.reads}
         own = {j: before[rows, j] for j in read.union(self.columns)}
@@ -117,18 +119,23 @@ class Group:
             inputs = [has_moved[j] for j in formula.reads if j in has_moved]
             has_moved[formula.j] = np.any([np.zeros(len(rows), bool), *inputs], axis=0)
             at, cells[formula.j] = np.flatnonzero(has_moved[formula.j]), own[formula.j].copy()
-            cells[formula.j][at], is_taken = formula.encoded({j: cells[j][at] for j in formula.reads}, len(at))
+            cells[formula.j][at], is_taken = formula.encoded(
+                {j: cells[j][at] for j in formula.reads}, len(at), is_reached
+            )
             is_possible[at] &= is_taken
         for condition in self.conditions:
             is_possible &= condition.holds(cells, len(rows))
         return cells, is_possible
 
-    def _check_size(self, counts: np.ndarray) -> None:
+    def _check_size(self, values: np.ndarray, counts: np.ndarray) -> None:
         if not counts.max() <= MAX_STATES_PER_ROW:
             names = ", ".join(repr(move.name) for move in self.moves)
+            numbers = [move for move in self.moves if move.is_quantity][:5]
+            row = " and ".join(f"{move.name!r} is {values[counts.argmax(), move.j]:.15g}" for move in numbers)
             raise ValueError(
-                f"One row has too many ways to change {names}. Columns that `derived` or `require` read are listed "
-                f"together, and the limit is {MAX_STATES_PER_ROW:,} states. Give them larger steps, or less reach."
+                f"A row{f' in which {row}' * bool(row)} has too many ways to change {names}. Columns that `derived` or "
+                f"`require` read are listed together, and the limit is {MAX_STATES_PER_ROW:,} states. Give them larger "
+                "steps, or a `max`."
             )
 
 

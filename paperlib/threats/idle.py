@@ -77,13 +77,13 @@ class IdleColumns:
         if not self.movable:
             return [f"{whole} It moves no column: a ball moves only numbers, and only those whose scale is above 0."]
         names, idle = self.table.frame.columns, sorted(self.idle, key=lambda j: (not self._is_split_on(j), j))
-        reasons = [f"Column {names[j]!r} cannot cross any split from {rows}: {self._why(j)}." for j in idle]
-        if self.idle != set(self.movable) - set(self.threat.derived_columns(self.table)):
-            others = len(reasons) - MAX_EXPLAINED
-            return reasons[:MAX_EXPLAINED] + [f"{others:,} more columns of the threat cannot cross a split."] * (
-                others > 0
-            )
-        return [" ".join([whole, *(f"For column {names[j]!r}, {self._why(j)}." for j in idle[:MAX_EXPLAINED])])]
+        reasons = {names[j]: self._why(j) for j in idle[:MAX_EXPLAINED]}
+        if self.idle == set(self.movable) - set(self.threat.derived_columns(self.table)):
+            return [" ".join([whole, *(f"For column {name!r}, {why}." for name, why in reasons.items())])]
+        found = [f"Column {name!r} cannot cross any split from {rows}: {why}." for name, why in reasons.items()]
+        if len(idle) > MAX_EXPLAINED:
+            found.append(f"In all, {len(idle):,} columns of the threat cannot cross any split.")
+        return found
 
     def warn(self) -> None:
         for message in self.messages():
@@ -92,8 +92,8 @@ class IdleColumns:
     def _why(self, j: int) -> str:
         assert self.allowed
         groups = [group for group in self.allowed.groups if j in group.columns]
-        read = [formula.j for group in groups for formula in group.derived]
-        if not any(map(self._is_split_on, [j, *read])):
+        derived = [formula.j for group in groups for formula in group.derived]
+        if not any(map(self._is_split_on, [j, *derived])):
             return "the model does not read it" if j >= len(self.ensemble.columns) else "no tree splits on it"
         if j not in self.moved:
             if j not in self.largest:

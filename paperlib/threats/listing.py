@@ -23,19 +23,19 @@ def listed(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] 
     if not allowed.groups:
         return allowed
     choices = [group.choices(table.values, partitions, allowed.budget, allowed.max_changes) for group in allowed.groups]
-    is_free = np.ones(len(table), bool)  # a row that cannot mend a broken condition can change nothing
+    can_change = np.ones(len(table), bool)  # a row that cannot mend a broken condition can change nothing
     for choice in choices:
-        is_free &= np.bincount(choice.rows, choice.counts(table.values) < BARRED) > 0
+        can_change &= np.bincount(choice.rows, choice.counts(table.values) < BARRED) > 0
     kept, cap = [], allowed.max_changes
     for group, choice in (
         (group, choice) for group, choice in zip(allowed.groups, choices, strict=True) if group.moves
     ):
         changes, is_own = choice.counts(table.values), np.diff(choice.rows, prepend=-1) > 0
-        changes = np.where(is_free[choice.rows], changes, 0)
-        choice = choice._replace(changes=changes).take(is_own | (is_free[choice.rows] & (changes <= cap)))
+        changes = np.where(can_change[choice.rows], changes, 0)
+        choice = choice._replace(changes=changes).take(is_own | (can_change[choice.rows] & (changes <= cap)))
         kept.append(representatives(table, choice, partitions) if group.is_tied and partitions else choice)
     if any((choice.counts(table.values) == BARRED).any() for choice in kept):
-        cap = min(cap, len(table.columns))  # which holds back nothing else
+        cap = min(cap, len(table.columns))  # the cap is what rules out a BARRED state, and this one no other
     return allowed._replace(groups=(), choices=[*allowed.choices, *kept], max_changes=cap)
 
 

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::paperlib.ThreatWarning")
 def threats_on_the_grid(rng, row):
     """Each threat, with the cost of every point of `GRID` from a row, which is infinite outside the threat."""
     moves, (down, up), (fixed, per_unit) = GRID - row, rng.integers(0, 4, (2, 7)), rng.integers(0, 4, (2, 7)) / 2
-    for norm, radius in (("inf", 2), (2, 2.5), (1, 4), (0, 3)):
+    for norm, radius in (("inf", 2), (2, 2.5), (1, 4), (0, 3), (0, 1.5)):
         cost = np.linalg.norm(moves, np.inf if norm == "inf" else norm, axis=1)
         yield Ball(radius, norm), np.where(cost <= radius, cost, np.inf)
     in_box = ((-down <= moves) & (moves <= up)).all(axis=1)
@@ -56,6 +56,8 @@ def test_seven_columns_against_every_point(seed):
             assert verdict == ("vulnerable" if least < np.inf else "robust"), threat
             np.testing.assert_allclose([*best.lower, *best.upper], least, 1e-9, err_msg=str(threat))
             np.testing.assert_allclose([*span.lower, *span.upper], [reached.min(), reached.max()], 0, 1e-6)
+            rough = cheapest(ensemble, X, threat, goal=goal, timeout=None, max_nodes=rng.choice([5, 50, 150]))
+            assert rough.lower[0] <= least * (1 + 1e-9) and least <= rough.upper[0] * (1 + 1e-9)
             example = best.examples.to_numpy()[0]
             undone = np.where(np.eye(7, dtype=bool), GRID[i], example)[example != GRID[i]]
             assert not len(undone) or (model.predict(pd.DataFrame(undone, columns=NAMES)) != goal).all()
@@ -85,6 +87,7 @@ def test_every_family_s_range_and_distance_in_a_ball(family, classes):
         (51_999, 51_999, {"up": 5000}, 52_000),
         (50_000, 51_234.5, {"up": 1260}, 51_240),
         (50_030, 51_999, {"up": 5000, "step": 50}, 52_030),
+        (50_000, 52_480, {"up": 5000, "step": 50}, 52_500),
         (2015, 2016.5, {"up": 200}, 2017),
         (0.5, 0.123, {"down": 1}, 0.12),
         (-3, -1.2345, {"up": 9}, -1.2),

@@ -122,8 +122,12 @@ def test_scaling_takes_the_budget_or_else_the_reach_and_a_later_edit_changes_not
         ({}, {"max_changes": 1.5}, "max_changes is a whole number"),
         ({}, {"budget": -1}, "budget is a number"),
         ({"income": {"up": 9}}, {"require": "debt < income"}, "Condition 1 reads column 'income'.*a `step`"),
-        ({"income": {"up": 1e9, "step": 1e-9}}, {"require": "debt < income"}, "too many ways to change 'income'"),
-        ({"income": {"up": 1, "step": 1}}, {"derived": {"debt": "round(1000 - income / 2, 1)"}}, "not a whole number"),
+        ({"income": {"up": 1e9, "step": 1e-9}}, {"require": "debt < income"}, "'income' is 1000 has too many ways"),
+        (
+            {"income": {"up": 1, "step": 1}},
+            {"derived": {"debt": "round(1000 - income / 2, 1)"}},
+            "come to 499.5, which is not a whole",
+        ),
     ],
 )
 def test_a_mistake_is_named(changes, others, message):
@@ -223,3 +227,28 @@ def test_a_trainer_takes_it_and_gains_by_it(name):
         < 0.8
         < robust_scorer(threat)(hardened, rows[400:], y[400:])
     )
+
+
+@pytest.mark.parametrize(("dtype", "step", "offset"), [(np.float32, 1, 0), (np.float64, 1 / 12, 10_000)])
+def test_a_step_costs_what_it_says_however_its_value_is_rounded(dtype, step, offset):
+    rows = (offset + step * np.random.default_rng(0).uniform(0.1, 0.9, (200, 1))).astype(dtype)
+    threat = Changes({0: {"up": 5, "step": step, "unit_cost": 1 / step}}, budget=1)
+    np.testing.assert_allclose(cheapest(stump(offset, offset + 2 * step), rows, threat).upper, 1, 1e-12)
+
+
+def test_a_formula_may_read_a_derived_column_by_the_model_s_spelling():
+    rows = pd.DataFrame({"debt": np.arange(100), "debt ratio": np.arange(100) / 100, "flag": np.arange(100) > 50})
+    model = LGBMClassifier(verbose=-1).fit(rows.assign(**{"debt": 0, "debt ratio": 0.0}), rows.flag)
+    threat = Changes({"debt": {"up": 20}}, derived={"flag": "debt_ratio > 0.5", "debt ratio": "debt / 100"})
+    assert (verify(model, rows, None, threat).verdict == "vulnerable").sum() == 20
+
+
+def test_a_value_that_the_threat_cannot_reach_is_no_error_in_a_whole_derived_column():
+    rows = pd.DataFrame({"months": [120, 132], "years": [10, 11]})
+    threat = Changes({"months": {"up": 24, "step": 12}}, derived={"years": "months / 12"})
+    assert cheapest(DecisionTreeClassifier().fit(rows, [0, 1]), rows, threat).examples.years[0] == 11
+    assert threat.cost(rows, rows.assign(months=[121, 132])).tolist() == [np.inf, 0]
+
+
+def test_a_cost_needs_no_row_of_each_category():
+    assert Changes(**ARGUMENTS).cost(X[:1], X[:1].assign(debt=400, burden=0.4)).tolist() == [1]

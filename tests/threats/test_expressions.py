@@ -33,6 +33,7 @@ def value_of(text, X=X):
         ("log(b) + LOG(1)", [np.log(4), -np.inf, 0]),
         ("min(a, b, 1) + max(abs(a), 1_0)", [11, 7, np.nan]),
         ("round(b / 3, 2) + round(2.6)", [4.33, 3, 3.33]),
+        ("round(b * 30000, -5) == 100000", [1, 0, 0]),
         ("a != 2", [0, 1, 0]),
         ("not a > 0", [0, 1, 1]),
         ("missing(a) OR missing(job)", [0, 0, 1]),

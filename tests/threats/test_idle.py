@@ -13,7 +13,9 @@ from tests.support.rules import rule, where
 rng = np.random.default_rng(0)
 TRAIN = pd.DataFrame({"x": rng.choice([0.0, 10], 400), "n": rng.choice([0, 2], 400), "flat": 1.0})
 TRAIN["job"] = pd.Categorical(rng.choice(["a", "b", "c"], 400))
-MODEL = LGBMClassifier(n_estimators=1, learning_rate=1, num_leaves=4, verbose=-1).fit(TRAIN, (TRAIN.x > 5) | (TRAIN.n > 1) | (TRAIN.job == "c"))
+MODEL = LGBMClassifier(n_estimators=1, learning_rate=1, num_leaves=4, verbose=-1).fit(
+    TRAIN, (TRAIN.x > 5) | (TRAIN.n > 1) | (TRAIN.job == "c")
+)
 X = TRAIN[(TRAIN.x == 0) & (TRAIN.n == 0) & (TRAIN.job == "a")].assign(other=0, twice=0.0)
 WORKS = {"x": {"up": 20}}
 
