@@ -18,7 +18,7 @@ import paperlib
 from paperlib import Changes
 from paperlib.ensemble import Ensemble
 
-ROWS = 10_000
+ROWS, RANGE_ROWS = 10_000, 1000
 FEW_ROWS = 25  # for the forests and the largest boosters, on which Veritas reaches its limit in many rows
 
 
@@ -63,9 +63,9 @@ def on_census() -> None:
     for name, model in models.items():
         for title, threat in threats.items():
             cells, results = [], []
-            for question in (partial(paperlib.cheapest, goal=1), paperlib.score_range):
-                question(model, X[:300], threat)  # compiles
-                (tenth, _), (seconds, found) = (timed(question, model, X[:n], threat) for n in (ROWS // 10, ROWS))
+            for question, rows in ((partial(paperlib.cheapest, goal=1), ROWS), (paperlib.score_range, RANGE_ROWS)):
+                question(model, X[:50], threat)  # compiles
+                (tenth, _), (seconds, found) = (timed(question, model, X[:n], threat) for n in (rows // 10, rows))
                 exact = getattr(found, "exact", found.lower == found.upper).mean()
                 cells += [f"{seconds:.1f}", f"{exact:.2%}", f"{seconds / tenth:.1f}"]
                 results.append(found)

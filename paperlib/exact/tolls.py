@@ -81,6 +81,8 @@ def _bound(w: Workspace, p: Pruned) -> float:
         if live.cell >= 0:
             cells[U(live.cell)].rise += right.toll - left.toll
             continue
+        if left.toll == right.toll:  # as most are, at 0, which saves a pass over all the STATES
+            continue
         group, was_right = p.groups[p.group_of[live.variable]], 0
         for cell in cells[group.start : group.stop]:
             is_right = int(side_taken(w, live.fork, cell.option))

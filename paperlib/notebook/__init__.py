@@ -1,5 +1,6 @@
 """What every notebook does: check its parameters, show progress, figures and tables, and save its rows."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +10,14 @@ from paperlib.parameters import check_namespace
 from paperlib.plots.style import use_style
 
 __all__ = ["Page", "literal", "start"]
+from paperlib.threats import ThreatWarning
 
 
 def start(namespace: Mapping[str, Any]) -> Page:
     """Check a notebook's parameters, set the style of its figures, and show progress in its slow cells.
+
+    It also turns off the warning that a threat cannot cross a split. The experiments try many models and radii, and
+    for some of those that is a result, and no mistake.
 
     Parameters
     ----------
@@ -32,4 +37,5 @@ def start(namespace: Mapping[str, Any]) -> Page:
     check_namespace(namespace)
     use_style()
     watch_cells()
+    warnings.filterwarnings("ignore", ".*cannot cross", ThreatWarning)
     return Page(namespace)
