@@ -8,9 +8,9 @@ from paperlib.notebook.page import Page, literal
 from paperlib.notebook.progress import watch_cells
 from paperlib.parameters import check_namespace
 from paperlib.plots.style import use_style
+from paperlib.threats import ThreatWarning
 
 __all__ = ["Page", "literal", "start"]
-from paperlib.threats import ThreatWarning
 
 
 def start(namespace: Mapping[str, Any]) -> Page:
