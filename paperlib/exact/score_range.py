@@ -109,11 +109,9 @@ def score_range(
     ([0.0, 0.0, 0.5], [0.0, 0.5, 1.0], [[0], [2], [6]])
     """
     ensemble, table = prepare_rows(model, X, threat)
-    # The model's own answers matter only if they say which rows attack.
-    attacking = (
-        np.ones(len(table), bool) if threat.labels is None else attacking_rows(ensemble, threat, ensemble.replay(table))
-    )
-    k = position_of(ensemble, label, "label")
+    k, attacking = position_of(ensemble, label, "label"), np.ones(len(table), bool)
+    if threat.labels is not None:  # otherwise the model need not be asked for its answers
+        attacking = attacking_rows(ensemble, threat, ensemble.replay(table))
     score = _Score(ensemble, 1 if k is None else k)
     at_rows, ends, tables, exact = score.at(table), [], [], np.ones(len(table), bool)
     for way in (-1, 1):

@@ -8,12 +8,15 @@ import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from paperlib import Ball, Box, Changes, Rules, as_ensemble, cheapest, score_range, verify
+from paperlib.data.features import Column
+from paperlib.ensemble import Ensemble
 from tests.campaign.wide import GRID, NAMES, draw_model
 from tests.support import brute
 from tests.support.methods import tolls_only
-from tests.support.models import FAMILIES, fitted
+from tests.support.models import FAMILIES, LGB, XGB, fitted
 from tests.support.rules import rule
 from tests.support.stumps import stump
 
@@ -144,3 +147,46 @@ def test_a_cutoff_a_polars_table_and_a_wrong_goal():
     assert [cheapest(model, X[:1], threat, cutoff=cutoff).examples["x"][0] for cutoff in (0.4, 0.6)] == [3, 7]
     with pytest.raises(ValueError, match=r"The goal is 'yes', but the model's classes are \[0, 1\]"):
         verify(model, X, None, threat, goal="yes")
+
+
+@pytest.mark.parametrize(
+    ("classes", "make", "cutoff"),
+    [
+        (3, lambda: LGBMClassifier(n_estimators=4, objective="multiclassova", **LGB), None),
+        (2, lambda: LGBMClassifier(n_estimators=4, objective="cross_entropy_lambda", **LGB), None),
+        (2, lambda: XGBClassifier(n_estimators=4, objective="multi:softprob", num_class=2, **XGB), None),
+        (2, lambda: FAMILIES["shallow_forest"][0](0), 0.3),
+        (2, lambda: FAMILIES["adaboost"][0](0), 0.45),
+    ],
+)
+def test_the_range_of_each_class_under_the_rarer_links(classes, make, cutoff):
+    points, rng = pd.DataFrame(GRID[:: 4**3, :4], columns=NAMES[:4]), np.random.default_rng(0)
+    model = make().fit(points, pd.qcut(points @ [1, -2, 1, 1] + rng.normal(0, 2, 256), classes, labels=False))
+    proba, X = model.predict_proba(points), points[::37]
+    ensemble = as_ensemble(model.get_booster() if hasattr(model, "get_booster") else model, points, cutoff=cutoff)
+    is_near = (abs(X.to_numpy()[:, None] - points.to_numpy()) <= 1).all(axis=2)
+    for label in range(classes):
+        truth = np.array([[proba[near, label].min(), proba[near, label].max()] for near in is_near]).T
+        span, rough = (score_range(ensemble, X, Ball(1), label=label, max_nodes=nodes) for nodes in (None, 1))
+        np.testing.assert_allclose([span.lower, span.upper], truth, 0, 1e-7)
+        assert (rough.lower <= truth[0] + 1e-7).all() and (truth[1] <= rough.upper + 1e-7).all()
+
+
+@pytest.mark.parametrize("goal", [None, 1])
+def test_a_near_tie_that_the_model_refuses_gives_way_to_a_clear_win(goal, monkeypatch):
+    """The model is made to answer 0 at the nearest witness, where its trees answer 1 by a hair."""
+    model = DecisionTreeClassifier().fit([[0], [2], [2], [4]], [0, 0, 1, 1], [1, 1, 1 + 1e-15, 1])
+    ensemble = Ensemble(as_ensemble(model).trees._replace(doubt=(1e-9, 1e-9)), (Column(0),), np.arange(2), False)
+    monkeypatch.setattr(Ensemble, "replay", lambda self, table: 1 * (table.values[:, 0] > 3))
+    best = cheapest(ensemble, [[0]], Changes({0: {"up": 9, "unit_cost": 1}}), goal=goal)
+    assert (best.lower[0], best.upper[0], best.examples[0, 0]) == (2, 4, 4)
+
+
+def test_integers_too_large_for_floats_stay_within_a_box():
+    big = 2**60
+    model, X = stump(big, big + 2**40, np.int64), np.array([[big + 1]])
+    best, span = cheapest(model, X, Box({0: (0, 2**41)})), score_range(model, X, Box({0: (0, 2**41)}))
+    assert model.predict(best.examples) == "yes" and span.upper == 1
+    assert best.lower[0] <= best.upper[0] == pytest.approx((best.examples - X)[0, 0] / 2**41)
+    with pytest.raises(ValueError, match="integers beyond"):
+        cheapest(model, X, Changes({0: {"up": 1}}))

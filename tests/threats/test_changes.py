@@ -208,6 +208,8 @@ def test_the_box_for_training_is_the_smallest_that_holds_each_group(seed):
         "GrootClassifier",
         "GrootForestClassifier",
         "ChenBoostingClassifier",
+        "RiskScoreClassifier",
+        "RoctClassifier",
         "AdversarialTrainingClassifier",
         "AdversarialBoostingClassifier",
     ],
