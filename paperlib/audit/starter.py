@@ -1,6 +1,7 @@
 """A first threat file, written from a table's columns for the user to edit."""
 
 import json
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,9 @@ _LIMITS = """
 """
 _FORMULAS = """
 # A column that is worked out from others should follow them, and have no line under changes. For example:
-#   derived: {{burden: debt / income}}
+# derived:
+#   burden: debt / income
+
 # Conditions that every changed row has to meet. A column's name goes in `backticks` if it has spaces or signs.
 # require:
 #   - {condition}
@@ -48,8 +51,12 @@ def starter_threat(X: pd.DataFrame, y: pd.Series | None) -> str:
         entries = [(line, is_on is not None) for line, is_on in entries]
     lines = ["changes:" if any(is_on for _, is_on in entries) else "changes: {}"]
     lines += [f"  {line}" if is_on else f"  # {line}" for line, is_on in entries]
-    numbers = [name for name in X if X[name].dtype.kind in "fiu" and "`" not in str(name) and X[name].notna().all()]
-    condition = f"`{numbers[0]}` >= {_number(X[numbers[0]].min())}" if numbers else "n_late <= n_payments"
+    numbers = [
+        name
+        for name in X
+        if X[name].dtype.kind in "fiu" and "`" not in str(name) and np.isfinite(X[name].astype(float)).all()
+    ]
+    condition = f"`{numbers[0]}` >= {_end(X[numbers[0]].min(), ROUND_FLOOR)}" if numbers else "n_late <= n_payments"
     return (
         _HEAD.format(labels=labels) + "\n".join(lines) + "\n" + _LIMITS + _FORMULAS.format(condition=_yaml(condition))
     )
@@ -68,7 +75,8 @@ def _entry(name: str, column: pd.Series) -> tuple[str, bool | None]:
     if not is_number and values.nunique() > MAX_LISTED:
         return f"{key} has {values.nunique():,} categories", None
     if is_number and values.nunique() > 2:
-        (reach, step), least, most = _reach_and_step(values), _number(values.min()), _number(values.max())
+        reach, step = _reach_and_step(values)
+        least, most = _end(values.min(), ROUND_FLOOR), _end(values.max(), ROUND_CEILING)
         keys, fills = f"up: {reach}, down: {reach}, min: {least}, max: {most}, step: {step}", f"[{least}, {most}]"
     else:
         listed = _yaml(sorted(values.unique().tolist()))
@@ -96,6 +104,14 @@ def _reach_and_step(values: pd.Series) -> tuple[str, str]:
             step = max(step, 10.0**-places)
             break
     return _number(float(f"{max(reach, step):.1g}")), _number(float(f"{step:.1g}"))
+
+
+def _end(value: Any, outward: str) -> str:
+    """An end of a column's range. One with a long fraction is rounded outward, so that the range holds every row."""
+    if len(str(value).partition(".")[2]) > MAX_PLACES:
+        whole_digits = len(str(abs(int(value))))
+        value = float(Context(whole_digits + 3, outward).create_decimal(str(value)))
+    return _number(value)
 
 
 def _number(value: Any) -> str:

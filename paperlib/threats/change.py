@@ -79,7 +79,9 @@ class Change(NamedTuple):
             raise ValueError(f"its min, {show(least)}, is above its max, {show(most)}.")
         require(keys.step is None or (is_finite(keys.step) and keys.step > 0), "step is a number above 0", keys.step)
         for key, value in (("cost", keys.cost), ("unit_cost", keys.unit_cost)):
-            require(value is None or (is_finite(value) and value >= 0), f"{key} is a number of at least 0", value)
+            require(
+                value is None or (is_finite(value) and value >= 0), f"{key} is a finite number of at least 0", value
+            )
         if keys.up is keys.down is keys.to is keys.if_missing is None:
             raise ValueError("it needs up, down, to or if_missing, to say how it may change.")
         return cls(

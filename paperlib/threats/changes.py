@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from paperlib.threats.expressions import COLUMN, TEXT, Expression, parse_express
 from paperlib.threats.formulas import Derived, Formula, find_column
 from paperlib.threats.groups import tie_together
 from paperlib.threats.metric import moves_between
-from paperlib.threats.validation import as_labels, as_tuple, error_prefix, is_non_negative, show, warn
+from paperlib.threats.validation import as_labels, as_tuple, error_prefix, is_finite, is_non_negative, show, warn
 from paperlib.types import AttackerLabels
 
 MAX_EXPRESSIONS = 200
@@ -77,12 +76,12 @@ class Changes(PricedThreat):
     def __post_init__(self) -> None:
         cap, derived = self.max_changes, {} if self.derived is None else self.derived
         texts = () if self.require is None else (self.require,) if isinstance(self.require, str) else self.require
-        is_count = isinstance(cap, Integral) and not isinstance(cap, bool) and cap >= 0
+        is_count = cap is None or (is_finite(cap) and cap >= 0 and cap % 1 == 0)
         for is_valid, expected, value in (
             (isinstance(self.changes, Mapping), "The changes map each column's name to its keys", self.changes),
             (isinstance(derived, Mapping), "derived maps each column's name to its expression", derived),
             ((listed := as_tuple(texts)) is not None, "require is a list of conditions", texts),
-            (cap is None or is_count, "max_changes is a whole number of at least 0", cap),
+            (is_count, "max_changes is a whole number of at least 0", cap),
             (self.budget is None or is_non_negative(self.budget), "The budget is a number of at least 0", self.budget),
         ):
             validation.require(is_valid, expected, value)
@@ -98,6 +97,7 @@ class Changes(PricedThreat):
             changes={name: _copy_of(entry, changes[name]) for name, entry in self.changes.items()},
             derived=dict(derived) or None,
             require=listed or None,
+            max_changes=None if cap is None else int(cap),
             labels=as_labels(self.labels),
             _changes=changes,
             _derived=_parse_derived(derived),
