@@ -146,12 +146,13 @@ def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
     variable.start, variable.stop = start, stop
     k = variable.forks
     while k:
-        side, o = side_taken(w, k, start), start + 1
-        if w.slots[2 * k + (not side)].best > CLOSED:
-            while o < stop and side_taken(w, k, o) == side:
-                o += 1
-            if o == stop:
-                _close(w, 2 * k + (not side))
+        sides = 0  # one bit for each side that an option takes
+        for o in range(start, stop):
+            sides |= 1 + side_taken(w, k, o)
+            if sides == 3 or w.slots[2 * k + 2 - sides].best == CLOSED:
+                break
+        if sides != 3:
+            _close(w, 2 * k + 2 - sides)
         k = w.forks[k].next
 
 

@@ -14,23 +14,21 @@ from paperlib.threats.allowed import ROUNDING
 
 @helper()
 def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witness: np.ndarray) -> bool:
-    """If the chosen options are within the limits and win, write them as the row's witness.
-
-    A task that maximises goes on with the lead that this witness has.
-    """
-    cost = chosen_cost(task, w)
+    """If the chosen options are within the limits and win, write them as the row's witness."""
+    cost, tally = chosen_cost(task, w), w.tally[0]
     if math.isnan(cost):
         return False
-    gain, tally = _chosen_gain(w), w.tally[0]
+    gain = tally.fixed
+    for slot in w.tops[: tally.tops]:
+        while w.slots[slot].below >= 0:
+            slot = next_slot(w, slot)
+        gain += w.slots[slot].best
     if gain < tally.need:
         return False
     if gain < tally.need + tally.doubt or task.maximises:
         write_choices(moves, w, w.point)
-        target, own, may_round = _scores_at(trees, task, w, w.point)
-        if not beats(trees, task, target, own, may_round):
+        if not wins_at(trees, task, w, w.point):
             return False
-        if task.maximises:  # one of the two scores is 0, so their difference is exact
-            task.lead, tally.need = target - own, target - own - tally.doubt / 2
     write_witness(moves, task, w, cost, witness)
     return True
 
@@ -56,26 +54,12 @@ def write_witness(moves: PackedMoves, task: Any, w: Workspace, cost: float, witn
         task.budget = np.nextafter(min(cost * (1 - ROUNDING) if w.tally[0].summed else cost, task.budget), -np.inf)
 
 
-@helper(inline=True)
-def _chosen_gain(w: Workspace) -> float:
-    gain = w.tally[0].fixed
-    for slot in w.tops[: w.tally[0].tops]:
-        while w.slots[slot].below >= 0:
-            slot = next_slot(w, slot)
-        gain += w.slots[slot].best
-    return gain
-
-
-@helper(inline=True)
-def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
-    """Whether the target wins at a point within reach."""
-    target, own, may_round = _scores_at(trees, task, w, x)
-    return beats(trees, task, target, own, may_round)
-
-
 @helper()
-def _scores_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> tuple[float, float, bool]:
-    """The target's score and the row's own, added as the library adds them, and whether its `doubt` applies."""
+def wins_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> bool:
+    """Whether the target wins at a point within reach, with the leaves added as the library adds them.
+
+    If it does, a task that maximises goes on with the lead that it has there.
+    """
     target, own, may_round = trees.base[task.target], trees.base[task.own], False
     for t in range(len(trees.roots)):
         below = w.slots[2 * t].below
@@ -85,7 +69,10 @@ def _scores_at(trees: Trees, task: Any, w: Workspace, x: np.ndarray) -> tuple[fl
         target = add(target, leaf_score(trees, t, ~below, task.target), trees.single)
         own = add(own, leaf_score(trees, t, ~below, task.own), trees.single)
         may_round = may_round or _may_round(trees, ~below)
-    return target, own, may_round
+    wins = beats(trees, task, target, own, may_round)
+    if wins and task.maximises:  # one of the two scores is 0, so their difference is exact
+        task.lead, w.tally[0].need = target - own, target - own - w.tally[0].doubt / 2
+    return wins
 
 
 @helper()
