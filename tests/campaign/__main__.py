@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+import warnings
 from collections import Counter
 from importlib.metadata import version
 
@@ -34,5 +35,6 @@ def main(first, count, n_rows=100, n_threats=3):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*cannot cross")  # as many a random threat cannot
     with threadpool_limits(1):
         sys.exit(main(*map(int, sys.argv[1:])))

@@ -254,3 +254,11 @@ def test_a_value_that_the_threat_cannot_reach_is_no_error_in_a_whole_derived_col
 
 def test_a_cost_needs_no_row_of_each_category():
     assert Changes(**ARGUMENTS).cost(X[:1], X[:1].assign(debt=400, burden=0.4)).tolist() == [1]
+
+
+def test_under_a_cap_one_dear_change_can_beat_two_cheap_ones_to_the_same_effect():
+    rows = pd.DataFrame({"total": [0, 2, 0, 2], "c": [0, 0, 1, 1]})
+    model, row = DecisionTreeClassifier().fit(rows, [0, 0, 0, 1]), rows[:1].assign(a=0, b=0, d=0)
+    changes = {"a": {"up": 1}, "b": {"up": 1}, "d": {"to": 2, "cost": 5}, "c": {"up": 1}}
+    threats = (Changes(changes, {"total": "a + b + d"}, max_changes=cap) for cap in (3, 2))
+    assert [cheapest(model, row, threat).upper[0] for threat in threats] == [3, 6]
