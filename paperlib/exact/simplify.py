@@ -9,11 +9,10 @@ from paperlib.exact.layout import BEAT_ALL
 from paperlib.exact.within import Block
 from paperlib.threats.allowed import ROUNDING, Choices
 from paperlib.threats.classes import column_classes, crossings
-from paperlib.threats.decimals import DIGITS, as_printed, tidy
+from paperlib.threats.decimals import DIGITS, NEARLY_ZERO, as_printed, tidy
 from paperlib.threats.metric import moves_between
 
 TRIED = 8  # shorter moves that are tried at a time, evenly spread, for each row and variable
-NEARLY_ZERO = 1e-30  # libraries put a threshold at 0 somewhere under this
 
 
 def simplified(ensemble: Ensemble, block: Block, witnesses: np.ndarray) -> np.ndarray:

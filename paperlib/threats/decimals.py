@@ -7,6 +7,7 @@ import numpy as np
 from paperlib.data.grids import FLOAT16, FLOAT32, FLOATS, WHOLE, next_above, round_nearest
 
 DIGITS = 14  # few enough that the rounding of a product and a sum never reaches half of the last one
+NEARLY_ZERO = 1e-30  # a library's threshold for 0 is somewhere under this
 
 
 def as_printed(values: np.ndarray, grid: int) -> np.ndarray:

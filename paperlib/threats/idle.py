@@ -10,6 +10,7 @@ from paperlib.ensemble import Ensemble
 from paperlib.threats.allowed import AllowedMoves, Choices
 from paperlib.threats.base import Threat
 from paperlib.threats.classes import column_classes
+from paperlib.threats.decimals import NEARLY_ZERO
 from paperlib.threats.listing import enclosed
 from paperlib.threats.validation import warn
 
@@ -112,7 +113,8 @@ class IdleColumns:
             return "the model treats the values that it may take like those that it has"
         if not len(thresholds := thresholds[abs(thresholds) < 1e300]):
             return "the model only asks whether it is blank"
-        where = " to ".join(f"{end:.6g}" for end in np.unique(thresholds[[0, -1]]).round(20))
+        ends = np.where(abs(thresholds) < NEARLY_ZERO, 0, thresholds)[[0, -1]]
+        where = " to ".join(f"{end:.6g}" for end in np.unique(ends))
         return f"it moves too little, or the wrong way, to reach one of the model's thresholds ({where})"
 
 
