@@ -8,6 +8,7 @@ dependencies:
   - beautifulsoup4
   - catboost
   - category_encoders
+  - cloudpickle
   - distributed
   - feature_engine
   - imbalanced-learn
