@@ -141,6 +141,11 @@ class Ensemble:
         """The number of trees. A booster for more than two classes has one for each class in each round."""
         return len(self.trees.roots)
 
+    @property
+    def open_fact(self) -> str:
+        """A sentence on what a proof about these trees would assume of the model, if that is anything."""
+        return ""
+
     def __repr__(self) -> str:
         kind = "a regressor" if self.trees.link == VALUE else f"{len(self.classes_)} classes"
         return f"Ensemble({self.n_trees} trees, {len(self.columns)} columns, {kind})"
@@ -260,6 +265,12 @@ def most_sum(trees: Trees) -> np.ndarray:
 def rounding_of(trees: Trees) -> float:
     """The most that the library's sum of leaves can differ from the exact one, or from ours."""
     return float(most_sum(trees).sum() * (2.0**-23 if trees.single else 2.0**-48))
+
+
+def is_rounding(trees: Trees, scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether a head's scores differ from others only by plain rounding, and not by a step or a steep slope."""
+    is_single = trees.head is not None and trees.head.single.any()
+    return np.asarray(abs(scores - others) <= (2e-5 if is_single else 1e-9) * np.maximum(1, abs(scores)))
 
 
 def require_one_sum(trees: Trees, name: str, instead: str) -> None:

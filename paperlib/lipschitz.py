@@ -15,7 +15,7 @@ from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, require_one_sum, score_row
 from paperlib.exact.lipschitz import exact_lipschitz
-from paperlib.importers import prepare
+from paperlib.importers import prepare, require_proof
 from paperlib.results import Result
 from paperlib.threads import over_rows
 from paperlib.threats import Ball
@@ -105,6 +105,7 @@ def local_lipschitz(
         require_count(count, name, least)
     radii = _radii(EPSILONS if epsilons is None else epsilons)
     ensemble, table, _ = prepare(model, X, None, Ball(radii.max()))
+    require_proof(ensemble, "local_lipschitz")  # its ratios are those of the trees, and are not replayed
     if method == "exact":
         bounds = exact_lipschitz(ensemble, table, radii, output=output, max_nodes=max_nodes, n_jobs=n_jobs)
         return Lipschitzness(radii, *bounds)

@@ -12,7 +12,8 @@ from paperlib.attacks.exhaustive import Margins
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import LOGISTIC
-from paperlib.importers import prepare
+from paperlib.importers import prepare, require_proof
+from paperlib.importers.widening import marking_unlisted
 from paperlib.results import Result
 from paperlib.threats import Threat, check_threat
 from paperlib.threats.classes import model_classes, training_classes
@@ -88,6 +89,7 @@ def perturbations(X: TableLike, threat: Threat, classes: TableLike | Model | Non
         partitions = training_classes(known)
     if not callable(getattr(classes, "predict", None)):  # for a model, `prepare` has done this
         threat.check(table)
+        table = threat.with_infinities(table)
     listed = perturb(threat, table, partitions=partitions)
     return PerturbationList(listed.sizes, table, listed)
 
@@ -115,7 +117,10 @@ def worst_margins(model: Model, X: TableLike, y: Labels, threat: Threat) -> np.n
     array([False,  True])
     """
     ensemble, table, labels = prepare(model, X, y, threat)
+    require_proof(ensemble, "worst_margins")
     trees, classes = ensemble.trees, ensemble.classes_
+    if any(column.is_listed for column in table.columns):
+        marking_unlisted(table, threat.allowed_moves(table)).completely()
     if trees.link != LOGISTIC:
         raise ValueError("worst_margins needs a binary booster with the logistic loss. For other models, use verify.")
     listed = perturb(threat, table, threat.attackers(classes[labels], classes), model_classes(ensemble, table))

@@ -29,7 +29,7 @@ def answers(findings: Findings) -> dict[str, list[str]]:
     headline = _who(findings.inputs, exposure) if exposure else _accuracy(findings, scores)
     return {
         "risk": [*headline, *_recall(findings.inputs, scores)],
-        "warnings": [*findings.idle, *_blanks(exposure), *_cutoff(findings.inputs, scores)],
+        "warnings": [*_open_rows(findings), *findings.idle, *_blanks(exposure), *_cutoff(findings.inputs, scores)],
         "ways": [*_ways(exposure)] if exposure and len(exposure.ways) else [],
         "checks": [*_checks(exposure)] if exposure and exposure.n_priced else [*_most_used(findings)],
         "hardening": [*_hardening(findings.inputs, findings.hardening)],
@@ -73,9 +73,14 @@ def _who(inputs: AuditInput, exposure: Exposure) -> Iterator[str]:
         yield f"To get through is to be answered {goal}."
     yield _scope(inputs)
     if unknown:
-        yield f"For {unknown:,} more, the search hit its limit. A larger `max_nodes` may decide them."
+        yield f"For {unknown:,} more, there is neither a way through nor a proof that there is none."
     elif not through:
         yield "That is proved, for the changes that the threat allows and no others."
+
+
+def _open_rows(findings: Findings) -> Iterator[str]:
+    for reason, count in findings.outcome.reasons().items():
+        yield f"{count:,} {'rows are' if count > 1 else 'row is'} unknown. {reason}"
 
 
 def _scope(inputs: AuditInput) -> str:

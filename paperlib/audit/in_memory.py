@@ -19,7 +19,7 @@ from paperlib.data.frames import SparseSource, source_of
 from paperlib.data.spelling import did_you_mean
 from paperlib.data.table import Table
 from paperlib.ensemble import VALUE, Ensemble
-from paperlib.importers import labels_of, position_of, prepare_rows
+from paperlib.importers import how_to_classify, labels_of, position_of, prepare_rows
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.threats import Threat, ThreatWarning
 from paperlib.types import Labels, Model, TableLike
@@ -125,7 +125,10 @@ def checked_inputs(
         target = None if (name := getattr(y, "name", None)) in (None, "") else str(name)
         origin = Origin("the table", target, type(model).__name__, tuple(ensemble.classes_.tolist()))
     notes = [*origin.notes, *(str(warning.message) for warning in caught if warning.category is ThreatWarning)]
-    notes += ensemble.predictor.notes if isinstance(ensemble, ImportedEnsemble) else []
+    if isinstance(ensemble, ImportedEnsemble):
+        notes += ensemble.predictor.notes
+        if ensemble.own_code and not ensemble.open_fact:
+            notes.append(f"The proofs rest on your statement that {ensemble.own_code} adds nothing to the trees.")
 
     answers = labels_of(ensemble, table, None if y is None else np.asarray(y))
     if not np.isfinite(answers).all():
@@ -165,6 +168,7 @@ def check_kind(ensemble: Ensemble, tolerance: float | None) -> None:
             "The model is a classifier, so it takes no `tolerance`."
             if tolerance is not None
             else "The model is a regressor. Give a `tolerance`: how far a prediction may be from the target."
+            + how_to_classify(ensemble)
         )
 
 

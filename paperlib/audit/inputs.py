@@ -24,6 +24,7 @@ class Origin:
     notes: tuple[str, ...] = ()
     is_baseline: bool = False  # whether the model was trained for the audit, on the table's other rows
     rows: np.ndarray | None = None  # where the audited rows stand in the table, if they are only some
+    scores: tuple[str, ...] = ()  # the columns of the deployed model's scores, which the reading has reproduced
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from paperlib.audit.columns import read_columns
+from paperlib.audit.asking import by_scores, check_fractions, check_unseen, check_version
+from paperlib.audit.columns import Columns, read_columns
 from paperlib.audit.in_memory import check_kind, check_settings, checked_inputs
 from paperlib.audit.inputs import Origin
+from paperlib.audit.settling import Settler
+from paperlib.audit.statements import Statements
 from paperlib.audit.steps import Audit
 from paperlib.audit.training import check_hardening, hold_out, train_baseline
 from paperlib.data.datasets import NAMES, load_dataset
@@ -24,9 +28,10 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.files import locate
 from paperlib.folders import digest
-from paperlib.importers.files import load_model
+from paperlib.importers.families import import_model
+from paperlib.importers.files import is_pickled, load_model
 from paperlib.importers.imported import import_renamed
-from paperlib.importers.predictor import Predictor
+from paperlib.importers.predictor import Output
 from paperlib.importers.widening import widened
 from paperlib.threats import Ball, Threat, ThreatWarning, load_threat
 from paperlib.types import Model
@@ -97,8 +102,19 @@ def read_inputs(
     harden: bool = False,
     reading: Mapping[str, Any] | None = None,
     seed: int = 0,
+    scores: str | Sequence[str] | None = None,
+    categories: Mapping[str, Sequence[Any]] | None = None,
+    model_missing: float | str | None = None,
+    rounds: Literal["all", "best"] | None = None,
+    output: Output | None = None,
+    whole: Sequence[str] = (),
+    recompute: bool = False,
+    trust_code: bool = False,
+    allow_version: bool = False,
 ) -> Inputs:
     """Read a table, a model and a threat from their files, for `audit_model`.
+
+    Where the files leave open how the model reads the table, that is a ValueError which names the argument to set.
 
     Parameters
     ----------
@@ -134,6 +150,24 @@ def read_inputs(
         Keyword arguments of `read_table`.
     seed : int, default 0
         For the split, the sample and the hardening.
+    scores : str or sequence of str, optional
+        The column with the deployed model's own probability of its second class, or its prediction, or else a column
+        for each class. The reading of the files has to reproduce them, which settles what those leave open.
+    categories : mapping, optional
+        For a column whose categories the model does not record, those of its training, in their order and spelling.
+        An empty list says that the column holds the model's codes.
+    model_missing : float, optional
+        The number that an XGBoost model takes for missing: 0 if it is used on a sparse matrix, or NaN for none.
+    rounds : {"all", "best"}, optional
+        Whether a bare XGBoost Booster that stopped early is used with all its rounds, or up to its best iteration.
+    output, trust_code
+        As in `as_ensemble`.
+    whole : sequence of str
+        Columns that can hold only whole numbers, though the file writes those as 12.0.
+    recompute : bool, default False
+        Whether to work the threat's derived columns out from their formulas, in place of reading them.
+    allow_version : bool, default False
+        Whether to audit a model that another version of scikit-learn saved, as the installed one runs it.
 
     Returns
     -------
@@ -163,23 +197,47 @@ def read_inputs(
     if not has_labels and (harden or not model_file):
         raise ValueError("Without true labels no model can be trained. Give your own model, and leave out `harden`.")
 
+    stated = Statements(
+        scores or (), categories or {}, model_missing, rounds, output, whole, recompute, trust_code, allow_version
+    )
+    if not model_file and replace(stated, recompute=False) != Statements():
+        raise ValueError("`scores`, and the options that state how a model reads the table, need a model's file.")
+
     with warnings.catch_warnings(record=True) as caught:  # our own warnings become the report's notes
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("always", ".* was read as |The model was saved with|The model has kept only")
+        warnings.filterwarnings("always", ".* was read as |The model was saved with")
         model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
-        if is_bundled:
-            X, y, groups, own_names = _read_bundled(str(dataset), by)
-        else:
-            kind = None if not has_labels else "classes" if tolerance is None else "values"
-            X, y, groups, own_names = read_columns(
-                str(dataset), target, model, threat, by, classes, reading or {}, kind
-            )
-    notes = [str(warning.message) for warning in caught]
+        check_version(caught, stated)
+        kind = None if not has_labels else "classes" if tolerance is None else "values"
+        converting: dict[str, Any] = {
+            "cutoff": cutoff,
+            "as_values": tolerance is not None,
+            "output": output,
+            "trust_code": trust_code,
+        }
+
+        def read(reading: Mapping[str, Any]) -> tuple[Columns, Threat, Any]:
+            """The table, the threat, and the one reading of any model that the evidence leaves."""
+            if is_bundled:
+                columns = _read_bundled(str(dataset), by, model, stated)
+            else:
+                columns = read_columns(str(dataset), target, model, threat, by, classes, reading, kind, stated)
+            own = threat or _default_ball(columns.X, radius)
+            if not model_file:
+                return columns, own, None
+            convert = partial(import_renamed, own_names=columns.own_names, **converting)
+            found = Settler(model, columns, own, stated, convert, is_pickled(model_file)).settled()
+            check_kind(found.ensemble, tolerance)
+            checked = [columns.scores.check(found.ensemble, found.table)] if columns.scores else []
+            return replace(columns, X=found.X), own, (partial(convert, found.model), found.ensemble, checked)
+
+        is_default = threat is None
+        columns, threat, settled = by_scores(read, reading or {}, bool(scores))
+    X, y, groups = columns.X, columns.y, columns.groups
+    notes = [*dict.fromkeys(str(warning.message) for warning in caught), *stated.notes()]
     if has_labels and target is None and not is_bundled:
         notes.append(f"The labels are taken from the last column, {y.name!r}. To use another, give `target`.")
-    if threat is None:
-        spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
-        threat = Ball(radius, scale=spans.fillna(0))
+    if is_default:
         notes.append(f"No threat was given, so each number may move by {100 * radius:g}% of its column's range.")
 
     labels: Any = None
@@ -187,13 +245,12 @@ def read_inputs(
         names = _classes_to_learn(y, classes)
         labels, own_classes, table = pd.Index(names).get_indexer(y), list(range(len(names))), Table.of(X)
     else:
-        convert = partial(import_renamed, model, own_names=own_names, cutoff=cutoff, as_values=tolerance is not None)
-        ensemble: Any = convert(X)
-        check_kind(ensemble, tolerance)
+        convert, ensemble, checked = settled
+        notes += checked
         ensemble, table = widened(ensemble, ensemble.read(X, also=threat.names), threat, convert)
         ensemble = replace(ensemble, form=source_of(X).form)  # the wider table may have had more categories
         # A Pipeline's encoder takes new categories only if its owner told it to, so that needs no further consent.
-        notes += _check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
+        notes += check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
         own_classes = ensemble.classes_.tolist()
         names = _class_names(own_classes, classes)
         if has_labels:
@@ -205,6 +262,8 @@ def read_inputs(
         raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
     threat.allowed_moves(table.take(slice(200)))  # raises if the threat does not fit the table
     threat = threat.fixed_for(table)  # since only a part of the table may be audited
+    if model is not None and columns.may_be_floats:
+        check_fractions(columns, ensemble, convert, labels, threat, tolerance)
     if harden:
         check_hardening(threat, labels, len(names))
         hold_out(labels, held_out, seed)
@@ -226,16 +285,29 @@ def read_inputs(
         )
     files = {role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()}
     about = Path(dataset).name, str(y.name) if has_labels else None, type(model).__name__, tuple(names), files
-    origin = Origin(*about, tuple(notes), training is not None, rows)
+    origin = Origin(
+        *about, tuple(notes), training is not None, rows, tuple(columns.scores.names if columns.scores else ())
+    )
     options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": groups, "training": training}
     return Inputs(ensemble, X, labels, threat, options | {"held_out": held_out, "seed": seed, "origin": origin})
 
 
-def _read_bundled(name: str, by: str | None) -> tuple[pd.DataFrame, pd.Series, pd.Series | None, dict[str, Any]]:
+def _read_bundled(name: str, by: str | None, model: Any, stated: Statements) -> Columns:
     X, y = load_dataset(name)
     if by is not None and by not in X:
         raise ValueError(f"The table has no column {by!r}{did_you_mean(by, X)}")
-    return X, y, None if by is None else X[by], {}
+    if stated.scores or stated.recompute:
+        raise ValueError("`scores` and `recompute` are for a table's file, and not for a bundled table.")
+    columns = Columns(X.copy(), y, None if by is None else X[by])
+    with suppress(ValueError):  # a model that needs a table to be read does not go by codes
+        if model is not None:
+            columns.order_categories(import_model(model, None).predictor, stated.categories)
+    return columns
+
+
+def _default_ball(X: pd.DataFrame, radius: float) -> Ball:
+    spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
+    return Ball(radius, scale=spans.fillna(0))
 
 
 def _classes_to_learn(y: pd.Series, classes: Sequence[str] | None) -> list[Any]:
@@ -273,28 +345,6 @@ def _own(label: Any, names: list[Any], own: list[Any], where: str) -> Any:
     if (meant := spelt_as(label, names)) not in names:
         raise ValueError(f"The {where} names the label {meant!r}, but the classes are {names}.")
     return own[names.index(meant)]
-
-
-def _check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str]:
-    """Refuse, or else note, text that the model has not seen. Some libraries take any, which hides a misread table."""
-    notes = []
-    for j, column in enumerate(predictor.columns):
-        name, known = table.frame.columns[j], column.categories or ()
-        seen, categories = predictor.seen.get(column.name, set(known)), table.columns[j].categories or ()
-        if not (column.name in predictor.seen and not known) and not any(isinstance(word, str) for word in known):
-            continue
-        present = np.unique(table.values[:, j][~np.isnan(table.values[:, j])]).astype(int).tolist()
-        codes = [code for code in present if categories and categories[code] not in seen]
-        if not (new := [categories[code] for code in codes]):
-            continue
-        if not allowed:
-            raise ValueError(
-                f"Column {name!r} has the category {new[0]!r}, which the model has not seen"
-                f"{did_you_mean(new[0], known) or '.'} To audit such rows too, set `allow_unseen`."
-            )
-        count = np.isin(table.values[:, j], codes).sum()
-        notes.append(f"The model has not seen the {name} of {count:,} of the rows, such as {new[0]!r}.")
-    return notes
 
 
 def _is_identifier(column: pd.Series) -> bool:

@@ -60,6 +60,8 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "answers": answers(findings),
         "rows": len(inputs.y),
         "verdicts": findings.outcome.counts(),
+        "unknown_reasons": [{"reason": text, "rows": count} for text, count in findings.outcome.reasons().items()],
+        "checked_scores": list(inputs.origin.scores),
         "classes": list(inputs.class_names),
         "target": inputs.origin.target,
         "has_labels": inputs.has_labels,
@@ -152,7 +154,7 @@ def _row_blocks(inputs: AuditInput, outcome: Outcome) -> Iterator[pa.Table]:
         vulnerable = pa.array(found.verdict == "vulnerable")
         for name, column in found.examples.items():
             cells[f"witness:{name}"] = pc.if_else(vulnerable, _without_formulas(_cells(column)), None)
-        yield pa.table(cells)
+        yield pa.table(cells | {"reason": _without_formulas(pa.array(found.reason, pa.string()))})
 
 
 def _cells(column: pd.Series) -> pa.Array:

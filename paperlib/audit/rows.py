@@ -1,6 +1,7 @@
 """Every row's verdict and witness, on this machine or on a Dask cluster."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from paperlib.ensemble import Ensemble
 from paperlib.exact.verify import VERDICTS, Report, verify
 from paperlib.threads import over_rows
 from paperlib.threats import Threat, ThreatWarning
+from paperlib.threats.classes import without_twins
 
 BLOCK = 20_000  # rows handled at a time, which bounds the memory that a large table takes
 
@@ -37,12 +39,19 @@ class Outcome:
     before: np.ndarray  # the model's answer to the row, as a position in its classes or as a prediction
     after: np.ndarray  # its answer to the row's example
     examples: pd.DataFrame  # the witness of a vulnerable row, and otherwise the row itself
+    reason: np.ndarray  # why a row is unknown
 
     def counts(self) -> dict[str, int]:
         return {verdict: int((self.verdict == verdict).sum()) for verdict in VERDICTS}
 
+    def reasons(self) -> dict[str, int]:
+        """How many rows are unknown for each reason, the commonest first."""
+        return dict(Counter(self.reason[self.verdict == "unknown"]).most_common())
+
     def take(self, rows: np.ndarray) -> "Outcome":
-        return Outcome(self.verdict[rows], self.before[rows], self.after[rows], self.examples.iloc[rows])
+        return Outcome(
+            self.verdict[rows], self.before[rows], self.after[rows], self.examples.iloc[rows], self.reason[rows]
+        )
 
 
 def attack_rows(
@@ -55,10 +64,12 @@ def attack_rows(
     else:
         parts = map_blocks(scheduler, _attack_block, (model, threat, replace(limits, n_jobs=1)), blocks)
     verdict, before, after = map(np.concatenate, zip(*((p.verdict, p.before, p.after) for p in parts), strict=True))
-    return Outcome(verdict, before, after, pd.concat([part.examples for part in parts]))
+    return Outcome(
+        verdict, before, after, pd.concat([p.examples for p in parts]), np.concatenate([p.reason for p in parts])
+    )
 
 
-def verify_quietly(model: Ensemble, X: pd.DataFrame, y: np.ndarray, threat: Threat, limits: Limits) -> Report:
+def verify_quietly(model: Ensemble, X: pd.DataFrame, y: np.ndarray | None, threat: Threat, limits: Limits) -> Report:
     """`verify` for a part of the table, or a part of the threat. Only warnings about the whole belong in an audit."""
     with warnings.catch_warnings(action="ignore", category=ThreatWarning):
         return verify(model, X, y, threat, progress=False, **vars(limits))
@@ -86,14 +97,14 @@ def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.
             pruned[refuted] = witnesses[refuted]
             after[vulnerable] = model.replay(part.moved(pruned))
         values[vulnerable] = pruned
-    return Outcome(report.verdict, before, after, table.moved(values).native())
+    return Outcome(report.verdict, before, after, table.moved(values).native(), report.reason)
 
 
 def _pruned(
     model: Ensemble, threat: Threat, table: Table, witnesses: np.ndarray, truth: np.ndarray, tolerance: float | None
 ) -> np.ndarray:
     """Undo, a column at a time, each change that a witness does not need. The search makes every change that helps."""
-    allowed, values = threat.allowed_moves(table), witnesses.copy()
+    allowed, values = without_twins(model, table, threat).allowed_moves(table), witnesses.copy()
     linked = [list(choice.columns) for choice in allowed.choices if len(choice.columns) > 1]
     linked += [list(group.columns) for group in allowed.groups if group.is_tied and group.moves]
     for columns in [*linked, *([j] for j in range(values.shape[1]) if j not in allowed.derived)]:

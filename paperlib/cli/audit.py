@@ -16,10 +16,11 @@ GATE_FAILED = 3
 # In the notebook these exceptions mean bad input, so the user gets their message without the cell around it.
 _INPUT_ERRORS = ("ValueError", "TypeError", "OSError", "PermissionError", "NotFittedError")
 _READING = ("sep", "decimal", "encoding", "header", "sheet", "missing", "categorical", "continuous", "ignore")
+_STATED = ("categories", "model_missing", "rounds", "output", "whole", "recompute", "trust_code", "allow_version")
 # Arguments that go to the notebook under their own names.
 _PASSED = (
     *("target", "has_labels", "goal", "cutoff", "tolerance", "by", "classes", "allow_pickle", "allow_unseen", "harden"),
-    *("max_nodes", "timeout", "sample", "n_jobs", "scheduler", "seed"),
+    *("max_nodes", "timeout", "sample", "n_jobs", "scheduler", "seed", "scores"),
 )
 
 
@@ -42,6 +43,7 @@ def register(commands: Any) -> None:
     add("--fail-under", type=_share, metavar="P", help=f"exit with {GATE_FAILED} if less than P is proved robust")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib model, which runs its code")
     add("--allow-unseen", action="store_true", help="audit rows with new categories, if the model takes them")
+    _add_statements(audit)
     add = audit.add_argument_group("effort").add_argument
     add("--max-nodes", type=count, default=100_000, metavar="N", help="search nodes before a row is unknown (100000)")
     add("--timeout", type=_seconds, metavar="S", help="seconds before a row is unknown (no limit)")
@@ -58,6 +60,32 @@ def register(commands: Any) -> None:
     threat.add_argument("--out", type=Path, metavar="FILE", help="a new file to write (default: standard output)")
     _add_reading(threat)
     threat.set_defaults(run=_threat)
+
+
+def _add_statements(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how the model reads the table, where the files leave it open").add_argument
+    add("--scores", nargs="+", metavar="COLUMN", help="the deployed model's own scores, which the audit must reproduce")
+    words = "a column's categories in training, in their order and spelling"
+    add("--categories", nargs="+", action="append", metavar=("COLUMN", "WORD"), help=words)
+    add("--model-missing", type=_marker, metavar="N", help="what XGBoost takes for missing: 0 if sparse, nan if none")
+    add("--rounds", choices=["all", "best"], help="which rounds an XGBoost Booster that stopped early is used with")
+    add("--output", choices=["margin", "probability"], help="what a bare booster predicts, if it is a classifier")
+    add("--whole", nargs="+", action="extend", metavar="COLUMN", help="columns of whole numbers, written as 12.0")
+    add("--recompute", action="store_true", help="work the threat's derived columns out, in place of reading them")
+    add("--trust-code", action="store_true", help="state that the model's own code adds nothing to its trees")
+    add("--allow-version", action="store_true", help="audit a model that another version of scikit-learn saved")
+
+
+def _marker(text: str) -> float | str:
+    """NaN stays a word, since a notebook's parameters cannot hold it."""
+    if not re.fullmatch(r"(?i)nan|[-+]?\d*\.?\d+(e[-+]?\d+)?", text):
+        raise argparse.ArgumentTypeError(f"expected a number or nan, not {text!r}")
+    return "nan" if text.lower() == "nan" else float(text)
+
+
+def _stated(args: argparse.Namespace) -> dict[str, Any]:
+    given = vars(args) | {"categories": args.categories and {name: words for name, *words in args.categories}}
+    return {name: given[name] for name in _STATED if given[name] is not None and given[name] is not False}
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +123,8 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 def _with_flags(message: str) -> str:
     """Rewrite the options that a message of the library names, such as `sep`, as flags, such as --sep."""
     names = [*_READING, "target", "goal", "cutoff", "tolerance", "classes", "allow_unseen", "harden", "max_nodes"]
+    names += [*_STATED, "scores", "timeout"]
+    message = message.replace(" (an argument of as_ensemble)", "")
     return re.sub(rf"`({'|'.join(names)})`", lambda found: "--" + found[1].replace("_", "-"), message)
 
 
@@ -118,6 +148,7 @@ def _audit(args: argparse.Namespace) -> int:
         "model_file": args.model,
         "threat_file": args.threat,
         "reading": _reading(args),
+        "stated": _stated(args),
         "report_dir": str(args.out),
     }
     try:

@@ -13,6 +13,7 @@ import numpy as np
 from paperlib.ensemble import Ensemble
 from paperlib.importers.families import import_model
 from paperlib.importers.imported import ImportedEnsemble
+from paperlib.importers.links import sigmoid
 from paperlib.importers.predictor import example_row
 
 
@@ -22,6 +23,8 @@ def attach_model(model: Any, *settings: Any) -> None:
     # Its columns say which of a booster's were categories, so they can stand in for the user's table.
     dtypes = {c.name: "category" for c in ensemble.columns if c.categories and not _are_codes(c.categories)}
     predictor = import_model(model, example_row(ensemble.columns).astype(dtypes) if dtypes else None).predictor
+    if predictor.may_be_classifier:  # it was taken for one with a custom objective
+        predictor = replace(predictor, returns="margins", link=sigmoid, notes=("It seems to have had one.",))
     kept = {column.name for column in ensemble.columns}
     columns = tuple(column for column in predictor.columns if column.name in kept)
     object.__setattr__(ensemble, "__class__", ImportedEnsemble)

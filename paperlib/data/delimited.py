@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from paperlib.data.raw import RawColumn, RawTable, check_size, trimmed
+from paperlib.data.raw import RawColumn, RawTable, check_size
 from paperlib.data.sniffing import SAMPLE_ROWS, check_quotes, guess_separator, header_row, split_rows, usual_width
 
 
@@ -34,11 +34,12 @@ def read_csv(content: bytes, sep: str | None, header: int | None) -> RawTable:
     check_size(width, "columns")
     body = pa.py_buffer(content)[sum(map(len, start[: last_lines[at]])) :]
     columns = []
-    for cells in _body(body, sep, width).columns:
+    for written in _body(body, sep, width).columns:
+        cells = written
         if pc.any(pc.starts_with(cells, " ")).as_py():  # Arrow takes a quote for text if a space comes before it
             cells = pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
-        columns.append(RawColumn(trimmed(cells)))
-    return RawTable([*names, *[""] * width][:width], columns.__getitem__, range(width), sep)
+        columns.append(RawColumn.of_text(written, cells))
+    return RawTable([*names, *[""] * width][:width], columns.__getitem__, range(width), sep, at + 1)
 
 
 def _body(body: pa.Buffer, sep: str, width: int) -> pa.Table:

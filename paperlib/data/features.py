@@ -25,6 +25,12 @@ class Column:
     # Closed ranges of numbers that nothing may move to: the model refuses them, or the trees are not made for them.
     excluded: tuple[tuple[float, float], ...] = ()
     is_listed: bool = False  # the trees are made only for the values of one table, and all others are excluded
+    is_number_too: bool = False  # it has categories to one part of the model, and another part reads it as a number
+    unread_code: str = ""  # the name of a step on it that could not be followed, and so may read other rows
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return {category: code for code, category in reversed(list(enumerate(self.categories or ())))}
 
     @cached_property
     def excluded_ends(self) -> np.ndarray:

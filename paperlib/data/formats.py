@@ -29,14 +29,14 @@ def read_raw(
         return read_workbook(content, sheet, header)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("This is an old (.xls) or password-protected workbook. Save it as .xlsx or CSV.")
-    return read_csv(_as_utf8(content, encoding, path.name), sep, header)
-
-
-def _as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
     text, used = decode_text(content, encoding)
-    if not encoding and used == WESTERN:
-        warnings.warn(f"{name} was read as cp1252. If letters look wrong, set the option `encoding`.", stacklevel=2)
-    return text.encode()
+    if is_guessed := not encoding and used == WESTERN:
+        warnings.warn(
+            f"{path.name} was read as cp1252. If letters look wrong, set the option `encoding`.", stacklevel=2
+        )
+    content = text.encode()
+    del text  # a large file would otherwise be held three times over
+    return read_csv(content, sep, header)._replace(is_encoding_guessed=is_guessed)
 
 
 def _open_only_member(path: Path) -> Any:

@@ -61,14 +61,17 @@ def read_parquet(content: bytes) -> RawTable:
         return _dictionary_column(pa.chunked_array(parts, pa.dictionary(pa.int32(), pa.string())))
 
     cheapest_first = sorted(readable, key=lambda j: (kinds[j] in _TEXT, sizes[fields[j].name]))
-    return RawTable([field.name for field in fields], read, cheapest_first)
+    index = [
+        name for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
+    ]
+    return RawTable([field.name for field in fields], read, cheapest_first, index_names=index)
 
 
 def _dictionary_column(cells: pa.ChunkedArray) -> RawColumn:
     whole = cells.combine_chunks()
     used = whole.indices.dictionary_encode()  # pandas also stores categories that no row has, which must not count
     texts = pa.chunked_array([whole.dictionary.take(used.dictionary)])
-    return RawColumn(trimmed(texts), pa.chunked_array([used.indices]))
+    return RawColumn.of_text(texts, codes=pa.chunked_array([used.indices]))
 
 
 def _plain_values(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,7 +1,7 @@
 """A table as its file stores it, and the limits on its size. The reader of each format gives a `RawTable`."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +21,15 @@ class RawColumn(NamedTuple):
     values: pa.ChunkedArray
     codes: pa.ChunkedArray | None = None
     is_number: pa.ChunkedArray | None = None  # the `values` that a workbook stored as numbers, in a column of text
+    written: pa.ChunkedArray | None = None  # the text of `values` with the spaces around it, if any has some
+    fault: str = ""  # why the column cannot be used. That is an error only for whoever asks for it.
+
+    @classmethod
+    def of_text(cls, written: pa.ChunkedArray, values: pa.ChunkedArray | None = None, **fields: Any) -> Self:
+        """`values` are the cells to trim, if those are not the written ones."""
+        written = written.cast(pa.string())
+        values = trimmed(written if values is None else values)
+        return cls(values, written=None if values.equals(written) else written, **fields)
 
     def by_row(self, results: pa.ChunkedArray) -> pa.ChunkedArray:
         """Expand one result for each of `values` to one for each row."""
@@ -38,6 +47,9 @@ class RawTable(NamedTuple):
     read: Callable[[int], RawColumn]
     cheapest_first: Sequence[int]  # the positions, by their cost to read
     separator: str | None = None
+    header_row: int | None = None  # counted from 1. A Parquet file has none, and records each column's type.
+    index_names: Sequence[str] = ()  # the columns that pandas stored its index in
+    is_encoding_guessed: bool = False
 
 
 def check_size(size: int, unit: str) -> None:

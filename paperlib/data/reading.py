@@ -93,12 +93,18 @@ class TableFile:
         self.path, self.decimal = Path(path), options.get("decimal")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"The option `decimal` is '.' or ',', not {self.decimal!r}.")
-        self.missing = [*MISSING, *map(fold, _listed(options.get("missing", ())))]
+        self.stated_missing = list(map(fold, _listed(options.get("missing", ()))))
+        self.missing = [*MISSING, *self.stated_missing]
         with error_prefix(f"{self.path}:"):
             raw = read_raw(self.path, *map(options.get, ("sep", "encoding", "header", "sheet")))
             self._raw = raw = raw._replace(read=cache(raw.read))
             self._positions, self._filled_rows = _column_positions(raw), _filled_rows(raw)
-        self.names = list(self._positions)
+        self.names, self.is_encoding_guessed = list(self._positions), raw.is_encoding_guessed
+        self.records_types = raw.header_row is None
+        # An index that pandas has stored is no column of the table, but can be asked for by name.
+        self._own_names = [
+            name for name, j in self._positions.items() if raw.names[j] not in raw.index_names
+        ] or self.names
         self.categorical, self.continuous, self.ignore = (
             self.find_all(options.get(key, ())) for key in ("categorical", "continuous", "ignore")
         )
@@ -116,10 +122,10 @@ class TableFile:
         return [self.find(name) for name in _listed(names)]
 
     def target(self, name: str | None) -> str:
-        return self.names[-1] if name is None else self.find(name)
+        return self._own_names[-1] if name is None else self.find(name)
 
     def feature_names(self, target: str | None) -> list[str]:
-        return [name for name in self.names if name != target and name not in self.ignore]
+        return [name for name in self._own_names if name != target and name not in self.ignore]
 
     def labels(self, name: str, known: Sequence[Any] | None = None) -> pd.Series:
         y = self.column(name, "labels", known, allow_units=False)  # a class called 5% keeps that name
@@ -141,17 +147,36 @@ class TableFile:
         elif name in self.categorical and kind is None:
             kind = "text"
         with error_prefix(f"{self.path}:"):
-            raw = self._raw.read(self._positions[name])
-            if self._filled_rows is not None and raw.codes is not None:
-                raw = raw._replace(codes=raw.codes.filter(self._filled_rows))
-            elif self._filled_rows is not None:
-                raw = raw._replace(values=raw.values.filter(self._filled_rows))
+            raw = self._cells(name)
             if known is not None and (kind != "labels" or any(isinstance(k, str) for k in known)):
                 return self._categories(raw, known).rename(name)
             values = None if kind == "text" else self._numbers(name, raw, kind, allow_units)
             if values is None:
                 return self._categories(raw, None, as_written=kind == "text").rename(name)
             return _series(raw.by_row(values), as_floats=kind == "float").rename(name)
+
+    def as_written(self, name: str) -> tuple[np.ndarray, list[Any]]:
+        """A column's distinct cells, with any spaces around them, and which of them each row has, or else -1."""
+        with error_prefix(f"{self.path}:"):
+            return _distinct(self._cells(name), as_written=True)
+
+    def is_written_as_floats(self, name: str) -> bool:
+        """Whether the file has 12.0 where it could have had 12, though no blank in the column forced it to."""
+        cells = self._cells(name).values
+        if pa.types.is_string(cells.type):
+            return bool(self._raw.separator and pc.all(pc.match_substring_regex(cells, r"\d[.,]0$")).as_py())
+        return self.records_types and pa.types.is_floating(cells.type) and not cells.to_pandas().isna().any()
+
+    def _cells(self, name: str) -> RawColumn:
+        """A column without the empty rows."""
+        raw = self._raw.read(self._positions[name])
+        if raw.fault:
+            raise ValueError(f"Column {name!r} {raw.fault}")
+        if (rows := self._filled_rows) is None:
+            return raw
+        if raw.codes is not None:
+            return raw._replace(codes=raw.codes.filter(rows))
+        return raw._replace(values=raw.values.filter(rows), written=raw.written and raw.written.filter(rows))
 
     def _without_missing(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(self.missing)), None, cells)
@@ -177,9 +202,11 @@ class TableFile:
                 return None
             row = pc.index(best, False).as_py()
             cell = cells[row if raw.codes is None else raw.codes[row].as_py()].as_py()
+            advice = f"Mend it, or name it in the option `missing`{' or the column in `categorical`' * (kind is None)}."
+            if row == 0 and (header := self._raw.header_row):
+                advice += f" If that row is a second row of names, set the option `header` to {header + 1}."
             raise ValueError(
-                f"Column {name!r} should hold numbers, but row {row + 1} below the header has {cell[:80]!r}. Mend it, "
-                f"or name it in the option `missing`{' or the column in `categorical`' * (kind is None)}."
+                f"Column {name!r} should hold numbers, but row {row + 1} below the header has {cell[:80]!r}. {advice}"
             )
         if kind is None and parser.first_match(r"^0\d+$"):
             return None  # a leading zero marks a code, such as a postcode
@@ -213,7 +240,7 @@ class TableFile:
         marks = set()
         for position in self._raw.cheapest_first:
             with suppress(ValueError):  # a column that nobody needs must not fail
-                values, _, is_number = self._raw.read(position)
+                values, _, is_number, *_ = self._raw.read(position)
                 if pa.types.is_string(values.type):
                     is_number = None if is_number is None else is_number[:10_000]
                     marks.add(NumberParser(self._without_missing(values[:10_000]), is_number).required_mark())
@@ -221,13 +248,13 @@ class TableFile:
 
     def _categories(self, raw: RawColumn, known: Sequence[Any] | None, as_written: bool = False) -> pd.Series:
         """The column as a categorical. Spellings of one word become the `known` one, or else the commonest."""
-        codes, found = pd.factorize(raw.values.to_pandas(integer_object_nulls=True))
-        if raw.codes is not None:
-            codes = raw.by_row(pa.chunked_array([codes])).fill_null(-1).to_numpy()
-        words = found.tolist()
+        codes, words = _distinct(raw, as_written=known is not None)
         if known is not None:
             # pandas reads the word None as missing, so that is what the model was given for it.
             meant = as_known(words, known, [*self.missing, "none"])
+            has_padding = any(isinstance(word, str) and word != word.strip() for word in known)
+            if not has_padding:  # then a word that is new to the model would have none either
+                meant = [word.strip(WHITESPACE) if isinstance(word, str) else word for word in meant]
         else:
             words = [f"{w:.0f}" if isinstance(w, float) and w % 1 == 0 else str(w) for w in words]
             words = [unicodedata.normalize("NFC", word) for word in words]
@@ -241,6 +268,14 @@ class TableFile:
         code_of = {category: code for code, category in enumerate(categories.tolist())}
         lookup = np.array([*(code_of.get(word, -1) for word in meant), -1])
         return pd.Series(pd.Categorical.from_codes(lookup[codes], categories))
+
+
+def _distinct(raw: RawColumn, as_written: bool) -> tuple[np.ndarray, list[Any]]:
+    cells = raw.written if as_written and raw.written is not None else raw.values
+    codes, found = pd.factorize(cells.to_pandas(integer_object_nulls=True))
+    if raw.codes is not None:
+        codes = raw.by_row(pa.chunked_array([codes])).fill_null(-1).to_numpy()
+    return codes, found.tolist()
 
 
 def _column_positions(raw: RawTable) -> dict[str, int]:

@@ -51,6 +51,9 @@ def as_known(words: list[Any], known: Sequence[Any], missing: Sequence[str]) -> 
         except ValueError:
             return text
 
-    exact, keys = {str(k).strip(WHITESPACE): k for k in known}, Counter(map(key, known))
-    loose = {key(k): k for k in known if keys[key(k)] == 1}
-    return [exact.get(str(w), loose.get(key(w), None if fold(w) in missing else w)) for w in words]
+    found = dict[int, Any]()
+    for spell in (str, lambda word: str(word).strip(WHITESPACE), key):  # from the nearest spelling to the loosest
+        counts = Counter(map(spell, known))
+        meant = {spell(k): k for k in known if counts[spell(k)] == 1}
+        found |= {i: meant[spell(w)] for i, w in enumerate(words) if i not in found and spell(w) in meant}
+    return [found.get(i, None if fold(w) in missing else w) for i, w in enumerate(words)]

@@ -110,9 +110,9 @@ class Table:
             if category in known:
                 return float(category)
             categories = tuple(known)
-        if category not in categories:
+        if (code := self.columns[j].codes.get(category)) is None:
             raise ValueError(f"column {name!r} has no category {category!r:.80}{did_you_mean(category, categories)}")
-        return categories.index(category)
+        return code
 
     def inward(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shrink ranges, in place, until both ends are values that the columns' dtypes can hold."""

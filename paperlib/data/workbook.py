@@ -2,15 +2,16 @@
 
 import io
 import itertools
+import re
 import warnings
 import zipfile
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from paperlib.data.grids import EXACT
-from paperlib.data.raw import RawColumn, RawTable, check_size, trimmed
+from paperlib.data.raw import RawColumn, RawTable, check_size
 from paperlib.data.sniffing import SAMPLE_ROWS, header_row
 
 
@@ -19,11 +20,13 @@ def read_workbook(content: bytes, sheet: str | None, header: int | None) -> RawT
 
     n_sampled = SAMPLE_ROWS + (header or 0)
     try:
-        unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        check_size(unpacked, "bytes")
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        check_size(sum(member.file_size for member in archive.infolist()), "bytes")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no values
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            rows = _sheet_rows(_choose_sheet(book, sheet), n_sampled)
+            chosen = _choose_sheet(book, sheet)
+            has_formulas = re.search(rb"<(\w+:)?f[ >/]", archive.read(chosen._worksheet_path))
+            rows = _sheet_rows(_with_unworked(content, chosen) if has_formulas else chosen.values, n_sampled)
     except ValueError:
         raise
     except Exception as error:  # zip, XML and openpyxl each have their own
@@ -34,7 +37,7 @@ def read_workbook(content: bytes, sheet: str | None, header: int | None) -> RawT
     at = header_row([row[margin:] for row in start], header)
     body = [row for row in rows[at + 1 :] if row]
     columns = [_sheet_column([row[j] if j < len(row) else None for row in body]) for j in range(width)]
-    return RawTable(start[at], columns.__getitem__, range(width))
+    return RawTable(start[at], columns.__getitem__, range(width), header_row=at + 1)
 
 
 def _choose_sheet(book: Any, name: str | None) -> Any:
@@ -54,13 +57,40 @@ def _choose_sheet(book: Any, name: str | None) -> Any:
     return found[0]
 
 
-def _sheet_rows(sheet: Any, n_sampled: int) -> list[Sequence[Any]]:
+class _Unworked(NamedTuple):
+    """A formula that no spreadsheet has worked out, so that the file does not hold its value."""
+
+    cell: str
+
+
+def _with_unworked(content: bytes, sheet: Any) -> Iterator[Sequence[Any]]:
+    """The rows' values, with each formula that has none marked.
+
+    A script stores either nothing for a formula, or else a 0 together with a request to work the workbook out.
+    """
+    import openpyxl
+
+    formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)[sheet.title]
+    formulas.reset_dimensions()
+    settings = zipfile.ZipFile(io.BytesIO(content)).read("xl/workbook.xml")
+    placeholders = (None, 0) if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else (None,)
+    for stored, written in zip(sheet.rows, formulas.rows, strict=True):
+        yield [
+            # A formula whose value is empty text has no value either, but it has that type.
+            _Unworked(formula.coordinate)
+            if formula.data_type == "f" and cell.value in placeholders and cell.data_type not in ("s", "str", "b")
+            else cell.value
+            for cell, formula in zip(stored, written, strict=True)
+        ]
+
+
+def _sheet_rows(values: Iterator[Sequence[Any]], n_sampled: int) -> list[Sequence[Any]]:
     """The rows, only as far as their values reach: a cell that has nothing but a format may lie a million rows away.
 
     Empty rows are kept among the first `n_sampled`, since the option `header` counts them.
     """
     rows: list[Sequence[Any]] = []
-    values, width, height = sheet.values, 0, 0
+    width = height = 0
     for row in itertools.chain(itertools.islice(values, n_sampled), filter(None, values)):
         if count := len(row) - row.count(None):
             if len(known := row[:width]) - known.count(None) < count:
@@ -74,7 +104,7 @@ def _sheet_rows(sheet: Any, n_sampled: int) -> list[Sequence[Any]]:
 
 
 def _cell_text(cell: Any) -> str:
-    return "" if cell is None else str(cell)
+    return "" if cell is None else "0" if isinstance(cell, _Unworked) else str(cell)
 
 
 def _sheet_column(cells: list[Any]) -> RawColumn:
@@ -83,4 +113,12 @@ def _sheet_column(cells: list[Any]) -> RawColumn:
     distinct: dict[tuple[str, bool], int] = {}
     codes = [distinct.setdefault((_cell_text(cell), type(cell) in (int, float)), len(distinct)) for cell in cells]
     texts, is_number = zip(*distinct, strict=True)
-    return RawColumn(trimmed(pa.chunked_array([texts])), pa.chunked_array([codes]), pa.chunked_array([is_number]))
+    column = RawColumn.of_text(
+        pa.chunked_array([texts]), codes=pa.chunked_array([codes]), is_number=pa.chunked_array([is_number])
+    )
+    if unworked := next((cell for cell in cells if isinstance(cell, _Unworked)), None):
+        return column._replace(
+            fault=f"has a formula in cell {unworked.cell} whose value the file does not hold, as when a script has "
+            "written it. Open the workbook in a spreadsheet, recalculate it and save it, or write plain values."
+        )
+    return column

@@ -101,9 +101,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) > 2 and self._binary_only:
             raise ValueError(f"Only binary classification is supported, but there are {len(classes)} classes.")
         self.classes_ = classes
-        columns = tuple(replace(column, allows_unseen=True) for column in table.columns)
         if isinstance(self.threat, Threat):  # anything else is refused by each learner, in its own words
             self.threat.check(table)
+            table = self.threat.with_infinities(table)
+        columns = tuple(replace(column, allows_unseen=True) for column in table.columns)
         return Rows(replace(table, columns=columns), labels, weight / min(weight.mean(), 1))
 
     def _split(
@@ -195,7 +196,7 @@ class IntervalClassifier(RobustClassifier):
                 "This classifier trains against a Box or an L-infinity ball, in which each column moves on its own. "
                 "The L-infinity ball of the same radius contains the L1 and L2 balls."
             )
-        return Intervals(*rows, self.threat.allowed_moves(rows.table), self._attackers(rows.y), like)
+        return Intervals(*rows, self.threat, self._attackers(rows.y), like)
 
 
 def _is_frame(X: Any) -> bool:

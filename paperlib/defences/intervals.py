@@ -7,6 +7,7 @@ import numpy as np
 
 from paperlib.data.table import Table
 from paperlib.ensemble import SingleTree
+from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves
 from paperlib.threats.listing import enclosed
 
@@ -61,16 +62,22 @@ class Intervals:
         table: Table,
         y: np.ndarray,
         weight: np.ndarray,
-        allowed: AllowedMoves,
+        threat: Threat,
         attacks: np.ndarray,
         like: "Intervals | None" = None,
     ) -> None:
         """Held-out rows take their classes and axes from the training rows, which are `like`."""
-        self.table, self.y, self.weight, self.allowed, self.attacks = table, y, weight, allowed, attacks
-        self.box = enclosed(allowed, table)
+        self.table, self.y, self.weight, self.attacks = table, y, weight, attacks
         self.n_classes: int = like.n_classes if like else int(y.max()) + 1
         self.scored_classes = range(self.n_classes == 2, self.n_classes)  # of two classes, the second is enough
         self.axes: list[Axis] = like.axes if like else [a for j in range(len(table.columns)) for a in self._axes(j)]
+        self.allowed = threat.thinned(table, self._outermost).allowed_moves(table)
+        self.box = enclosed(self.allowed, table).completely()
+
+    def _outermost(self, j: int, codes: np.ndarray) -> np.ndarray:
+        """Of the categories that a row may take, only the first and the last along each axis widen its interval."""
+        places = [axis.place(codes) for axis in self.axes if axis.column == j]
+        return np.append(np.argmin(places, axis=1), np.argmax(places, axis=1))
 
     def _axes(self, j: int) -> Iterator[Axis]:
         values, categories = self.table.values[:, j], self.table.columns[j].categories

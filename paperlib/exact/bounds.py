@@ -85,6 +85,7 @@ class Bounds(ABC):
         with share_of_limits(tasks, share):
             self.note(rows, tasks, *self.solve(rows, tasks, methods))
         self.tasks["nodes"][rows], self.tasks["seconds"][rows] = tasks["nodes"], tasks["seconds"]
+        self.tasks["is_too_large"][rows] = tasks["is_too_large"]
         return np.asarray(tasks["answer"])
 
     def note(self, rows: np.ndarray, tasks: np.ndarray, witness: np.ndarray, cost: np.ndarray) -> None:

@@ -13,19 +13,20 @@ import pandas as pd
 from paperlib.data.table import same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.bounds import PROOF_SHARE, Bounds, clear_lead
+from paperlib.exact.layout import MISCLASSIFIED
 from paperlib.exact.outcomes import BeforeAndAfter
+from paperlib.exact.reasons import ProofResult
 from paperlib.exact.simplify import simplified
 from paperlib.exact.solver import ALL_METHODS, PLAIN_NODES, WITH_TOLLS, Method, Solver, aim_at, new_tasks, whole_budget
 from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import position_of, prepare
-from paperlib.results import Result
 from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves
 from paperlib.types import Model, TableLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Cheapest(Result):
+class Cheapest(ProofResult):
     """What `cheapest` found for each row.
 
     Attributes
@@ -35,12 +36,15 @@ class Cheapest(Result):
         threat works, and both 0 for a row that is already at the goal.
     examples : table
         Shaped and typed like X: a witness that costs `upper`, or the row itself where there is none.
+    reason : ndarray of str
+        Why a row has a gap between its bounds, or an empty string if it has none.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     examples: Any
     _rows: BeforeAndAfter = field(kw_only=True)
+    _reason: np.ndarray | None = field(default=None, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the result out for reading.
@@ -49,9 +53,9 @@ class Cheapest(Result):
         -------
         DataFrame
             For each row of X: `lower`, `upper`, the `changes` in words, and the probability before and after them,
-            as in the report of `verify`.
+            and any `reason`, as in the report of `verify`.
         """
-        return self._rows.frame(lower=self.lower, upper=self.upper)
+        return self._with_reasons(self._rows.frame(lower=self.lower, upper=self.upper))
 
     def _summary(self) -> str:
         found = (~same(self._rows.before.values, self._rows.after.values)).any(axis=1).sum()
@@ -118,7 +122,7 @@ def cheapest(
 
     found = run(tasks, attacking, progress=progress)
     has_witness, is_confirmed = attacking & (tasks["cost"] < np.inf), confirmed(ensemble.replay(found.table))
-    lower, upper = np.where(found.is_listed, tasks["bound"], 0), np.where(is_confirmed, tasks["cost"], np.inf)
+    lower, upper = np.where(found.proves, tasks["bound"], 0), np.where(is_confirmed, tasks["cost"], np.inf)
     moved = found.only(is_confirmed, table)
     if (refuted := has_witness & ~is_confirmed).any():  # the model broke a near tie the other way, so win clearly
         again["lead"] = clear_lead(ensemble)
@@ -128,7 +132,9 @@ def cheapest(
         moved = table.moved(np.where(refuted[:, None], second.table.values, moved.values), whole)
         upper[refuted] = again["cost"][refuted]
     rows = BeforeAndAfter.of(ensemble, table, moved, own, target)
-    return Cheapest(threat.as_reported(np.minimum(lower, upper)), threat.as_reported(upper), moved.native(), _rows=rows)
+    is_tied = (has_witness & ~is_confirmed) | (tasks["answer"] == MISCLASSIFIED)
+    lower, upper = threat.as_reported(np.minimum(lower, upper)), threat.as_reported(upper)
+    return Cheapest(lower, upper, moved.native(), _rows=rows, _reason=found.why_open(lower < upper, tasks, ~is_tied))
 
 
 def _search(ensemble: Ensemble, block: Block) -> np.ndarray:
@@ -156,6 +162,7 @@ def _search(ensemble: Ensemble, block: Block) -> np.ndarray:
         units = allowed.unit if allowed.unit_down is None else np.minimum(allowed.unit, allowed.unit_down)
         lower = (lower ** (1 / allowed.power) - 2 * (table.resolution() / units).sum()).clip(0) ** allowed.power
     block.tasks["cost"], block.tasks["bound"] = cost, np.where(bounds.is_tied, 0, lower)
+    block.tasks["answer"][bounds.is_tied] = MISCLASSIFIED
     return best
 
 

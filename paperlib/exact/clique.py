@@ -10,7 +10,7 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, require_one_sum
 from paperlib.exact.layout import index_of
 from paperlib.exact.leaves import leaves_for, nearest_in
-from paperlib.importers import prepare
+from paperlib.importers import prepare, require_proof
 from paperlib.threats import Metric
 from paperlib.threats.metric import moves_between
 from paperlib.types import Model, Scale, TableLike
@@ -53,6 +53,7 @@ def clique_bound(model: Model, X: TableLike, *, group: int = 2, levels: int = 2,
         raise ValueError(f"group is at least 1 and levels at least 0, not {group!r} and {levels!r}.")
     metric = Metric("inf", scale)
     ensemble, table, labels = prepare(model, X, None, metric)
+    require_proof(ensemble, "The clique bound")
     require_one_sum(ensemble.trees, "The clique bound", "min_distance")
     units, rows = metric.units(table), zip(table.values, labels, strict=True)
     bounds = np.array([_bound(ensemble, table, x, own, units, group**levels) for x, own in rows])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.balls import BallSearch
 from paperlib.exact.bounds import clear_lead
+from paperlib.exact.reasons import LIMIT, NEAR_TIE, ProofResult
 from paperlib.exact.solver import new_tasks
 from paperlib.importers import prepare
-from paperlib.results import Result
 from paperlib.threats.metric import HUGE, Metric
 from paperlib.types import Model, Norm, Scale, TableLike
 
@@ -23,7 +23,7 @@ SHORTEST, LONGEST, RESCALE = 1e-140, HUGE**0.49, 2.0**600
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Nearest(Result):
+class Nearest(ProofResult):
     """What `min_distance` found for each row.
 
     Attributes
@@ -33,17 +33,20 @@ class Nearest(Result):
         change alters the answer.
     examples : table
         Shaped and typed like X: a witness at distance `upper`, or the row itself where that is infinite.
+    reason : ndarray of str
+        Why a row has a gap between its bounds, or an empty string if it has none.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     examples: Any
+    _reason: np.ndarray | None = field(default=None, kw_only=True)
 
     def _summary(self) -> str:
         return f"{(self.lower == self.upper).sum()} of {len(self.lower)} rows exact"
 
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame({"lower": self.lower, "upper": self.upper})
+        return self._with_reasons(pd.DataFrame({"lower": self.lower, "upper": self.upper}))
 
 
 def min_distance(
@@ -112,7 +115,11 @@ def min_distance(
     lower = np.where(confirmed & is_exact, upper, lower)
     if metric.norm != 0:  # floats may overstate a move between very large integers
         lower = (lower - 2 * (table.resolution() / np.where(units > 0, units, np.inf)).sum()).clip(0)
-    return Nearest(lower, upper, moved.native())
+    reason = np.full(len(table), LIMIT, object)
+    reason[refuted] = reason[is_exact] = NEAR_TIE  # an exact row has a gap only among very large integers
+    if ensemble.open_fact and (units > 0).any():
+        lower[:], reason[:] = 0, ensemble.open_fact
+    return Nearest(lower, upper, moved.native(), _reason=np.where(lower < upper, reason, ""))
 
 
 def _confirms(ensemble: Ensemble, table: Table, values: np.ndarray, own: np.ndarray) -> np.ndarray:

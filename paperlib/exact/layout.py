@@ -61,6 +61,7 @@ TALLY = record(
 )
 TASK = record(  # one row's question and answer
     row="i8",
+    is_too_large="?",  # whether its trees, unfolded, did not fit
     own="i8",
     target="i8",  # the class that must beat `own`
     lead="f8",  # and by how much

@@ -22,16 +22,17 @@ from paperlib.ensemble import (
     SOFTMAX,
     VALUE,
     Ensemble,
+    is_rounding,
     require_probabilities,
 )
 from paperlib.exact.bounds import PROOF_SHARE
 from paperlib.exact.layout import LOWER_ODDS, RAISE_ODDS, ROBUST, UNKNOWN, index_of
 from paperlib.exact.outcomes import Rows, link_of
+from paperlib.exact.reasons import ProofResult
 from paperlib.exact.solver import ALL_METHODS, new_tasks, share_of_limits, solve_within_budget
 from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import own_proba, position_of, prepare_rows
 from paperlib.importers.cutoffs import binary_proba, with_one_output, with_one_score
-from paperlib.results import Result
 from paperlib.threats import Threat
 from paperlib.types import Model, TableLike
 
@@ -40,7 +41,7 @@ MARGIN = 1e-6  # on a bound without a witness: more than the rounding of any lib
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ScoreRange(Result):
+class ScoreRange(ProofResult):
     """What `score_range` found for each row.
 
     Attributes
@@ -50,7 +51,9 @@ class ScoreRange(Result):
     lower_examples, upper_examples : table
         Shaped and typed like X: the least and the most probable point that was found for each row.
     exact : ndarray of bool
-        Whether the search finished at both ends. The model then gives `lower` and `upper` to the examples.
+        Whether both ends are proved to be reached. The model then gives `lower` and `upper` to the examples.
+    reason : ndarray of str
+        Why a row is not exact, or an empty string if it is.
     """
 
     lower: np.ndarray
@@ -59,6 +62,7 @@ class ScoreRange(Result):
     upper_examples: Any
     exact: np.ndarray
     _rows: tuple[Rows, Rows, Rows] = field(kw_only=True)  # as they are, and at each end
+    _reason: np.ndarray | None = field(default=None, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the result out for reading.
@@ -67,12 +71,12 @@ class ScoreRange(Result):
         -------
         DataFrame
             For each row of X: `lower`, `upper`, `exact`, and in words the `lower_changes` and the `upper_changes`.
+            If some row is not exact, the last column is `reason`.
         """
         before, least, most = self._rows
         words = {"lower_changes": describe_changes(before, least), "upper_changes": describe_changes(before, most)}
-        return pd.DataFrame(
-            {"lower": self.lower, "upper": self.upper, "exact": self.exact, **words}, before.frame.index
-        )
+        ends = {"lower": self.lower, "upper": self.upper, "exact": self.exact}
+        return self._with_reasons(pd.DataFrame(ends | words, before.frame.index))
 
     def _summary(self) -> str:
         return f"{self.exact.sum()} of {len(self.exact)} rows exact"
@@ -125,7 +129,7 @@ def score_range(
     if threat.labels is not None:  # otherwise the model need not be asked for its answers
         attacking = attacking_rows(ensemble, threat, ensemble.replay(table))
     score = _Score(ensemble, 1 if k is None else k)
-    ends, tables, exact = [], [], np.ones(len(table), bool)
+    ends, tables, reason = [], [], np.full(len(table), "", object)
     for way in (-1, 1):
         tasks = score.tasks(score.at(table, way), way, timeout, max_nodes)
         search = partial(_search, score.ensemble)
@@ -134,18 +138,24 @@ def score_range(
         )
         reached = own_proba(ensemble, found.table)[:, score.k]
         is_exact = ~attacking | ((tasks["answer"] == ROBUST) & found.is_allowed)
+        if ensemble.trees.head is not None:
+            # The search has ruled out all that lies beyond the far end of its best point's range of error. That range
+            # can be wide, as where calibrated probabilities that are all nearly 0 are divided by their sum.
+            at_best = way * score.sign * score.ensemble.scores(found.table.values)[:, 1]
+            is_exact &= ~attacking | is_rounding(ensemble.trees, at_best, tasks["bound"])
         if not is_exact.all():
-            bound = score.proba(np.where(found.is_listed, tasks["bound"], np.inf), way)
+            bound = score.proba(tasks["bound"], way)
+            bound[~found.proves] = way * np.inf
             bound += way * MARGIN * np.maximum(1, abs(bound))
             if ensemble.trees.link != VALUE:
                 bound = bound.clip(min(0, reached.min()), max(1, reached.max()))
             reached = np.where(is_exact, reached, bound)
         ends.append(reached)
         tables.append(found.table)
-        exact &= is_exact
+        reason = np.where(is_exact, reason, found.why_open(~is_exact, tasks, tasks["answer"] == UNKNOWN))
     least, most = tables
     rows = Rows(table.frame.copy(), table.values), Rows(least.frame, least.values), Rows(most.frame, most.values)
-    return ScoreRange(ends[0], ends[1], least.native(), most.native(), exact, _rows=rows)
+    return ScoreRange(ends[0], ends[1], least.native(), most.native(), reason == "", _rows=rows, _reason=reason)
 
 
 class _Score:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -138,12 +137,7 @@ class Solver:
                 self._make_room(self.index._replace(size=min(2 * self.index.size, LONGEST_TRAIL)))
                 continue
             else:
-                part["seconds"] = 0
-                warnings.warn(
-                    f"A row can reach over {LONGEST_TRAIL // 2:,} leaves of this model, and is left unknown. Let fewer "
-                    "of its categories change.",
-                    stacklevel=2,
-                )
+                part["seconds"], part["is_too_large"] = 0, True
             tasks = tasks[len(part) :]
 
     def locally(self, tasks: np.ndarray, patience: float = PATIENCE, seed: int = 0) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.data.table import Table
-from paperlib.ensemble import VALUE, Ensemble
+from paperlib.ensemble import VALUE, Ensemble, is_rounding
 from paperlib.exact.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE
 from paperlib.exact.outcomes import link_of
 from paperlib.exact.solver import ALL_METHODS, solve_within_budget
@@ -27,7 +27,7 @@ def search_tolerance(
     *,
     n_jobs: int | None,
     progress: bool | None,
-) -> tuple[np.ndarray, Table]:
+) -> tuple[np.ndarray, Table, np.ndarray]:
     """As `search_within`. The limits in `tasks` hold for each direction."""
     if ensemble.trees.link != VALUE:
         raise ValueError("A tolerance is for a regressor. To bound a classifier's probability, use score_range.")
@@ -42,7 +42,7 @@ def search_tolerance(
         return solve_within_budget(ensemble, block.table, block.listed, block.tasks, block.clock, ALL_METHODS)
 
     answer = np.where(abs(before - centre) > allowed, MISCLASSIFIED, ROBUST)
-    values, whole = table.values.copy(), table.whole_numbers()
+    values, whole, reason = table.values.copy(), table.whole_numbers(), np.full(len(table), "", object)
     for way in (1, -1):
         own, is_open = tasks.copy(), np.isin(answer, [ROBUST, UNKNOWN])
         own["own"], own["lead"] = way < 0, _last_safe_lead(ensemble, table, centre, allowed, way)
@@ -50,10 +50,12 @@ def search_tolerance(
             ensemble, table, threat, own, is_open, search, n_jobs=n_jobs, progress=progress, warns=way > 0
         )
         is_witness = is_open & found.table.changed.any(axis=1) & (abs(ensemble.replay(found.table) - centre) > allowed)
-        answer[is_open & ((own["answer"] != ROBUST) | (own["cost"] < np.inf))] = UNKNOWN
+        is_unknown = is_open & ((own["answer"] != ROBUST) | (own["cost"] < np.inf))
+        answer[is_unknown] = UNKNOWN
+        reason = np.where(is_unknown, found.why_open(is_unknown, own, own["answer"] == UNKNOWN), reason)
         answer[is_witness], values[is_witness] = VULNERABLE, found.table.values[is_witness]
         whole = {j: np.where(is_witness, found.whole[j], cells) for j, cells in whole.items()}
-    return answer, table.moved(values, whole)
+    return answer, table.moved(values, whole), np.where(answer == UNKNOWN, reason, "")
 
 
 def _for_each_row(given: Any, table: Table, name: str) -> np.ndarray:
@@ -79,5 +81,7 @@ def _last_safe_lead(ensemble: Ensemble, table: Table, centre: np.ndarray, allowe
     with np.errstate(all="ignore"):
         leads = last_true(is_safe, len(table), limit=1e37, ways=1) - max(trees.doubt) * trees.divisor
     # A score that goes no further than the row's own is safe, however near the row is to the end of its tolerance.
-    leads = np.maximum(leads, way * ensemble.furthest_scores(table.values, way)[:, 1])
+    # That does not hold where a head leaves the row's own score in doubt, as at the tie of a median.
+    own, furthest = ensemble.scores(table.values)[:, 1], ensemble.furthest_scores(table.values, way)[:, 1]
+    leads = np.where(is_rounding(trees, own, furthest), np.maximum(leads, way * furthest), leads)
     return np.where(leads == 0, np.nextafter(0, 1), leads)  # with a lead of 0, a tie would go to the first class

@@ -14,11 +14,11 @@ from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE
 from paperlib.exact.outcomes import BeforeAndAfter
+from paperlib.exact.reasons import ProofResult
 from paperlib.exact.solver import ALL_METHODS, Method, aim_at, new_tasks, solve_within_budget
 from paperlib.exact.tolerance import search_tolerance
 from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import position_of, prepare, prepare_rows
-from paperlib.results import Result
 from paperlib.threats import Threat
 from paperlib.types import Labels, Model, TableLike
 
@@ -26,15 +26,16 @@ VERDICTS = np.array(["robust", "vulnerable", "unknown", "misclassified"], dtype=
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report(Result):
+class Report(ProofResult):
     """What `verify` found for each row.
 
     Attributes
     ----------
     verdict : ndarray of str
         "robust": proved right wherever the threat lets the row go. "vulnerable": `examples` has a witness.
-        "misclassified": wrong on the row as it is. "unknown": the search reached a limit, or the model's own
-        `predict` did not confirm what it found.
+        "misclassified": wrong on the row as it is. "unknown": it has neither a proof nor a witness.
+    reason : ndarray of str
+        Why a row is unknown, or an empty string if it is not.
     examples : table
         Shaped and typed like X: the witness where a row is vulnerable, and otherwise the row itself.
     robust_accuracy : tuple of float
@@ -44,6 +45,11 @@ class Report(Result):
     verdict: np.ndarray
     examples: Any
     _rows: BeforeAndAfter | None = field(default=None, kw_only=True)
+    _reason: np.ndarray | None = field(default=None, kw_only=True)
+
+    @property
+    def _n_rows(self) -> int:
+        return len(self.verdict)
 
     @property
     def robust_accuracy(self) -> tuple[float, float]:
@@ -60,10 +66,11 @@ class Report(Result):
             For each row of X: its `verdict`, its witness's `changes` in words, and `probability_before` and
             `probability_after` them. That is the probability of the goal, or without one of the second of two classes,
             or else of the row's own class. A regressor has `prediction_before` and `prediction_after`.
+            If some row is unknown, the last column is `reason`.
         """
         if self._rows is None:
             raise ValueError("This report does not hold its rows. Call `verify` again for one that does.")
-        return self._rows.frame(verdict=self.verdict)
+        return self._with_reasons(self._rows.frame(verdict=self.verdict))
 
     def _summary(self) -> str:
         return ", ".join(f"{count} {verdict}" for verdict, count in self._table()["rows"].items())
@@ -141,13 +148,15 @@ def verify(
         if goal is not None or cutoff is not None:
             raise ValueError("A tolerance is for a regressor, and `goal` and `cutoff` are for a classifier.")
         ensemble, table = prepare_rows(model, X, threat, as_values=True)
-        tasks = new_tasks(own := np.ones(len(table), np.int64), timeout, max_nodes)
-        answer, moved = search_tolerance(ensemble, table, threat, tasks, y, tolerance, n_jobs=n_jobs, progress=progress)
-        return Report(VERDICTS[answer], moved.native(), _rows=BeforeAndAfter.of(ensemble, table, moved, own, None))
-    ensemble, table, own = prepare(model, X, None if y is None else np.asarray(y), threat, cutoff=cutoff)
-    target, tasks = position_of(ensemble, goal, "goal"), new_tasks(own, timeout, max_nodes)
-    answer, moved = search_within(ensemble, table, threat, tasks, ALL_METHODS, target, n_jobs=n_jobs, progress=progress)
-    return Report(VERDICTS[answer], moved.native(), _rows=BeforeAndAfter.of(ensemble, table, moved, own, target))
+        tasks, target = new_tasks(own := np.ones(len(table), np.int64), timeout, max_nodes), None
+        found = search_tolerance(ensemble, table, threat, tasks, y, tolerance, n_jobs=n_jobs, progress=progress)
+    else:
+        ensemble, table, own = prepare(model, X, None if y is None else np.asarray(y), threat, cutoff=cutoff)
+        target, tasks = position_of(ensemble, goal, "goal"), new_tasks(own, timeout, max_nodes)
+        found = search_within(ensemble, table, threat, tasks, ALL_METHODS, target, n_jobs=n_jobs, progress=progress)
+    answer, moved, reason = found
+    rows = BeforeAndAfter.of(ensemble, table, moved, own, target)
+    return Report(VERDICTS[answer], moved.native(), _rows=rows, _reason=reason)
 
 
 def search_within(
@@ -160,8 +169,11 @@ def search_within(
     *,
     n_jobs: int | None,
     progress: bool | None = False,
-) -> tuple[np.ndarray, Table]:
-    """Each row's answer, and the rows moved to their witnesses. Those are within the threat, and have been replayed."""
+) -> tuple[np.ndarray, Table, np.ndarray]:
+    """Each row's answer, the rows moved to their witnesses, and the reason for each unknown row.
+
+    The witnesses are within the threat, and have been replayed.
+    """
     own, attacking = tasks["own"], attacking_rows(ensemble, threat, tasks["own"], goal)
     aim_at(tasks, ensemble, goal)
 
@@ -173,10 +185,11 @@ def search_within(
     has_moved, answers = found.table.changed.any(axis=1), ensemble.replay(found.table)
     is_witness = has_moved & (answers != own if goal is None else answers == goal)
     is_decided = (tasks["answer"] == ROBUST) & ~(attacking & (tasks["cost"] < np.inf))
-    answer = np.select(
-        [is_witness, ~has_moved & (answers != own), is_decided], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN
-    )
-    if tasks["aim"].any():  # the search for a goal does not notice a row that is in a third class already
+    is_wrong = ~has_moved & (answers != own)
+    # The search for a goal does not notice a row that is in a third class already. And through code that we cannot
+    # follow, a row's answer may depend on how the other rows have moved.
+    if tasks["aim"].any() or ensemble.open_fact:
         is_wrong = ensemble.replay(table) != own
-        answer[is_wrong], is_witness = MISCLASSIFIED, is_witness & ~is_wrong
-    return answer, found.only(is_witness, table)
+        is_witness &= ~is_wrong
+    answer = np.select([is_witness, is_wrong, is_decided], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN)
+    return answer, found.only(is_witness, table), found.why_open(answer == UNKNOWN, tasks, tasks["answer"] == UNKNOWN)

@@ -8,10 +8,12 @@ import numpy as np
 from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import UNKNOWN, index_of
+from paperlib.exact.reasons import LIMIT, NEAR_TIE, TOO_LARGE
+from paperlib.importers.widening import marking_unlisted
 from paperlib.threads import over_rows
 from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves
-from paperlib.threats.classes import Partition, model_classes
+from paperlib.threats.classes import Partition, model_classes, without_twins
 from paperlib.threats.idle import IdleColumns
 from paperlib.threats.listing import listed, row_blocks
 
@@ -31,8 +33,20 @@ class Found(NamedTuple):
 
     table: Table
     is_allowed: np.ndarray
-    is_listed: np.ndarray  # false where time ran out on listing a row's moves, so that its search proves nothing
+    reason: np.ndarray  # why a row's search proves nothing, if it covered only some of the moves or of the model
     whole: dict[int, np.ndarray]  # for `Table.moved`
+
+    @property
+    def proves(self) -> np.ndarray:
+        return np.asarray(self.reason == "")
+
+    def why_open(self, is_open: np.ndarray, tasks: np.ndarray, at_limit: np.ndarray) -> np.ndarray:
+        """The reason for each row that the question leaves open, and "" for the others."""
+        reason = np.full(len(is_open), "", object)
+        reason[is_open] = NEAR_TIE
+        reason[is_open & at_limit] = LIMIT
+        reason[is_open & tasks["is_too_large"]] = TOO_LARGE
+        return np.where(is_open & ~self.proves, self.reason, reason)
 
     def only(self, rows: np.ndarray, before: Table) -> Table:
         """The table with just these rows moved."""
@@ -60,7 +74,8 @@ def search_blocks(
 ) -> Found:
     """Call `search` on blocks of the attacking rows. It gives a point for each row, which may be the row itself."""
     seconds, whole = tasks["seconds"].max(), table.whole_numbers()
-    values, (is_allowed, is_listed) = table.values.copy(), np.ones((2, len(table)), bool)
+    values, is_allowed, reason = table.values.copy(), np.ones(len(table), bool), np.full(len(table), "", object)
+    threat = without_twins(ensemble, table, threat)
     idle = IdleColumns(ensemble, table, threat) if warns else None
     index_of(ensemble)
 
@@ -68,10 +83,12 @@ def search_blocks(
         if not len(rows := span.start + np.flatnonzero(attacking[span])):
             return
         part = table.take(rows)
-        allowed = threat.allowed_moves(part, seconds)
-        is_listed[rows] = np.isfinite(allowed.seconds)
-        tasks["seconds"][rows] -= np.where(is_listed[rows], allowed.seconds, 0)
-        tasks["nodes"][rows] *= is_listed[rows]
+        allowed = marking_unlisted(part, threat.allowed_moves(part, seconds))
+        if ensemble.open_fact:
+            allowed = allowed.lacking(allowed.can_move(part.values), ensemble.open_fact)
+        is_listed = np.isfinite(allowed.seconds)
+        tasks["seconds"][rows] -= np.where(is_listed, allowed.seconds, 0)
+        tasks["nodes"][rows] *= is_listed
         partitions = model_classes(ensemble, part) if allowed.groups else None
         for some in row_blocks(allowed, part, partitions):
             if clock[0] < np.inf:
@@ -82,7 +99,7 @@ def search_blocks(
     ) -> None:
         block = Block(part, tasks[rows], allowed, listed(allowed, part, partitions), clock)
         values[rows] = search(block)
-        tasks[rows] = block.tasks
+        tasks[rows], reason[rows] = block.tasks, block.listed.reasons()
         exact = allowed.whole_numbers(part, values[rows])
         moves = part.moves(part.moved(values[rows], exact)) if exact else None
         is_allowed[rows] = allowed.allows(part.values, values[rows], moves)
@@ -94,9 +111,9 @@ def search_blocks(
     if not attacking.any():
         threat.allowed_moves(table.take(slice(1)), seconds)  # a threat that does not fit is still an error
     over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
-    tasks["answer"][~is_listed] = UNKNOWN
+    tasks["answer"][reason != ""] = UNKNOWN
     if idle:
         idle.warn()
-    found = Found(table.moved(values, whole), is_allowed, is_listed, whole)
+    found = Found(table.moved(values, whole), is_allowed, reason, whole)
     is_allowed &= same(found.table.values, values).all(axis=1)
     return found._replace(table=found.only(is_allowed, table))

@@ -12,18 +12,27 @@ import numpy as np
 from paperlib.data.frames import source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import VALUE, Ensemble
-from paperlib.importers.agreement import check_agreement, checked_proba
+from paperlib.importers.agreement import check_agreement, check_unchanged, checked_proba
 from paperlib.importers.cutoffs import with_cutoff
 from paperlib.importers.families import custom_method, import_model
+from paperlib.importers.fingerprint import fingerprint
 from paperlib.importers.imported import ImportedEnsemble
-from paperlib.importers.predictor import as_regressor
+from paperlib.importers.predictor import Output
+from paperlib.importers.readings import ASK_OUTPUT, read_as
 from paperlib.importers.widening import widened
 from paperlib.threats import Ball, Metric, check_threat
 from paperlib.threats.validation import is_single, show
 from paperlib.types import Labels, Model, TableLike
 
 
-def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | None = None) -> Ensemble:
+def as_ensemble(
+    model: Model,
+    X: TableLike | None = None,
+    *,
+    cutoff: float | None = None,
+    output: Output | None = None,
+    trust_code: bool = False,
+) -> Ensemble:
     """Convert a tree model to flat trees, so that several calls pay only once for reading and checking it.
 
     Parameters
@@ -35,6 +44,13 @@ def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | Non
         since the result adapts itself to each kind of table that it meets.
     cutoff : float, optional
         A binary model answers its second class when that class's probability is at least this.
+    output : {"margin", "probability"}, optional
+        Makes a classifier of a bare booster that does not record being one. A margin, as from a custom objective, is
+        cut at 0. A probability, as from the squared error on labels of 0 and 1, is cut at 0.5.
+    trust_code : bool, default False
+        States what cannot be checked of your own code: that a method which you have overridden answers just as the
+        library's does, and that a step which cannot be followed treats each row alone. Without it, no row of such a
+        model is proved robust.
 
     Returns
     -------
@@ -50,24 +66,43 @@ def as_ensemble(model: Model, X: TableLike | None = None, *, cutoff: float | Non
     >>> ensemble.n_trees, ensemble.predict([[4], [6]]).tolist()
     (1, ['no', 'yes'])
     """
-    return _convert(model, X, cutoff, as_values=False)
-
-
-def _convert(model: Model, X: Any, cutoff: float | None, as_values: bool) -> Ensemble:
-    """With `as_values`, a model that may be a regressor is read as one."""
+    if isinstance(model, ImportedEnsemble) and (output is not None or trust_code):
+        known = model.predictor
+        cutoff, output = known.cutoff if cutoff is None else cutoff, output or known.output
+        model, trust_code = known.model, trust_code or known.is_trusted
     if isinstance(model, ImportedEnsemble):
         if X is not None:
-            return model.meet(X, cutoff=cutoff)[0]
-        return model if cutoff is None else model.of(model.parsed(None), None, cutoff)
+            ensemble = model.meet(X, cutoff=cutoff)[0]
+        else:
+            ensemble = model if cutoff is None else model.of(model.parsed(None), None, cutoff)
+        _pass_on_fingerprint(model, ensemble)
+        return ensemble
+    found = _convert(model, X, cutoff, False, output, trust_code)
+    if isinstance(found, ImportedEnsemble):
+        found.derived["fingerprint"] = fingerprint(model)
+    return found
+
+
+def _convert(
+    model: Model, X: Any, cutoff: float | None, as_values: bool, output: Output | None = None, trust_code: bool = False
+) -> Ensemble:
+    """With `as_values`, a model that may be a regressor is read as one."""
     if isinstance(own := getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
         model = own  # our own classifiers predict by this very ensemble
     if isinstance(model, Ensemble):
         return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff))
-    parsed = import_model(model, X)
-    parsed = as_regressor(parsed) if as_values and parsed.predictor.may_be_regressor else parsed
+    parsed = read_as(import_model(model, X), output, trust_code, as_values)
     for note in parsed.predictor.notes:
         warnings.warn(note, stacklevel=3)
+    if cutoff is not None and parsed.predictor.may_be_classifier:
+        raise ValueError(f"A cut-off needs a binary model, but this one is a regressor.{ASK_OUTPUT}")
     return ImportedEnsemble.of(parsed, X, cutoff)
+
+
+def _pass_on_fingerprint(given: ImportedEnsemble, made: ImportedEnsemble) -> None:
+    """An ensemble that is made from another has the trees that were read for that one."""
+    if "fingerprint" in given.derived:
+        made.derived.setdefault("fingerprint", given.derived["fingerprint"])
 
 
 def prepare(
@@ -88,6 +123,7 @@ def prepare(
     if ensemble.trees.link == VALUE:
         raise TypeError(
             "This model is a regressor, which has no classes to confuse. Use score_range, or give verify a tolerance."
+            + how_to_classify(ensemble)
         )
     return ensemble, table, labels_of(ensemble, table, y)
 
@@ -102,8 +138,11 @@ def prepare_rows(
     check_threat(threat)
     source, also = source_of(X), threat.names if proof else ()
     if isinstance(model, ImportedEnsemble):
-        model = model.as_regressor() if as_values and model.predictor.may_be_regressor else model
-        ensemble, table = model.meet(source, also, cutoff)
+        read = model.as_regressor() if as_values and model.predictor.may_be_regressor else model
+        ensemble, table = read.meet(source, also, cutoff)
+        if proof:
+            _pass_on_fingerprint(model, ensemble)
+            check_unchanged(ensemble, table)
     else:
         ensemble = _convert(model, source, cutoff, as_values)  # type: ignore[assignment]
         table = ensemble.read(source, also)
@@ -116,6 +155,17 @@ def prepare_rows(
     if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
     return ensemble, table
+
+
+def how_to_classify(ensemble: Ensemble) -> str:
+    """The end of a message that refuses a regressor, if its owner may be using it as a classifier."""
+    return ASK_OUTPUT * (isinstance(ensemble, ImportedEnsemble) and ensemble.predictor.may_be_classifier)
+
+
+def require_proof(ensemble: Ensemble, name: str) -> None:
+    """Refuse a model with an open fact, for a result that has no place to say that a row is unknown."""
+    if ensemble.open_fact:
+        raise ValueError(f"{name} needs a proof. {ensemble.open_fact}")
 
 
 def position_of(ensemble: Ensemble, label: Hashable | None, argument: str) -> int | None:

@@ -1,7 +1,6 @@
 """No import is believed: before any proof, the ensemble has to answer as the user's own model does."""
 
 import hashlib
-import warnings
 from itertools import zip_longest
 
 import numpy as np
@@ -10,9 +9,9 @@ from paperlib.data.table import Table
 from paperlib.ensemble import COUNTS, VALUE, VOTES, Trees
 from paperlib.head import score_ranges
 from paperlib.importers.cutoffs import proba_from
-from paperlib.importers.families import import_model, is_same_state, state_of
+from paperlib.importers.fingerprint import fingerprint
 from paperlib.importers.imported import ImportedEnsemble
-from paperlib.importers.probes import reach_probes, split_probes
+from paperlib.importers.probes import split_probes
 from paperlib.threats import Threat
 
 BLOCK = 100_000  # rows in one comparison, which copies them several times
@@ -24,18 +23,14 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
     The ensemble remembers what it has passed, so a second call with the same rows costs nothing, and one with other
     rows needs no new probes unless more columns can move or have missing values.
     """
-    _check_unchanged(ensemble, table)
-    passed, predictor = ensemble.derived.setdefault("passed", set()), ensemble.predictor
+    passed = ensemble.derived.setdefault("passed", set())
     movable, rng = threat.movable(table), np.random.default_rng(0)
     to_probe = {("moves", j) for j in np.flatnonzero(movable[: len(ensemble.columns)]).tolist()} | {"splits"}
     to_probe |= {("has missing", j) for j in np.flatnonzero(np.isnan(table.values).any(axis=0)).tolist()}
     digest = hashlib.sha1(table.values.data, usedforsecurity=False).digest()
 
-    parts = [] if to_probe <= passed else [split_probes(ensemble.trees, table, movable, rng)]
-    if predictor.custom_method:  # such code can change its answer anywhere, and not only at the trees' splits
-        parts.append(reach_probes(table, threat, rng))
-    if parts:
-        rows, values, probed = map(np.concatenate, zip(*parts, strict=True))
+    if not to_probe <= passed:
+        rows, values, probed = split_probes(ensemble.trees, table, movable, rng)
         n_first = min(len(table), BLOCK)
         tried = table.take(np.append(np.arange(n_first), rows))
         tried = tried.moved(np.vstack([table.values[:n_first], table.snapped(values)]))
@@ -46,12 +41,6 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
     elif digest not in passed:
         _compare(ensemble, table, None)
     passed |= {digest, *to_probe}
-    if predictor.custom_method:
-        warnings.warn(
-            f"{predictor.custom_method} is not its library's own. It agreed with the model's trees wherever it was "
-            "tried, but a proof covers only those trees.",
-            stacklevel=4,
-        )
 
 
 def checked_proba(ensemble: ImportedEnsemble, table: Table) -> np.ndarray:
@@ -59,20 +48,19 @@ def checked_proba(ensemble: ImportedEnsemble, table: Table) -> np.ndarray:
     return _compare(ensemble, table, None)
 
 
-def _check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
+def check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
     """Refuse a model whose trees have changed since they were read, as what they have passed no longer counts."""
-    predictor, state = ensemble.predictor, state_of(ensemble.predictor.model)
-    if is_same_state(ensemble.derived.setdefault("state", state), state):  # after a pickle it has passed nothing yet
+    predictor, now = ensemble.predictor, fingerprint(ensemble.predictor.model)
+    # An ensemble from a pickle has no fingerprint, and has passed nothing yet.
+    if ensemble.derived.setdefault("fingerprint", now) == now and now is not None:
         return
-    X = predictor.input_for(table)
-    if not _is_same_trees(
-        ImportedEnsemble.of(import_model(predictor.model, X), X, predictor.cutoff).trees, ensemble.trees
-    ):
+    X = ensemble.derived.get("made for") or predictor.input_for(table)
+    if not _is_same_trees((fresh := ensemble.reread(X)).trees, ensemble.trees) or fresh.own_code != ensemble.own_code:
         raise ValueError(
             f"This {type(predictor.model).__name__} has been refitted or changed since as_ensemble read it. "
             "Convert it again, or pass the model itself."
         )
-    ensemble.derived["state"] = state
+    ensemble.derived["fingerprint"] = now
 
 
 def _is_same_trees(a: Trees, b: Trees) -> bool:
@@ -157,6 +145,8 @@ def _likely_cause(ensemble: ImportedEnsemble, table: Table, apart: np.ndarray, p
             f"that {ensemble.predictor.custom_method} overrides the library's own, and does more than add up the "
             "trees. If it only moves the cut-off, use the plain model with `cutoff`"
         )
+    if ensemble.own_code:
+        return f"that {ensemble.own_code}, which cannot be followed, does not treat each row alone"
     if not apart.any():
         return "a cut-off, or a rule for ties, that the trees do not show"
     if apart.mean() > 0.9:

@@ -1,6 +1,6 @@
 """What XGBoost and LightGBM have in common: their compiled code sees only numbers, and a category is a code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,10 @@ from paperlib.data.features import encode
 from paperlib.data.frames import ArraySource, Source, SparseSource
 from paperlib.data.sniffing import decode_text
 from paperlib.ensemble import Trees
-from paperlib.importers.predictor import Predictor
-from paperlib.importers.splits import TreesAndColumns, recoded
+from paperlib.importers.predictor import AnyCategory, Predictor
+from paperlib.importers.splits import TreesAndColumns, category_mask, recoded
 
-MAX_CATEGORY_CODE = 100_000
+MAX_DENSE_CODE = 100_000  # up to this, every code is listed as a category, and past it only those that a model has
 
 
 def check_estimator(model: Any, *kinds: type) -> None:
@@ -34,24 +34,35 @@ def model_text(content: bytes) -> str:
         return ""
 
 
-def codes_up_to(largest: int) -> tuple[int, ...]:
-    """The categories of a column that the user had already coded as numbers."""
-    if largest > MAX_CATEGORY_CODE:
-        raise ValueError(f"The model has the category code {largest:,}; the limit is {MAX_CATEGORY_CODE:,}.")
-    return tuple(range(largest + 1))
+def listed_codes(found: Collection[int]) -> tuple[int, ...]:
+    """The codes of a column that is split by sets, from those that the model has. A set holds positions in these."""
+    largest = max(found, default=0)
+    return tuple(range(largest + 1) if largest <= MAX_DENSE_CODE else sorted({code for code in found if code >= 0}))
+
+
+def code_set(members: Any, codes: np.ndarray) -> np.ndarray:
+    """For each of a column's codes up to the last of `members`, and lastly for all others, whether it is among them."""
+    places = np.searchsorted(codes, members)
+    return category_mask(places[codes.take(places, mode="clip") == members])
+
+
+def with_open_codes(predictor: Predictor) -> Predictor:
+    """Let a threat name any code in a column for which only some are listed."""
+    coded = (c for c in predictor.columns if c.categories and predictor.categoricals.get(c.name) is None)
+    return replace(predictor, seen={c.name: AnyCategory() for c in coded if max(c.categories or ()) > MAX_DENSE_CODE})
 
 
 def with_categories(
     trees: Trees,
     predictor: Predictor,
     source: Source | None,
-    n_codes: Mapping[int, int],
+    codes: Mapping[int, tuple[int, ...]],
     as_code: Callable[[np.ndarray], np.ndarray],
 ) -> TreesAndColumns:
     """Rewrite trees that split on codes as trees that split on the table's own categories.
 
-    `n_codes` has the number of codes of each column that is split by sets. `as_code` gives the code that the library
-    takes a number in such a column for: NaN if it is missing, and any large number if it is in no set.
+    `codes` has the `listed_codes` of each column that is split by sets. `as_code` gives the code that the library takes
+    a number in such a column for, or NaN if it is missing.
     """
     columns, values = list(predictor.columns), {}
     listed = [j for j, column in enumerate(columns) if column.categories is not None]
@@ -65,8 +76,7 @@ def with_categories(
         if is_categorical and not by_name:  # the library reads the table's own codes
             column = replace(column, categories=tuple(dtype.categories.tolist()))
         elif not by_name:
-            codes = tuple(range(n_codes[j])) if j in n_codes else None
-            column = replace(column, categories=codes, allows_unseen=True)
+            column = replace(column, categories=codes.get(j), allows_unseen=True)
         if column.categories is not None:
             known = len(column.categories)
             if frame is not None:  # with every value that the table has, and no other
@@ -75,12 +85,18 @@ def with_categories(
                 numbers = np.arange(len(column.categories or ()) + 1.0)
                 numbers[known:] = np.nan
             else:
-                numbers = np.array([*(column.categories or ()), MAX_CATEGORY_CODE + 1], float)
-            values[j] = as_code(numbers) if j in n_codes else numbers
+                numbers = np.array([*(column.categories or ()), 2.0**40], float)  # the last is in no set
+            values[j] = _places(as_code(numbers), codes[j]) if j in codes else numbers
         columns[j] = column
     return recoded(trees, values), tuple(columns)
 
 
+def _places(found: np.ndarray, codes: tuple[int, ...]) -> np.ndarray:
+    """Where each code is among the listed ones. Any other comes after those, and a missing one stays missing."""
+    places = pd.Index(codes, dtype=float).get_indexer(found)
+    return np.where(np.isnan(found), np.nan, np.where(places < 0, len(codes), places))
+
+
 def valid_codes(numbers: np.ndarray) -> np.ndarray:
     """Both libraries drop a code's fraction, and find a negative one in no set."""
-    return np.where(numbers < 0, MAX_CATEGORY_CODE + 1, np.trunc(numbers))
+    return np.where(numbers < 0, -1, np.trunc(numbers))

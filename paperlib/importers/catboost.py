@@ -7,15 +7,13 @@ has, and becomes a diagram of ordinary splits. The model keeps only the hashes o
 
 import json
 import math
-import subprocess
-import sys
+import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -23,11 +21,10 @@ from scipy.special import logit
 from sklearn.exceptions import NotFittedError
 
 from paperlib.data.features import Column
-from paperlib.data.frames import Source
+from paperlib.data.frames import ArrowSource, Source
 from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, VALUE, SingleTree, join, pad_sets, rounding_of
 from paperlib.importers import links
-from paperlib.importers.boosters import model_text
-from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, Refused, check_fields, ensure, within
+from paperlib.importers.checks import check_fields
 from paperlib.importers.diagrams import Axis, Sets, by_table, substituted
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.importers.splits import TreesAndColumns, through_float32
@@ -40,13 +37,16 @@ FIELDS = {
     "categorical_features": "feature_id feature_index feature_name flat_feature_index string_values values",
     "ctrs": "borders ctr_type elements identifier prior_denomerator prior_numerator scale shift target_border_idx",
 }
-SKOPS_TYPES = r"catboost\.core\.CatBoost(Classifier|Regressor)?"
 MAX_COMBINATIONS = 50_000_000  # of the categories that one counter reads
-MAX_DEPTH = 16  # of a symmetric tree, as in CatBoost
-_LINKS = {"Logloss": LOGISTIC, "CrossEntropy": LOGISTIC, "Focal": LOGISTIC, "MultiClass": SOFTMAX}
-_LINKS["MultiClassOneVsAll"] = ONE_VS_ALL
+LINKS = {"Logloss": LOGISTIC, "CrossEntropy": LOGISTIC, "Focal": LOGISTIC, "MultiClass": SOFTMAX}
+LINKS["MultiClassOneVsAll"] = ONE_VS_ALL
 _COUNTERS = "BinarizedTargetMeanValue Borders Buckets Counter FeatureFreq FloatTargetMeanValue"
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)  # with which CatBoost combines hashes
+_SHARED_TABLES = (
+    "This CatBoost model has several counters of one type on one column, and CatBoost's JSON keeps the table of only "
+    "one. That comes of sum_models with 'KeepAllTables', or of counters that differ only in TargetBorderCount. Sum "
+    "with the default policy, put the models in a VotingClassifier or VotingRegressor, or train with one such count."
+)
 Json = dict[str, Any]
 
 
@@ -60,23 +60,27 @@ def parse(model: Any, X: Any) -> ParsedModel:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise TypeError("This CatBoost model reads text or embeddings. Only numbers and categories are supported.")
     saved = _exported(model)
-    _check_fields(saved)
+    check_known_fields(saved)
+    if saved.get("ctr_data") and _count_tables(model) != len(saved["ctr_data"]):
+        raise TypeError(_SHARED_TABLES)
     info, (scale, bias) = saved["features_info"], saved["scale_and_bias"]
     predictor, link = _predictor(model, saved)
     _check_outputs(saved, len(predictor.classes) if link in (SOFTMAX, ONE_VS_ALL) else 1)
     cut = logit(model.get_probability_threshold()) if predictor.returns == "labels" and link == LOGISTIC else 0.0
-    base = bias or [0.0] * _width(saved)
+    base = bias or [0.0] * width_of(saved)
 
     def trees_for(source: Source | None) -> TreesAndColumns:
         columns = _with_categories(predictor.columns, source)
-        hashes = [_hashes(columns[f["flat_feature_index"]].categories or [""]) for f in _listed(info, "categorical")]
+        hashes = [
+            _hashes(columns[f["flat_feature_index"]].categories or [""]) for f in features_of(info, "categorical")
+        ]
         sets = Sets()
         diagrams = list(_diagrams(saved, hashes, sets))
         sizes = np.array([len(diagram) for diagram in diagrams])
         if "oblivious_trees" in saved:
             each = [_symmetric_tree(tree, sizes) for tree in saved["oblivious_trees"]]
         else:
-            each = [_other_tree(tree) for tree in saved["trees"]]
+            each = [other_tree(tree) for tree in saved["trees"]]
         is_one = len(base) == 1
         each = [tree._replace(value=scale * tree.value, output=int(is_one)) for tree in each]
         trees = join(each, [cut, *base] if is_one else base, link)
@@ -85,13 +89,24 @@ def parse(model: Any, X: Any) -> ParsedModel:
         # CatBoost adds the bias last, and several trees at a time.
         return trees._replace(sets=pad_sets(sets.rows), doubt=(rounding_of(trees),) * 2), columns
 
-    return ParsedModel(predictor, trees_for)
+    return ParsedModel(predictor, trees_for, must_convert=_has_arrow_categoricals)
 
 
-def training_state(model: Any) -> list[int]:
-    if not (hasattr(model, "is_fitted") and model.is_fitted()):
-        return []
-    return [hash(repr((dict(model.get_metadata()), model.get_scale_and_bias()))), model.tree_count_]
+def _has_arrow_categoricals(source: Source) -> bool:
+    """CatBoost ends the process on a Polars Categorical."""
+    dtypes = source.wrapped.schema.values() if isinstance(source, ArrowSource) else ()
+    return any(str(dtype).startswith("Categorical") for dtype in dtypes)
+
+
+def _count_tables(model: Any) -> int | None:
+    """The number of its counters' tables. The .cbm format has it after a mark, the trees' size and the trees."""
+    import catboost
+
+    try:
+        content = model._serialize_model()
+    except catboost.CatBoostError:  # it cannot even write tables that it has merged under one key
+        return None
+    return struct.unpack_from("<I", content, 8 + struct.unpack_from("<I", content, 4)[0])[0]
 
 
 def _exported(model: Any, **options: Any) -> Json:
@@ -100,37 +115,40 @@ def _exported(model: Any, **options: Any) -> Json:
         return json.loads(Path(path).read_bytes())
 
 
-def _listed(info: Json, kind: str) -> list[Json]:
+def features_of(info: Json, kind: str) -> list[Json]:
     return info.get(f"{kind}_features") or []
 
 
-def _loss(saved: Json) -> str:
+def loss_of(saved: Json) -> str:
     return saved["model_info"].get("params", {}).get("loss_function", {}).get("type", "")
 
 
-def _width(saved: Json) -> int:
+def width_of(saved: Json) -> int:
     """How many numbers a leaf has."""
     if trees := saved.get("oblivious_trees"):
         return len(trees[0]["leaf_values"]) >> len(trees[0]["splits"] or ())
-    return _other_tree(saved["trees"][0]).value.shape[1]
+    return other_tree(saved["trees"][0]).value.shape[1]
 
 
-def _check_fields(saved: Json) -> None:
+def check_known_fields(saved: Json) -> None:
     info = saved["features_info"]
     check_fields("CatBoost", saved, FIELDS["model"])
     check_fields("CatBoost", info, FIELDS["features_info"])
     for key in info.keys() & FIELDS.keys():
         check_fields("CatBoost", set().union(*info[key] or ()), FIELDS[key])
     check_fields("CatBoost", (counter["ctr_type"] for counter in info.get("ctrs") or ()), _COUNTERS)
-    check_fields("CatBoost", (f["nan_value_treatment"] for f in _listed(info, "float")), "AsIs AsFalse AsTrue")
+    check_fields("CatBoost", (f["nan_value_treatment"] for f in features_of(info, "float")), "AsIs AsFalse AsTrue")
+    counters = [json.dumps(counter | {"borders": None}) for counter in info.get("ctrs") or ()]
+    if len(set(counters)) < len(counters):
+        raise TypeError(_SHARED_TABLES)
     if not (saved.get("oblivious_trees") or saved.get("trees")):
         raise ValueError("This CatBoost model has no trees.")
 
 
 def _check_outputs(saved: Json, expected: int) -> None:
-    if _width(saved) != expected:
+    if width_of(saved) != expected:
         raise TypeError(
-            f"This CatBoost model has {_width(saved)} outputs, where {expected} was expected. Several targets, "
+            f"This CatBoost model has {width_of(saved)} outputs, where {expected} was expected. Several targets, "
             "uncertainties, and classes that it has not seen are not supported."
         )
 
@@ -146,20 +164,20 @@ def _predictor(model: Any, saved: Json) -> tuple[Predictor, int]:
         for j, name in enumerate(names)
     )
     seen = {
-        columns[word["flat_feature_index"]].name: SeenCategories(_known_hashes(saved, k), tuple(word.get("values", ())))
-        for k, word in enumerate(_listed(saved["features_info"], "categorical"))
+        columns[word["flat_feature_index"]].name: _seen_categories(saved, k, word)
+        for k, word in enumerate(features_of(saved["features_info"], "categorical"))
     }
     predictor = Predictor(model, np.empty(0), columns, named, returns="values", link=links.identity, seen=seen)
-    link = _LINKS.get(_loss(saved), LOGISTIC if _width(saved) == 1 else SOFTMAX)  # the default is for a custom loss
+    link = LINKS.get(loss_of(saved), LOGISTIC if width_of(saved) == 1 else SOFTMAX)  # the default is for a custom loss
     if isinstance(model, catboost.CatBoostClassifier):
         return replace(predictor, classes=np.asarray(model.classes_), returns="labels", link=None), link
     if isinstance(model, catboost.CatBoostRegressor):
         is_exponent = model._get_default_prediction_type() == "Exponent"
         return replace(predictor, link=links.exponential if is_exponent else links.identity), VALUE
-    if _loss(saved) not in _LINKS:  # the plain class CatBoost predicts margins, whatever its loss
+    if loss_of(saved) not in LINKS:  # the plain class CatBoost predicts margins, whatever its loss
         return predictor, VALUE
     link = SOFTMAX if link == ONE_VS_ALL else link
-    return replace(predictor, classes=np.arange(max(2, _width(saved))), returns="margins", link=None), link
+    return replace(predictor, classes=np.arange(max(2, width_of(saved))), returns="margins", link=None), link
 
 
 @dataclass(frozen=True)
@@ -168,21 +186,40 @@ class SeenCategories:
 
     counted: frozenset[int] | None  # the hashes in a counter of this column alone
     singled_out: tuple[int, ...]  # those of the categories that have splits of their own
+    is_combined: bool = False  # whether a counter reads it together with other columns
 
     def __contains__(self, category: Any) -> bool:
         if self.counted is not None:
-            return int(_combined(np.zeros(1, np.uint64), _hashes([category]))[0]) in self.counted
+            return bool(self.records([category])[0])
         # A word is new if the model knows it in another letter case.
         cases = [category.lower(), category.upper(), category.capitalize()] if isinstance(category, str) else []
-        is_known = np.isin(_hashes([category, *cases]), self.singled_out)
+        is_known = self.records([category, *cases])
         return bool(is_known[0] or not is_known.any())
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether it `records` every category of its training."""
+        return self.counted is not None
 
-def _known_hashes(saved: Json, k: int) -> frozenset[int] | None:
-    for counter in saved["features_info"].get("ctrs") or ():
-        if counter["elements"] == [{"cat_feature_index": k, "combination_element": "cat_feature_value"}]:
-            return frozenset(_counts(saved, counter)[0].tolist())
-    return None
+    @property
+    def treats_others_alike(self) -> bool:
+        """Whether all that it does not record get the same answers, so that their spelling cannot matter."""
+        return self.counted is not None or not self.is_combined
+
+    def records(self, categories: Sequence[Any]) -> np.ndarray:
+        """Which of these the model has the hash of."""
+        hashes = _hashes(categories)
+        if self.counted is None:
+            return np.isin(hashes, self.singled_out)
+        return np.array([key in self.counted for key in _combined(np.zeros(1, np.uint64), hashes).tolist()])
+
+
+def _seen_categories(saved: Json, k: int, word: Json) -> SeenCategories:
+    element = {"cat_feature_index": k, "combination_element": "cat_feature_value"}
+    counters = [counter for counter in saved["features_info"].get("ctrs") or () if element in counter["elements"]]
+    alone = next((counter for counter in counters if len(counter["elements"]) == 1), None)
+    counted = alone and frozenset(counts_of(saved, alone)[0].tolist())
+    return SeenCategories(counted, tuple(word.get("values", ())), any(len(c["elements"]) > 1 for c in counters))
 
 
 def _with_categories(columns: Sequence[Column], source: Source | None) -> tuple[Column, ...]:
@@ -199,12 +236,13 @@ def _hashes(categories: Sequence[Any]) -> np.ndarray:
     """CatBoost's hash of each category's text, which it gives away when it exports a model together with a table."""
     import catboost
 
-    texts = [c if isinstance(c, str) else str(int(c)) for c in categories]
-    table = catboost.Pool([[0.0, text] for text in texts], cat_features=[1], thread_count=1)
-    listed = _exported(_tiny_model(), pool=table)["features_info"]["cat_features_hash"]
-    found = {entry["value"]: entry["hash"] for entry in listed}
-    if lost := set(texts) - found.keys():
-        raise ValueError(f"CatBoost confuses the category {min(lost)!r} with another that has its hash. Rename it.")
+    texts, found = [c if isinstance(c, str) else str(int(c)) for c in categories], dict[str, int]()
+    while lacking := [text for text in texts if text not in found]:  # of two with one hash, an export lists only one
+        table = catboost.Pool([[0.0, text] for text in lacking], cat_features=[1], thread_count=1)
+        listed = _exported(_tiny_model(), pool=table)["features_info"]["cat_features_hash"]
+        found |= {entry["value"]: entry["hash"] for entry in listed}
+        if found.keys().isdisjoint(lacking):
+            raise ValueError(f"CatBoost cannot name the category {lacking[0]!r}. Rename it.")
     return np.array([found[text] for text in texts], np.uint32).view(np.int32)
 
 
@@ -223,7 +261,7 @@ def _combined(hashes: np.ndarray, more: np.ndarray) -> np.ndarray:
 def _diagrams(saved: Json, hashes: list[np.ndarray], sets: Sets) -> Iterator[np.ndarray]:
     """A diagram for each `split_index`. Those count the numbers' borders, single categories and counters' borders."""
     info, both = saved["features_info"], np.array([False, True])
-    numbers, words = _listed(info, "float"), _listed(info, "categorical")
+    numbers, words = features_of(info, "float"), features_of(info, "categorical")
 
     def axis_of(element: Json) -> tuple[Axis, np.ndarray]:
         """An axis, with what each place on it adds to a combination's hash."""
@@ -260,7 +298,7 @@ def _diagrams(saved: Json, hashes: list[np.ndarray], sets: Sets) -> Iterator[np.
         yield from (by_table(values > np.float32(b), [axes[a] for a in order], sets) for b in counter["borders"])
 
 
-def _counts(saved: Json, counter: Json) -> tuple[np.ndarray, np.ndarray]:
+def counts_of(saved: Json, counter: Json) -> tuple[np.ndarray, np.ndarray]:
     """The hashes that a counter has seen, and a row of counts for each."""
     table = saved["ctr_data"][counter["identifier"]]
     cells = np.array(table["hash_map"], object).reshape(-1, table["hash_stride"])
@@ -269,7 +307,7 @@ def _counts(saved: Json, counter: Json) -> tuple[np.ndarray, np.ndarray]:
 
 def _counter_at(saved: Json, counter: Json, combinations: np.ndarray) -> np.ndarray:
     """A counter's value for each hash, in CatBoost's own float32 arithmetic."""
-    (known, counts), kind, k = _counts(saved, counter), counter["ctr_type"], counter["target_border_idx"]
+    (known, counts), kind, k = counts_of(saved, counter), counter["ctr_type"], counter["target_border_idx"]
     counts = np.vstack([counts, np.zeros(counts.shape[1])])  # the last row is for what it has not seen
     if kind in ("Counter", "FeatureFreq"):
         hits, total = counts[:, 0], saved["ctr_data"][counter["identifier"]]["counter_denominator"]
@@ -297,7 +335,7 @@ def _symmetric_tree(tree: Json, sizes: np.ndarray) -> SingleTree:
     return SingleTree(feature, np.zeros(len(left)), left, left + 1, np.zeros(len(left), bool), value)
 
 
-def _other_tree(tree: Json) -> SingleTree:
+def other_tree(tree: Json) -> SingleTree:
     nodes, left = [tree], []
     for node in nodes:  # the list grows as it is read
         left.append(-1 if "value" in node else len(nodes))
@@ -307,86 +345,3 @@ def _other_tree(tree: Json) -> SingleTree:
     value = np.zeros((len(nodes), leaves.shape[1]))
     value[first < 0] = leaves
     return SingleTree(feature, np.zeros(len(nodes)), first, first + 1, np.zeros(len(nodes), bool), value)
-
-
-def load(content: bytes) -> Any:
-    """The model in a .cbm or JSON file, or None if the file is in another format."""
-    is_binary = content.startswith(b"CBM1")
-    if is_binary:
-        saved = _read_binary(content)
-    elif not ((text := model_text(content)).startswith("{") and "features_info" in (saved := json.loads(text))):
-        return None
-    _check_saved(saved)
-    catboost = _library()
-    is_classifier = _loss(saved) in _LINKS or "class_params" in saved["model_info"]
-    model = catboost.CatBoostClassifier() if is_classifier else catboost.CatBoostRegressor()
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model")).write_bytes(content if is_binary else text.encode())
-        return model.load_model(str(path), format="cbm" if is_binary else "json")
-
-
-def _library() -> Any:
-    try:
-        import catboost
-    except ImportError:
-        raise Refused("This is a CatBoost model. To read it: pip install 'paperlib[catboost]'") from None
-    return catboost
-
-
-def check_in_skops(kind: str, attributes: Json, archive: ZipFile) -> None:
-    """Check a model in a skops file, given the schema of its attributes."""
-    if "__model" in attributes:
-        _check_saved(_read_binary(archive.read(attributes["__model"]["file"])))
-
-
-def _read_binary(content: bytes) -> Json:
-    """CatBoost's reader trusts the indices in a .cbm file, so the first to read one is a process that may crash."""
-    _library()
-    script = "import sys, catboost; catboost.CatBoost().load_model(sys.argv[1]).save_model(sys.argv[2], format='json')"
-    with tempfile.TemporaryDirectory() as folder:
-        given, written = Path(folder, "model.cbm"), Path(folder, "model.json")
-        given.write_bytes(content)
-        ended = subprocess.run([sys.executable, "-P", "-c", script, given, written], capture_output=True, timeout=600)
-        if b"text features" in ended.stderr.lower() or b"embedding features" in ended.stderr.lower():
-            raise TypeError("This CatBoost model reads text or embeddings. Only numbers and categories are supported.")
-        ensure(ended.returncode == 0, "CatBoost cannot read it")
-        return json.loads(written.read_bytes())
-
-
-def _check_saved(saved: Json) -> None:
-    """Check every count and index of a saved model, before CatBoost's compiled code follows it."""
-    _check_fields(saved)
-    info, width = saved["features_info"], _width(saved)
-    numbers, words, counters = _listed(info, "float"), _listed(info, "categorical"), info.get("ctrs") or []
-    within(width, MAX_CLASSES, "the number of classes", start=1)
-    within(len(numbers + words), MAX_COLUMNS, "the number of columns", start=1)
-    places = [f["flat_feature_index"] for f in numbers + words]
-    is_numbered = all([f["feature_index"] for f in part] == list(range(len(part))) for part in (numbers, words))
-    ensure(is_numbered and sorted(places) == list(range(len(places))), "its columns are misnumbered")
-    labels = saved["model_info"].get("class_params", {}).get("class_to_label") or ()
-    ensure(
-        len(labels) in (0, max(2, width)) and len(saved["scale_and_bias"][1]) in (0, width), "its classes are damaged"
-    )
-    borders = [part["borders"] or [] for part in numbers + counters]
-    ensure([(np.diff(np.array(part, float)) > 0).all() for part in borders], "its borders are out of order")
-    for counter in counters:
-        counts = _counts(saved, counter)[1]
-        ensure(json.loads(counter["identifier"])["type"] == counter["ctr_type"], "a counter is damaged")
-        ensure(counts.shape[1] > (counter["ctr_type"] not in ("Counter", "FeatureFreq")), "a counter is damaged")
-        within(counter["target_border_idx"], counts.shape[1], "a counter's class")
-        for element in counter["elements"]:
-            is_number = element["combination_element"] == "float_feature"
-            k = element["float_feature_index" if is_number else "cat_feature_index"]
-            within(k, len(numbers if is_number else words), "a counter's column")
-    n_splits = sum(map(len, borders)) + sum(len(word.get("values", ())) for word in words)
-    for tree in saved.get("oblivious_trees") or saved["trees"]:
-        if "oblivious_trees" in saved:
-            splits, leaves = [split["split_index"] for split in tree["splits"] or ()], tree["leaf_values"]
-            within(len(splits), MAX_DEPTH + 1, "a tree's depth")
-            ensure(len(leaves) == width << len(splits), "a tree lacks some of its leaves")
-        else:
-            read = _other_tree(tree)
-            splits, leaves = read.feature[read.left >= 0].tolist(), read.value
-            ensure(read.value.shape[1] == width, "a tree lacks some of its leaves")
-        within(splits, n_splits, "a split's number")
-        ensure(np.isfinite(np.array(leaves, float)), "a leaf is not a number")

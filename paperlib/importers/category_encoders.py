@@ -20,19 +20,26 @@ def outputs(step: Any, n_inputs: int) -> list[Output] | None:
         raise refusal(step, "which mixes several columns", "Give each column an encoder of its own.")
     # An encoder that gives a column several outputs keeps a table with their names.
     tables = [part for part in step.mapping if "col" in part] if isinstance(getattr(step, "mapping", 0), list) else []
-    origin = {name: part["col"] for part in tables for name in getattr(part["mapping"], "columns", ())}
-    found = []
+    added = {part["col"]: set(getattr(part["mapping"], "columns", ())) - {"intercept"} for part in tables}
+    if type(step).__name__ == "SummaryEncoder":
+        added = {column: {step._get_col_name(column, share) for share in step.quantiles} for column in encoded}
+    found, made = [], {}
+    for j in map(inputs.index, encoded):
+        known = _categories(step, inputs[j])
+        made[j] = Output(j, [Effect(ENCODED, known, is_partial=not known)])
     for name in step.get_feature_names_out():
         if (is_hashing or name == "intercept") and (name not in inputs or name in encoded):
             name = encoded[0]  # an intercept is a constant, and so a function of any column
-        j = source_by_name(step, origin.get(name, name), inputs, encoded)
-        found.append(Output(j, [Effect(ENCODED, _categories(step, inputs[j]))] if inputs[j] in encoded else []))
+        j = source_by_name(step, name, inputs, added)
+        found.append(made.get(j, Output(j)))
     return found
 
 
 def _categories(step: Any, column: Any) -> list[Any]:
     """Those that it was trained on, if it keeps them."""
+    step = (getattr(step, "encoder_list", None) or [step])[0]  # a SummaryEncoder has one encoder for each quantile
     mapping = getattr(getattr(step, "ordinal_encoder", None) or step, "mapping", None) or {}
     tables = {part["col"]: part["mapping"] for part in mapping} if isinstance(mapping, list) else mapping
     table = tables.get(column, {})
-    return table.index.tolist() if isinstance(table, pd.Series | pd.DataFrame) else list(table)
+    known = table.index.tolist() if isinstance(table, pd.Series | pd.DataFrame) else list(table)
+    return [*known, *getattr(step, "_min_group_categories", {}).get(column, ())]  # rare ones, which were merged

@@ -37,7 +37,7 @@ def within(values: Any, stop: Any, what: str, start: int = 0) -> None:
 
 
 def check_offsets(offsets: Any, end: int) -> None:
-    offsets = np.array(offsets, int)
+    offsets = np.array(offsets, np.int64)
     ensure(offsets[0] == 0 and offsets[-1] == end and (np.diff(offsets) >= 0).all(), "its offsets are wrong")
 
 

@@ -130,7 +130,8 @@ def _bagged(model: Any, builder: HeadBuilder, members: list[Member]) -> Trees:
     if not hasattr(model, "classes_"):
         values = [{0: builder.proba(member)[1]} for member in members]
         return builder.trees(_mean(builder, values, 1, error=min(m.error for m in members)), is_value=True)
-    outputs = [dict(zip(m.predictor.classes.tolist(), builder.proba(m), strict=True)) for m in members]
+    share = builder.proba if hasattr(model.estimators_[0], "predict_proba") else builder.answer  # then it counts votes
+    outputs = [dict(zip(m.predictor.classes.tolist(), share(m), strict=True)) for m in members]
     error, margins = DOUBLE * (model.n_jobs not in (None, 1)), []  # several jobs each add up some of the members
     if hasattr(model, "decision_function") and all(len(own) == len(model.classes_) for own in outputs):
         each = [dict(enumerate(builder.margins(member))) for member in members]

@@ -4,7 +4,7 @@ A step is described by its outputs. Each is a function of one input, in the same
 function is one of the kinds below. Nothing here comes from trying values: it is what the step's own code shows.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # SCALED only rises or only falls, to the last bit. ROUNDED does so too, but for the rounding of a function such as log.
@@ -26,6 +26,7 @@ class Effect(NamedTuple):
     breaks: Sequence[Any] = ()  # input values. For ENCODED those are the categories, and for FILLED the marker.
     inside: Inside | None = None
     may_wrap: bool = False  # arithmetic on int64, which wraps around at its end
+    is_partial: bool = False  # for ENCODED: the step does not list all of the categories that it was trained on
 
 
 class Output(NamedTuple):
@@ -41,9 +42,11 @@ def one_each(effects: Iterable[Effect], widths: Iterable[int] | None = None) -> 
     return [output for output, width in zip(outputs, widths, strict=True) for _ in range(width)]
 
 
-def source_by_name(step: Any, name: Hashable, inputs: Sequence[Hashable], expanded: Iterable[Hashable]) -> int:
-    """The input of an output that has its name, or else that name with a suffix, if the input is one of `expanded`."""
-    found = [name] if name in inputs else [own for own in expanded if str(name).startswith(f"{own}_")]
+def source_by_name(
+    step: Any, name: Hashable, inputs: Sequence[Hashable], added: Mapping[Hashable, Container[Hashable]]
+) -> int:
+    """The input of an output. `added` has the names that the step makes from each input, and others keep their own."""
+    found = [own for own, names in added.items() if name in names] or [name] * (name in inputs)
     if len(found) != 1:
         raise refusal(step, f"whose output {name!r} cannot be traced to one column", "Rename those columns.")
     return list(inputs).index(found[0])

@@ -1,6 +1,7 @@
 """The steps of Feature-engine, as `effects`. Each changes its `variables_`, and passes the other columns on."""
 
 from collections.abc import Hashable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,24 @@ def outputs(step: Any, n_inputs: int) -> list[Output] | None:
         return _wrapped(step, inputs)
     if name not in KINDS:
         return None
-    found = []
+    found, added = [], {column: {f"{column}_{end}" for end in _suffixes(step, column)} for column in step.variables_}
+    changed = cache(lambda j, is_added: Output(j, [_effect(step, KINDS[name], inputs[j], is_added)]))
     for own in step.get_feature_names_out():
-        j = source_by_name(step, own, inputs, step.variables_)
-        is_added, adds = own not in inputs, name in ("AddMissingIndicator", "CyclicalFeatures")
+        j = source_by_name(step, own, inputs, added)
+        is_added, adds = own != inputs[j], name in ("AddMissingIndicator", "CyclicalFeatures")
         is_changed = is_added or (own in step.variables_ and not adds)
-        found.append(Output(j, [_effect(step, KINDS[name], inputs[j], is_added)] if is_changed else []))
+        found.append(changed(j, is_added) if is_changed else Output(j))
     return found
+
+
+def _suffixes(step: Any, column: Hashable) -> list[Any]:
+    """What the step puts after a column's name, for each new column that it makes from that one."""
+    name = type(step).__name__
+    if name in ("OneHotEncoder", "StringSimilarityEncoder"):
+        return ["nan" if word == "" and name != "OneHotEncoder" else word for word in step.encoder_dict_[column]]
+    if name == "Winsorizer":
+        return ["left", "right"] * step.add_indicators
+    return {"AddMissingIndicator": ["na"], "CyclicalFeatures": ["sin", "cos"]}.get(name, [])
 
 
 def _effect(step: Any, kind: int, column: Hashable, is_added: bool) -> Effect:
@@ -71,7 +83,11 @@ def _effect(step: Any, kind: int, column: Hashable, is_added: bool) -> Effect:
         known = list((getattr(step, "encoder_dict_", None) or step.category_dict_)[column])
         # A similarity also tells apart the values that it has not seen, so numbers among these are no breaks.
         is_similarity = type(step).__name__ == "StringSimilarityEncoder"
-        return Effect(ENCODED, [value for value in known if isinstance(value, str) or not is_similarity])
+        known = [value for value in known if isinstance(value, str) or not is_similarity]
+        leaves_out = any(
+            getattr(step, key, 0) for key in ("top_categories", "drop_last", "drop_last_binary", "keywords")
+        )
+        return Effect(ENCODED, known, is_partial=leaves_out or type(step).__name__ == "RareLabelEncoder")
     return Effect(kind, [np.nan] * (kind in (FILLED, FLAGGED)))
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from paperlib.importers.checks import Refused, ensure, within
-from paperlib.importers.families import LIBRARIES, STEP_LIBRARIES, import_model, importer
+from paperlib.importers.families import FILE_READERS, STEP_LIBRARIES, import_model, importer
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.importers.predictor import example_row
 
@@ -29,6 +29,10 @@ _PICKLES: dict[tuple[bytes, ...], Callable[[], Any] | None] = {
     (b"BZh",): bz2.BZ2Decompressor,
     (b"\xfd7zXZ", b"\x5d\x00"): lzma.LZMADecompressor,
 }
+
+
+class OtherVersionWarning(UserWarning):
+    """Another version of scikit-learn saved the model. What it loads as may not be what was deployed."""
 
 
 def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
@@ -75,14 +79,22 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
         raise ValueError(f"{path}: The model is damaged or cut short: {cause.rstrip('.')}.") from None
 
 
+def is_pickled(path: str | Path) -> bool:
+    """Whether a model's file holds the whole object, as skops and pickle do, and not a library's own record of it."""
+    with open(path, "rb") as file:
+        return file.read(8).startswith((b"PK", *(start for starts in _PICKLES for start in starts)))
+
+
 def _load(content: bytes, allow_pickle: bool) -> Any:
     if content.startswith(b"PK"):
         return _load_skops(content, allow_pickle)
     for starts, decompressor in _PICKLES.items():
         if content.startswith(starts):
             return _load_pickle(content, decompressor, allow_pickle)
-    for library in map(importer, LIBRARIES):
-        if hasattr(library, "load") and (model := library.load(content)) is not None:
+    readers = list(map(importer, FILE_READERS.values()))
+    binary = [reader for reader in readers if reader.is_binary(content)]
+    for reader in binary or readers:  # the others would first decode it as text
+        if (model := reader.load(content)) is not None:
             return model
     raise Refused(
         "This is not a model in a known format. Those are XGBoost's JSON and UBJSON, LightGBM's text and "
@@ -114,7 +126,8 @@ def _load_skops(content: bytes, trust_all: bool) -> Any:
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
         raise Refused(f"The model is larger than the limit of {MAX_BYTES:,} bytes.")
     types = skops.io.get_untrusted_types(data=content)
-    safe = "|".join(importer(module).SKOPS_TYPES for module in (*LIBRARIES, "sklearn", *STEP_LIBRARIES.values()))
+    modules = *FILE_READERS.values(), "sklearn", *STEP_LIBRARIES.values()
+    safe = "|".join(importer(module).SKOPS_TYPES for module in modules)
     if not trust_all and (unknown := [name for name in types if not re.fullmatch(safe, name, re.VERBOSE)]):
         raise Refused(
             f"The model holds {', '.join(unknown[:5])}, which is not known to be safe to load. "
@@ -124,24 +137,24 @@ def _load_skops(content: bytes, trust_all: bool) -> Any:
     saved = re.search(rb'"_sklearn_version": \{[^}]*?"content": "\\"([\w.]{1,30})', archive.read("schema.json"))
     with _naming_versions(saved):
         model = skops.io.loads(checked, trusted=types)
-        importer("sklearn").check_loaded(_parts(model))
+        importer("sklearn").check_loaded(parts_of(model))
         return _smoke_tested(model)
 
 
 def _with_checked_boosters(archive: zipfile.ZipFile) -> bytes:
     """Check each booster in a skops file, where it is in its library's own format, and repack the file."""
     schema, packed = json.loads(archive.read("schema.json")), io.BytesIO()
-    for part in _parts(schema):
+    for part in parts_of(schema):
         is_object = isinstance(part, dict) and isinstance(part.get("__module__"), str) and "content" in part
-        if is_object and (library := part["__module__"].partition(".")[0]) in LIBRARIES:
-            importer(library).check_in_skops(part["__class__"], part["content"]["content"], archive)
+        if is_object and (library := part["__module__"].partition(".")[0]) in FILE_READERS:
+            importer(FILE_READERS[library]).check_in_skops(part["__class__"], part["content"]["content"], archive)
     with zipfile.ZipFile(packed, "w") as copy:
         for name in archive.namelist():
             copy.writestr(name, json.dumps(schema) if name == "schema.json" else archive.read(name))
     return packed.getvalue()
 
 
-def _parts(whole: Any) -> Iterator[Any]:
+def parts_of(whole: Any) -> Iterator[Any]:
     """Everything that an object holds, however deep."""
     waiting, seen = [whole], set()
     while waiting:
@@ -170,7 +183,7 @@ def _naming_versions(saved: re.Match[bytes] | None) -> Iterator[bool]:
     except Exception as error:  # a part may have been renamed, moved or added, and each fails in its own way
         cause = str(error).partition("\n")[0][:200]
         raise Refused(f"{both}, which cannot use it ({cause}). Install {theirs}, or train it again.") from None
-    warnings.warn(f"{both}. It loads, but may not predict as it did.", stacklevel=2)
+    warnings.warn(f"{both}. It loads, but may not predict as it did.", OtherVersionWarning, stacklevel=2)
 
 
 def _smoke_tested(model: Any) -> Any:

@@ -12,7 +12,8 @@ from paperlib.data.table import Table, find_columns
 from paperlib.ensemble import LEAF, VALUE, Ensemble
 from paperlib.importers.cutoffs import proba_from, with_cutoff
 from paperlib.importers.families import import_model
-from paperlib.importers.predictor import ParsedModel, Predictor, as_regressor
+from paperlib.importers.predictor import Output, ParsedModel, Predictor
+from paperlib.importers.readings import ASK_OUTPUT, read_as
 from paperlib.importers.splits import absent_as_missing, on_columns
 
 WIDE = 10_000_000  # cells, past which only the columns that the trees split on are read from a sparse matrix
@@ -51,8 +52,28 @@ class ImportedEnsemble(Ensemble):
             trees, predictor = with_cutoff(trees, predictor.link, cutoff), replace(predictor, cutoff=cutoff)
         form = None if source is None else source.form
         ensemble = cls(trees, columns, predictor.classes, predictor.named, predictor=predictor, form=form, used=used)
-        ensemble.derived.update(parsed=parsed, state=parsed.state)
+        ensemble.derived["parsed"] = parsed
+        if predictor.is_pipeline or predictor.seen:  # its trees are made for this table's values
+            ensemble.derived["made for"] = source
         return ensemble
+
+    @property
+    def own_code(self) -> str:
+        """The name of some code of the user's that takes part in the answers, and that the trees do not cover."""
+        return self.predictor.custom_method or next((c.unread_code for c in self.columns if c.unread_code), "")
+
+    @property
+    def open_fact(self) -> str:
+        if self.own_code and not self.predictor.is_trusted:
+            return (
+                f"{self.own_code} is your own code, which cannot be followed, and so could change an answer anywhere. "
+                "If a step treats each row alone, or a method answers just as its library's does, state that with "
+                "`trust_code` (an argument of as_ensemble)."
+            )
+        # Version 0.1.0 took such a booster for a classifier by its base score, and pickled it with this note.
+        if self.predictor.output is None and any("seems to have had" in note for note in self.predictor.notes):
+            return f"XGBoost does not record that a booster had a custom objective.{ASK_OUTPUT}"
+        return ""
 
     def read(self, X: Any, also: Iterable[Hashable] = ()) -> Table:
         return Table.of(X, self.columns, named=self.named, also=also, at=self.used)
@@ -68,7 +89,7 @@ class ImportedEnsemble(Ensemble):
     def as_regressor(self) -> Self:
         """The other reading of a model that may be a regressor."""
         if "as regressor" not in self.derived:
-            self.derived["as regressor"] = self.of(as_regressor(self.parsed(None)), None, None)
+            self.derived["as regressor"] = self.of(self._reading(None, as_values=True), None, None)
         return self.derived["as regressor"]
 
     def meet(self, X: Any, also: Iterable[Hashable] = (), cutoff: float | None = None) -> tuple[Self, Table]:
@@ -85,25 +106,42 @@ class ImportedEnsemble(Ensemble):
 
     def parsed(self, X: Any) -> ParsedModel:
         """What this was made from. A pickle does not hold that, so after one the model is parsed again."""
+        if self.predictor.needs_table and X is not None:
+            return self._reading(X, as_values=self.trees.link == VALUE)
         if "parsed" not in self.derived:
-            parsed = import_model(self.predictor.model, X)
-            parsed = as_regressor(parsed) if parsed.predictor.may_be_regressor and self.trees.link == VALUE else parsed
-            # A bare booster may have been given its estimator's classes.
-            self.derived["parsed"] = parsed._replace(predictor=replace(parsed.predictor, classes=self.classes_))
-            self.derived.setdefault("state", parsed.state)
+            self.derived["parsed"] = self._reading(X, as_values=self.trees.link == VALUE)
         return self.derived["parsed"]
+
+    def reread(self, X: Any) -> Self:
+        """The ensemble of the model as it is now."""
+        return self.of(self._reading(X, as_values=self.trees.link == VALUE), X, self.predictor.cutoff)
+
+    def _reading(self, X: Any, as_values: bool) -> ParsedModel:
+        """Parse the model again, with all that the user has stated of it."""
+        parsed, output = import_model(self.predictor.model, X), self.predictor.output
+        if output is None and parsed.predictor.may_be_classifier and len(self.classes_):  # see `open_fact`
+            parsed = read_as(parsed, "margin", self.predictor.is_trusted, as_values)
+            return parsed._replace(predictor=replace(parsed.predictor, output=None, notes=self.predictor.notes))
+        parsed = read_as(parsed, output, self.predictor.is_trusted, as_values)
+        # A bare booster may have been given its estimator's classes.
+        return parsed if as_values else parsed._replace(predictor=replace(parsed.predictor, classes=self.classes_))
 
 
 def import_renamed(
-    model: Any, X: Any, own_names: Mapping[Any, Any], cutoff: float | None, as_values: bool = False
+    model: Any,
+    X: Any,
+    own_names: Mapping[Any, Any],
+    cutoff: float | None,
+    as_values: bool = False,
+    output: Output | None = None,
+    trust_code: bool = False,
 ) -> ImportedEnsemble:
     """The ensemble for a pandas frame that we have read from a file, and whose columns the model calls `own_names`.
 
     Such a frame's dtypes are ours and not the user's, so the model gets it in the dtypes of its training.
     """
     renamed = X.rename(columns=own_names)
-    parsed = import_model(model, renamed)
-    parsed = as_regressor(parsed) if as_values and parsed.predictor.may_be_regressor else parsed
+    parsed = read_as(import_model(model, renamed), output, trust_code, as_values)
     ensemble = ImportedEnsemble.of(parsed, renamed, cutoff, convert=True)
     ours = {own: name for name, own in own_names.items()}
     columns = tuple(replace(column, name=ours.get(column.name, column.name)) for column in ensemble.columns)

@@ -9,15 +9,24 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
-from paperlib.data.features import Column, is_numeric
-from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource, source_of
+from paperlib.data.features import Column
+from paperlib.data.frames import ArraySource, ArrowSource, Source, SparseSource
 from paperlib.ensemble import LOGISTIC, ONE_VS_ALL, SOFTMAX, VALUE, SingleTree, join
 from paperlib.importers import links
-from paperlib.importers.boosters import check_estimator, codes_up_to, model_text, valid_codes, with_categories
+from paperlib.importers.boosters import (
+    check_estimator,
+    code_set,
+    listed_codes,
+    model_text,
+    valid_codes,
+    with_categories,
+    with_open_codes,
+)
 from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, check_fields, check_offsets, check_tree, ensure, within
 from paperlib.importers.cutoffs import cut_at_half
+from paperlib.importers.lightgbm_categories import categorical_positions
 from paperlib.importers.predictor import ParsedModel, Predictor
-from paperlib.importers.splits import TreesAndColumns, bitset_codes, category_mask, range_as_missing, through_float32
+from paperlib.importers.splits import TreesAndColumns, bitset_codes, range_as_missing, through_float32
 
 HEADER_FIELDS = """average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class
     num_tree_per_iteration objective tree tree_sizes version"""
@@ -66,8 +75,13 @@ def parse(model: Any, X: Any) -> ParsedModel:
     link: links.Link | None = links.softplus if objective == "cross_entropy_lambda" else None
     if is_regressor:
         link = links.signed_square if "sqrt" in options else _REGRESSION[objective]
+    # feature_infos has "[least:most]" for a numeric column, "none" for an unused one, and otherwise the codes.
+    infos = header["feature_infos"].split(" ")
+    coded = {j: info for j, info in enumerate(infos) if not info.startswith(("[", "none"))}
+    codes = {j: listed_codes(list(map(int, info.split(":")))) for j, info in coded.items()}
+    arrays = {j: np.array(found) for j, found in codes.items()}
     trees = join(
-        [_tree(block, t % width + (width == 1)) for t, block in enumerate(blocks)],
+        [_tree(block, t % width + (width == 1), arrays) for t, block in enumerate(blocks)],
         np.zeros(max(width, 2)),
         VALUE if is_regressor else _LINKS.get(objective, LOGISTIC if width == 1 else SOFTMAX),
         slope=float(options.get("sigmoid", 1)),
@@ -80,10 +94,8 @@ def parse(model: Any, X: Any) -> ParsedModel:
         trees = cut_at_half(trees, link)
 
     names, stored = header["feature_names"].split(" "), booster.pandas_categorical or []
-    # feature_infos has "[least:most]" for a numeric column, "none" for an unused one, and otherwise the codes.
-    infos = {j: info for j, info in enumerate(header["feature_infos"].split(" ")) if not info.startswith(("[", "none"))}
-    codes = {j: codes_up_to(max(map(int, info.split(":")))) for j, info in infos.items()}
-    named = dict(zip(_categorical_positions(names, text, len(stored), X), map(tuple, stored), strict=False))
+    positions, needs_table = categorical_positions(names, infos, text, stored, X)
+    named = dict(zip(positions, map(tuple, stored), strict=False))
     columns = [Column(name, allows_infinite=True) for name in names]
     for j, categories in (codes | named).items():
         columns[j] = Column(names[j], categories, allows_unseen=True)
@@ -96,7 +108,10 @@ def parse(model: Any, X: Any) -> ParsedModel:
         categoricals={names[j]: pd.Index(list(categories)) for j, categories in named.items()},
         link=link,
         may_be_regressor=is_bare and objective == "custom" and width == 1,
+        may_be_classifier=is_bare and objective == "regression" and "sqrt" not in options,
+        needs_table=needs_table,
     )
+    predictor = with_open_codes(predictor)
     if is_regressor:
         predictor = replace(predictor, classes=np.empty(0), returns="values")
     # Before 4.7, an estimator turned an Arrow table into an array.
@@ -111,14 +126,9 @@ def parse(model: Any, X: Any) -> ParsedModel:
         # An array that is not of floats becomes float32, though an estimator first turns objects into float64.
         if isinstance(seen, ArraySource) and seen.X.dtype.kind in ("iuO" if is_bare else "iu"):
             nodes["threshold"] = through_float32(nodes["threshold"])
-        n_codes = {j: len(found) for j, found in codes.items()}
-        return with_categories(trees._replace(nodes=nodes), predictor, source, n_codes, _as_code)
+        return with_categories(trees._replace(nodes=nodes), predictor, source, codes, _as_code)
 
     return ParsedModel(predictor, trees_for, must_convert=_has_unknown_arrow_type)
-
-
-def training_state(part: Any) -> list[int]:
-    return [part.current_iteration(), part.best_iteration] if hasattr(part, "current_iteration") else []
 
 
 def _sections(text: str) -> tuple[Fields, list[Fields], str, Fields]:
@@ -158,7 +168,7 @@ def _children(block: Fields, key: str) -> np.ndarray:
     return np.append(np.where(child < 0, len(child) + ~child, child), np.full(n_leaves, -1))
 
 
-def _tree(block: Fields, output: int) -> SingleTree:
+def _tree(block: Fields, output: int, codes: dict[int, np.ndarray]) -> SingleTree:
     threshold, kind = _by_node(block, "threshold", -1, float), _by_node(block, "decision_type", 0)
     if (kind >= 12).any():
         check_fields("LightGBM", [f"decision_type={kind.max()}"], "")
@@ -166,39 +176,16 @@ def _tree(block: Fields, output: int) -> SingleTree:
     missing_left = np.where(kind & (ZERO_IS_MISSING | NAN_IS_MISSING), kind & DEFAULT_LEFT > 0, threshold >= 0)
     missing_left &= kind & CATEGORICAL == 0
     words, bounds, subsets = _array(block, "cat_threshold", "<u4"), _array(block, "cat_boundaries"), {}
+    feature = _by_node(block, "split_feature", -1)
     for n in np.flatnonzero(kind & CATEGORICAL).tolist():
+        ensure(feature[n] in codes, "a column of numbers is split by categories")
         start, end = bounds[int(threshold[n]) :][:2]
-        subsets[n] = category_mask(bitset_codes(words[start:end]))
+        subsets[n] = code_set(bitset_codes(words[start:end]), codes[feature[n]])
     threshold = np.where(abs(threshold) <= ZERO, np.where(threshold < 0, -ZERO, ZERO), threshold)
     leaves = _array(block, "leaf_value", float)
     value = np.append(np.zeros(len(kind) - len(leaves)), leaves)
     left, right = _children(block, "left_child"), _children(block, "right_child")
-    return SingleTree(
-        _by_node(block, "split_feature", -1), threshold, left, right, missing_left, value, output, subsets
-    )
-
-
-def _categorical_positions(names: list[str], text: str, count: int, X: Any) -> list[int]:
-    """Infer which `count` columns were pandas categoricals. LightGBM stores their categories, but not their names."""
-    if not count:
-        return []
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", text, re.MULTILINE)
-    guesses = [sorted(map(int, declared[1].split(","))) if declared else []]
-    if X is not None and (source := source_of(X)).named:
-        spelt = [str(name).replace(" ", "_") for name in source.names]
-        at = [j for j, name in enumerate(spelt) if name in names]
-        dtypes = source.frame(at).dtypes if at else []
-        categorical = {spelt[j] for j, dtype in zip(at, dtypes, strict=True) if not is_numeric(dtype)}
-        guesses.insert(0, [j for j, name in enumerate(names) if name in categorical])
-    for guess in guesses:
-        if len(guess) == count:
-            return guess
-    if X is not None and not source.named and is_numeric(source.X.dtype):
-        return []  # an array holds the codes themselves
-    raise ValueError(
-        "This LightGBM model does not record which of its columns were pandas categoricals. "
-        "Pass a DataFrame in which the same columns are: as_ensemble(model, X)."
-    )
+    return SingleTree(feature, threshold, left, right, missing_left, value, output, subsets)
 
 
 def _as_code(numbers: np.ndarray) -> np.ndarray:
@@ -209,6 +196,10 @@ def _has_unknown_arrow_type(source: Source) -> bool:
     """An Arrow column of a type that LightGBM does not know can end the process."""
     dtypes = source.wrapped.schema.values() if isinstance(source, ArrowSource) else ()
     return not all(re.fullmatch(_ARROW_TYPES, str(dtype)) for dtype in dtypes)
+
+
+def is_binary(content: bytes) -> bool:
+    return False
 
 
 def load(content: bytes) -> Any:
@@ -252,7 +243,7 @@ def _checked_text(text: str) -> str:
 
 
 def _check_block(block: Fields, n_columns: int) -> None:
-    def checked(key: str, size: int, dtype: type = int) -> np.ndarray:
+    def checked(key: str, size: int, dtype: type = np.int64) -> np.ndarray:
         ensure(re.fullmatch(r"[-+.a-zA-Z0-9 ]*", block[key]), f"{key} is damaged")  # Python reads more than LightGBM
         ensure(len(values := _array(block, key, dtype)) == size, f"a tree's {key} has the wrong length")
         return values

@@ -99,6 +99,7 @@ def _predictor(
         link=links.identity if is_value else None,
         is_pipeline=any(member.is_pipeline for member in members),
         custom_method=next((member.custom_method for member in members if member.custom_method), ""),
+        needs_table=any(member.needs_table for member in members),
         seen={name: _SeenByAny(tuple(parts)) for name, parts in seen.items()},
     )
 
@@ -165,6 +166,8 @@ def _in_common(name: Any, columns: Sequence[Column]) -> Column:
         absent_is_missing=any(column.absent_is_missing for column in columns),
         excluded=tuple(span for column in columns for span in column.excluded) if categories is None else (),
         is_listed=not listed and any(column.is_listed for column in columns),
+        is_number_too=bool(listed) and any(column.categories is None or column.is_number_too for column in columns),
+        unread_code=next((column.unread_code for column in columns if column.unread_code), ""),
     )
 
 

@@ -30,7 +30,16 @@ from paperlib.importers.pieces import LIMIT, Pieces, Prober, raw_pieces, reader_
 from paperlib.importers.predictor import ParsedModel, Predictor, example_row
 from paperlib.importers.pullback import pulled_back
 from paperlib.importers.splits import TreesAndColumns, absent_as_missing, on_columns, recoded
-from paperlib.importers.steps import Trace, Tracer, flatten, raw_predictor, transform, with_limits, with_model
+from paperlib.importers.steps import (
+    Trace,
+    Tracer,
+    flatten,
+    raw_predictor,
+    transform,
+    with_limits,
+    with_model,
+    with_unread_code,
+)
 
 SAMPLE_ROWS = 3
 
@@ -50,9 +59,7 @@ def parse_pipeline(model: Any, X: Any) -> ParsedModel:
 
     def read(tracer: Tracer, outputs: list[Trace]) -> tuple[Predictor, list[Trace]]:
         traces = with_model(outputs, inner.predictor) + tracer.dropped
-        custom_method = tracer.unread_code or inner.predictor.custom_method
-        changes = {"model": model, "named": named, "custom_method": custom_method}
-        return replace(raw_predictor(names, traces, inner.predictor), **changes), traces
+        return replace(raw_predictor(names, traces, inner.predictor), model=model, named=named), traces
 
     predictor, traces = read(tracer, outputs)
     # A ColumnTransformer does not ask for the named columns that it drops.
@@ -84,13 +91,14 @@ def _converted(
         pieces, columns = raw_pieces(predictor.predict, table, prober, raw, traces)
         outputs = source_of(transform(steps, _shown(prober, pieces, traces, inner.predictor).native()))
         trees, own = inner.trees_for(outputs)
-        if is_last or not any(column.excluded or column.is_listed for column in own):
+        if is_last or not any(column.excluded or column.is_listed or column.unread_code for column in own):
             break
         traces[:n_outputs] = (
             with_limits(t, k, own[k], partial(transform, steps)) for k, t in enumerate(traces[:n_outputs])
         )
     has_absent = inner.absent_is_missing and isinstance(outputs, SparseSource)
-    return _on_raw_columns(trees, own, has_absent, steps, prober, pieces, columns, traces[:n_outputs])
+    raw = list(with_unread_code(columns, traces))
+    return _on_raw_columns(trees, own, has_absent, steps, prober, pieces, raw, traces[:n_outputs])
 
 
 def _shown(prober: Prober, pieces: Pieces, traces: Sequence[Trace], inner: Predictor) -> Table:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,14 +12,11 @@ from scipy.special import expit, softmax
 from paperlib.data.features import Column, encode, is_numeric
 from paperlib.data.frames import ArrowSource, Source, SparseSource, source_of
 from paperlib.data.table import Table
-from paperlib.ensemble import VALUE, positions
-from paperlib.importers.links import Link, both_classes, identity
+from paperlib.ensemble import positions
+from paperlib.importers.links import Link, both_classes
 from paperlib.importers.splits import TreesAndColumns
 
-READ_AS_CLASSIFIER = (
-    "This booster seems to have had a custom objective. It is read as a classifier that answers 1 where its margin is "
-    "above 0. If it is a regressor, give a tolerance."
-)
+Output = Literal["margin", "probability"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +45,10 @@ class Predictor:
     # What it has seen in training, for the columns whose categories its trees take from the table at hand.
     seen: Mapping[Hashable, Container[Any]] = field(default_factory=dict)
     may_be_regressor: bool = False  # a bare booster with a custom objective does not say which it is
+    may_be_classifier: bool = False  # nor does one with the squared error, which may have been fitted to 0 and 1
+    output: Output | None = None  # what the user has stated that such a booster's prediction is
+    is_trusted: bool = False  # whether they have stated that their own code adds nothing to the trees
+    needs_table: bool = False  # it was read without a table, which may show its columns to be otherwise
     notes: tuple[str, ...] = ()  # what its owner should know of how it is read
 
     def predict(self, X: Any) -> np.ndarray:
@@ -128,7 +129,8 @@ class Predictor:
             return cells if cells.dtype == object else cells.astype(object).where(cells.notna(), np.nan)
         if column.is_listed and not is_numeric(cells.dtype):
             return cells.astype(object).where(cells.notna(), np.nan)
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f":
+        # To the user's own code, 3 and True need not be the same as 3.0 and 1.0.
+        if isinstance(cells.dtype, np.dtype) and (cells.dtype.kind == "f" or column.is_listed):
             return cells
         try:
             return pd.Series(encode(cells, Column(column.name))[1])
@@ -139,6 +141,16 @@ class Predictor:
                 f"{error} The model has kept only the codes of this column's categories, as XGBoost did before 3.1. "
                 "Give it those codes, or a pandas categorical with the categories that it had in training."
             ) from None
+
+
+@dataclass(frozen=True)
+class AnyCategory:
+    """For `Predictor.seen`, where a model has not kept all of its training's categories. Any may be among them."""
+
+    treats_others_alike: bool = True  # whether all that it has not kept get the same answers, unlike those of a hash
+
+    def __contains__(self, category: object) -> bool:
+        return True
 
 
 class ParsedModel(NamedTuple):
@@ -154,24 +166,11 @@ class ParsedModel(NamedTuple):
     must_convert: Callable[[Source], bool] = lambda source: False  # a table that is not safe even to try as it stands
     optional: frozenset[Hashable] = frozenset()  # the columns that a table with names may lack
     absent_is_missing: bool = False  # in a sparse matrix; the caller of `trees_for` applies `absent_as_missing`
-    state: Sequence[Any] = ()  # `import_model` fills this in with `state_of` the model
 
 
 def copy_of(X: Any) -> Any:
     """A table to give to a model's steps, which may write into their input."""
     return X.copy() if hasattr(X, "copy") else X
-
-
-def as_regressor(parsed: ParsedModel) -> ParsedModel:
-    """The other reading of a model that `may_be_regressor`, in which its margin is the prediction."""
-
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = parsed.trees_for(source)
-        return trees._replace(link=VALUE, base=np.append(0.0, trees.base[1])), columns
-
-    changes: dict[str, Any] = {"returns": "values", "link": identity, "may_be_regressor": False}
-    changes["notes"] = tuple(note for note in parsed.predictor.notes if note != READ_AS_CLASSIFIER)
-    return parsed._replace(predictor=replace(parsed.predictor, classes=np.empty(0), **changes), trees_for=trees_for)
 
 
 def example_row(columns: Sequence[Column], number: float = 0.0) -> pd.DataFrame:

@@ -1,17 +1,14 @@
-"""Probes: made-up rows on which a misread split, or an overridden `predict`, would show as a different answer."""
+"""Probes: made-up rows on which a misread split would show as a different answer."""
 
 import numpy as np
 
 from paperlib.data.grids import next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import LEAF, Trees, sides
-from paperlib.threats import Threat
-from paperlib.threats.listing import enclosed
 
 WORK = 100_000  # probes times trees
 FEWEST, MOST = 512, 16_384  # probes
 MAX_CELLS = 4_000_000
-DRAWS = 16  # points in each row's reach
 FAR = 1e30  # a threshold beyond this only sets the missing values apart
 # For each probe: the row that it starts from, its values, and the column that it tests.
 Probes = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -92,21 +89,3 @@ def _lead_to(
         works = sides(tests, trees.sets, tried) == wants_left
         found = works.any(axis=0)
         values[rows[found], j[found]] = tried[works.argmax(axis=0), np.arange(len(j))][found]
-
-
-def reach_probes(table: Table, threat: Threat, rng: np.random.Generator) -> Probes:
-    """For each row, or for a sample of many, the two far corners of its reach and some points drawn within it."""
-    n_rows = max(1, min(MOST, MAX_CELLS // len(table.columns)) // DRAWS)
-    chosen = np.sort(rng.permutation(len(table))[:n_rows])
-    moves = enclosed(threat.allowed_moves(table.take(chosen)), table.take(chosen))
-    each = np.repeat(np.arange(len(chosen)), DRAWS)
-    own = table.values[chosen][each]
-    low, high = (np.where(abs(ends[each]) < FAR, ends[each], own) for ends in (moves.low, moves.high))
-    share = rng.random(own.shape)
-    share[0::DRAWS], share[1::DRAWS] = 0, 1
-    with np.errstate(invalid="ignore"):
-        values = np.where(np.isfinite(own), low + share * (high - low), own)
-    for choice in moves.choices:
-        first = np.searchsorted(choice.rows, np.arange(len(chosen) + 1))
-        values[:, choice.columns] = choice.values[rng.integers(first[each], first[each + 1])]
-    return chosen[each], values, np.zeros(len(each), int)

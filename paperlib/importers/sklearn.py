@@ -23,6 +23,7 @@ from paperlib.ensemble import LEAF, LOGISTIC, MEAN, SOFTMAX, VALUE, SingleTree, 
 from paperlib.importers import links
 from paperlib.importers.checks import check_fields, check_tree, ensure, within
 from paperlib.importers.committees import COMMITTEES, parse_bagging, parse_committee, weighted_median
+from paperlib.importers.families import custom_method
 from paperlib.importers.pipelines import parse_pipeline
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.importers.splits import TreesAndColumns, bitset_codes, recoded, through_float32
@@ -98,6 +99,8 @@ def _parse_trees(model: Any) -> ParsedModel:
             columns[j] = replace(columns[j], categories=tuple(v for v in found.tolist() if v == v), allows_unseen=True)
     known = [replace(c, categories=c.categories and tuple(v for v in c.categories if v is not None)) for c in columns]
     predictor = Predictor(model, getattr(model, "classes_", np.empty(0)), tuple(known), named)
+    if convert in (_bagging, _adaboost):  # their trees are all clones of one, which may be of the user's own class
+        predictor = replace(predictor, custom_method=custom_method(flatten(model.estimators_[0])[0]))
     if is_regressor(model):
         has_log_link = is_histogram and type(model._loss.link).__name__ == "LogLink"
         predictor = replace(predictor, returns="values", link=links.exponential if has_log_link else links.identity)

@@ -31,9 +31,10 @@ from paperlib.importers.effects import (
     Output,
     refusal,
 )
-from paperlib.importers.families import STEP_LIBRARIES, importer, package_of
-from paperlib.importers.predictor import Predictor, copy_of
-from paperlib.importers.tracing import Untraceable, traced_run
+from paperlib.importers.families import STEP_LIBRARIES, custom_method, importer, package_of
+from paperlib.importers.paths import followed_run
+from paperlib.importers.predictor import AnyCategory, Predictor, copy_of
+from paperlib.importers.tracing import Untraceable
 
 Stage = Callable[[Any], Any]  # from a raw table to what some step or operation is given
 
@@ -59,6 +60,8 @@ class Trace:
     markers: tuple[Any, ...] = ()  # the raw values, besides NaN, that an imputer replaces
     categories: tuple[Any, ...] | None = None  # those of the raw column, if a step encodes it. They may be unknown.
     words: tuple[Any, ...] = ()  # what an encoder further on has seen, which the raw column probably had too
+    is_partial: bool = False  # training had more categories than these
+    unread_code: str = ""  # the name of a step on the way that could not be followed
 
 
 @dataclass
@@ -68,7 +71,6 @@ class Tracer:
     sample: Any  # a few raw rows, on which the user's own code is run
     dropped: list[Trace] = field(default_factory=list)  # columns that a step reads, and that go no further
     has_code: bool = False  # whether there is such code, which may do something else on another kind of table
-    unread_code: str = ""  # the name of some, on one column, that could not be followed
     writers: list[Any] = field(default_factory=list)  # the steps that write into their input
     n_stages: int = 0
 
@@ -76,7 +78,7 @@ class Tracer:
         """The traces of the steps' outputs, from those of their inputs, which `stage` gives."""
         for k, step in enumerate(steps):
             given = partial(_compose, stage, partial(transform, steps[:k]))
-            if type(step) in (ColumnTransformer, FeatureUnion):
+            if type(step) in (ColumnTransformer, FeatureUnion) and not custom_method(step):
                 traces = self._side_by_side(step, traces, given)
             else:
                 traces = self._one_step(step, traces, given)
@@ -84,21 +86,32 @@ class Tracer:
 
     def _one_step(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
         is_code = package_of(type(step)) not in STEP_LIBRARIES or (type(step) is FunctionTransformer and step.func)
-        outputs = self._outputs_of_code(step, len(traces), stage) if is_code else _outputs(step, len(traces))
+        if is_code or custom_method(step):
+            outputs, unread = self._outputs_of_code(step, len(traces), stage)
+            traces = [replace(t, unread_code=unread or t.unread_code) for t in traces]
+        else:
+            outputs = _outputs(step, len(traces))
         self.writers += [step] * (getattr(step, "copy", True) is False)
-        found, first = [], self.n_stages
-        for source, effects in outputs:
-            found.append(traces[source])
-            for effect in effects:
-                place = first, stage, source
+        first = self.n_stages
+
+        def after(output: Output) -> Trace:
+            trace = traces[output.source]
+            for effect in output.effects:
+                place = first, stage, output.source
                 if inside := effect.inside:
                     place = first + 1 + inside.order, partial(_compose, stage, inside.input_of), inside.position
-                found[-1] = _after(found[-1], effect, partial(Break, *place))
+                trace = _after(trace, effect, partial(Break, *place))
                 self.n_stages = max(self.n_stages, place[0] + 1)
+            return trace
+
+        # An encoder repeats one output for each of its categories, and following that one takes a pass over them all.
+        made = {key: after(output) for key, output in {id(output): output for output in outputs}.items()}
+        found = [made[id(output)] for output in outputs]
         self._drop(traces, {output.source for output in outputs}, package_of(type(step)) == "sklearn" and not is_code)
         return found
 
-    def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> list[Output]:
+    def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> tuple[list[Output], str]:
+        """Also gives the code's name, if it could not be followed."""
         self.has_code = True
         try:
             given = stage(copy_of(self.sample))
@@ -110,11 +123,10 @@ class Tracer:
                 "as_ensemble(model, X)."
             ) from error
         try:
-            run = traced_run(step, given)
+            run = followed_run(step, given)
         except (Untraceable, Exception) as error:
             if n_inputs == 1:  # so that is the only column that it can read
-                self.unread_code = f"{type(step).__name__}.transform"
-                return [Output(0, [Effect(UNKNOWN)])] * width
+                return [Output(0, [Effect(UNKNOWN)])] * width, f"{type(step).__name__}.transform"
             cause = str(error) if isinstance(error, Untraceable) else "does more than can be followed"
             raise refusal(
                 step,
@@ -123,7 +135,7 @@ class Tracer:
                 "column to the table instead, and name it in the threat's `derived`.",
             ) from None
         self.writers += [step] * run.writes_input
-        return run.outputs
+        return run.outputs, ""
 
     def _side_by_side(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
         check_is_fitted(step)
@@ -135,7 +147,7 @@ class Tracer:
             used.update(chosen)
             given = stage if is_union else partial(_compose, stage, partial(_safe_indexing, indices=key[0], axis=1))
             n_writers = len(self.writers)
-            found = self.follow(flatten(part), [traces[j] for j in chosen], given)
+            found = self.follow(steps_of(part), [traces[j] for j in chosen], given)
             if (is_union or isinstance(key[0], slice)) and len(self.writers) > n_writers:  # the others share its table
                 raise refusal(
                     self.writers[-1], "which writes into a table that other steps read", "Let it make a copy."
@@ -164,7 +176,7 @@ def _after(t: Trace, effect: Effect, break_at: Callable[[tuple[float, ...]], Bre
     kind, known = effect.kind, [value for value in effect.breaks if value is None or not pd.isna(value)]
     numbers = tuple(float(value) for value in known if isinstance(value, Real | np.bool_))
     if kind == ENCODED and t.kind is None:
-        return replace(t, categories=(*known, *t.markers))
+        return replace(t, categories=(*known, *t.markers), is_partial=effect.is_partial)
     if kind == ENCODED and len(numbers) < len([value for value in known if value is not None]):
         return replace(t, kind=UNKNOWN, words=tuple(known))  # text, which the steps may have made from anything
     if t.kind == UNKNOWN or kind == UNKNOWN or (kind == ENCODED and not numbers):
@@ -177,13 +189,18 @@ def _after(t: Trace, effect: Effect, break_at: Callable[[tuple[float, ...]], Bre
 
 
 def flatten(model: Any) -> list[Any]:
-    """The steps that act on a row when it is predicted. Samplers act only in training."""
+    """The steps that act on a row when it is predicted. A sampler acts only in training, unless it transforms too."""
     if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in flatten(step)]
+        return [inner for _, step in model.steps for inner in steps_of(step)]
     if isinstance(model, FrozenEstimator):
-        return flatten(model.estimator)
-    idle = model is None or (isinstance(model, str) and model == "passthrough") or hasattr(model, "fit_resample")
-    return [] if idle else [model]
+        return steps_of(model.estimator)
+    is_sampler = hasattr(model, "fit_resample") and not hasattr(model, "transform")
+    return [] if model is None or (isinstance(model, str) and model == "passthrough") or is_sampler else [model]
+
+
+def steps_of(part: Any) -> list[Any]:
+    """As `flatten`, but a Pipeline of the user's own class stays whole, since it may do more than its steps."""
+    return [part] if isinstance(part, Pipeline | FrozenEstimator) and custom_method(part) else flatten(part)
 
 
 def transform(steps: Sequence[Any], X: Any) -> Any:
@@ -202,6 +219,8 @@ def with_model(traces: Sequence[Trace], inner: Predictor) -> list[Trace]:
         raise ValueError(f"The pipeline's steps give {len(traces)} columns, but its model takes {len(inner.columns)}.")
     found = []
     for t, column in zip(traces, inner.columns, strict=True):
+        if column.unread_code:
+            t = replace(t, unread_code=column.unread_code)
         if column.is_listed and t.kind != BINNED:
             t = replace(t, kind=UNKNOWN)
         if column.categories is not None and t.categories is None and t.kind != BINNED:
@@ -215,6 +234,7 @@ def with_model(traces: Sequence[Trace], inner: Predictor) -> list[Trace]:
 
 def with_limits(t: Trace, k: int, column: Column, stage: Stage) -> Trace:
     """The trace of output k, where the trees of an inner Pipeline do not hold for all values of that `column`."""
+    t = replace(t, unread_code=t.unread_code or column.unread_code)
     if t.categories is not None or t.kind in (BINNED, UNKNOWN):
         return t
     if column.is_listed:
@@ -227,20 +247,31 @@ def raw_predictor(names: Sequence[Hashable], traces: Sequence[Trace], inner: Pre
     found: dict[int, dict[Any, None] | None] = {}
     categoricals, seen = dict[Hashable, Any](), dict[Hashable, Any]()
     for t, column in zip(traces, inner.columns, strict=False):
-        if t.kind is None and t.categories == (*(column.categories or ()), *t.markers):  # no step has encoded it
+        is_as_given = t.kind is None and t.categories == (*(column.categories or ()), *t.markers)
+        if is_as_given and column.categories is not None:  # no step has encoded it
             categoricals |= (
                 {names[t.column]: inner.categoricals[column.name]} if column.name in inner.categoricals else {}
             )
             seen |= {names[t.column]: inner.seen[column.name]} if column.name in inner.seen else {}
-    for t in traces:
+    distinct = {(t.column, id(t.categories), id(t.words)): t for t in traces}  # an encoder's outputs share those
+    for t in distinct.values():
         known = found.setdefault(t.column, None)
-        seen |= {names[t.column]: t.words} if t.words else {}
+        if t.words or t.is_partial:
+            seen[names[t.column]] = t.words or AnyCategory(not set(t.categories or ()) <= set(t.markers))
         if t.categories is not None:
             found[t.column] = (known or {}) | dict.fromkeys(value for value in t.categories if not pd.isna(value))
     # A column that no output reads gets no categories, and since it allows unseen ones it may hold anything.
     listed, unknown = [found.get(j, {}) for j in range(len(names))], {t.column for t in traces if t.kind == UNKNOWN}
-    columns = tuple(
-        Column(name, None if c is None else tuple(c), True, True, True, is_listed=c is None and j in unknown)
-        for j, (name, c) in enumerate(zip(names, listed, strict=True))
-    )
-    return replace(inner, columns=columns, categoricals=categoricals, seen=seen)
+    as_numbers = {t.column for t in traces[: len(inner.columns)] if t.categories is None}
+    as_numbers |= {t.column for t, column in zip(traces, inner.columns, strict=False) if column.is_number_too}
+    columns = []
+    for j, (name, c) in enumerate(zip(names, listed, strict=True)):
+        column = Column(name, None if c is None else tuple(c), True, True, True, is_listed=c is None and j in unknown)
+        columns.append(replace(column, is_number_too=c is not None and j in as_numbers))
+    return replace(inner, columns=with_unread_code(columns, traces), categoricals=categoricals, seen=seen)
+
+
+def with_unread_code(columns: Sequence[Column], traces: Sequence[Trace]) -> tuple[Column, ...]:
+    """The raw columns, each with the name of any step on it that could not be followed."""
+    unread = {t.column: t.unread_code for t in traces if t.unread_code}
+    return tuple(replace(column, unread_code=unread.get(j, "")) for j, column in enumerate(columns))

@@ -2,13 +2,14 @@
 
 The stand-in allows only operations that are known to go cell by cell, and never shows a value. So the code cannot
 branch on its data or look at other rows, and what is noted holds for every table of that kind. Anything else is
-`Untraceable`.
+`Untraceable`. `paths` checks that the code treats the stand-in as it treats the real table.
 """
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -21,11 +22,19 @@ from sklearn.utils import check_array
 
 from paperlib.importers import operations
 from paperlib.importers.effects import BINNED, FILLED, SCALED, UNKNOWN, Effect, Inside, Output, refusal
+from paperlib.importers.families import custom_method
 from paperlib.importers.predictor import copy_of
+
+RAISED: ContextVar[list[Untraceable] | None] = ContextVar("raised", default=None)
 
 
 class Untraceable(BaseException):
-    """Says what the code does. It is no Exception, so that the code cannot catch it and go another way."""
+    """Says what the code does. The code, or NumPy on its behalf, may catch it, so each one is noted in `RAISED`."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        if (raised := RAISED.get()) is not None:
+            raised.append(self)
 
 
 @dataclass
@@ -36,17 +45,24 @@ class Run:
     inputs: list[Any] = field(default_factory=list)  # of each operation, in their order
     outputs: list[Output] = field(default_factory=list)
     writes_input: bool = False
+    may_raise: bool = False  # whether it has an operation that fails for some values, and not for others
+    result: Any = None  # what the stand-in that it returned stands for
 
 
-def traced_run(step: Any, X: Any) -> Run:
-    """Call a FunctionTransformer's function, or the `transform` of a user's own class, on a stand-in for `X`."""
-    if type(step) is FunctionTransformer:
+def code_of(step: Any, X: Any) -> tuple[Callable[[Any], Any], Any]:
+    """A FunctionTransformer's function, or the `transform` of a user's own class, and the table that it gets."""
+    if "transform" in vars(step):
+        return step.transform, X
+    if type(step) is FunctionTransformer and step.func and not custom_method(step):
         X = check_array(X, accept_sparse=step.accept_sparse) if step.validate else X
-        function = partial(step.func, **(step.kw_args or {}))
-    else:
-        method = type(step).transform  # scikit-learn may have wrapped it, to change the kind of its output
-        is_wrapped = getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output"
-        function = partial(method.__wrapped__ if is_wrapped else method, step)
+        return partial(step.func, **(step.kw_args or {})), X
+    method = type(step).transform  # scikit-learn may have wrapped it, to change the kind of its output
+    is_wrapped = getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output"
+    return partial(method.__wrapped__ if is_wrapped else method, step), X
+
+
+def traced_run(step: Any, function: Callable[[Any], Any], X: Any) -> Run:
+    """Call a step's code on a stand-in for `X`."""
     if len(X.shape) != 2:
         raise Untraceable("is given one column as a series")
     run = Run(step)
@@ -56,13 +72,14 @@ def traced_run(step: Any, X: Any) -> Run:
     if type(found) is not Traced or len(found._real.shape) != 2:
         raise Untraceable("does not return its columns")
     run.outputs, run.writes_input = found._known(), any(view._is_written for view in given._views)
+    run.result = found._real
     return run
 
 
 def _input_of(step: Any, k: int, X: Any) -> Any:
     """The input of operation k, when the step is given `X`."""
     try:
-        found = traced_run(step, X).inputs[k]
+        found = traced_run(step, *code_of(step, X)).inputs[k]
     except Untraceable as error:
         raise refusal(step, f"whose code {error} on some tables") from None
     return pd.DataFrame(found) if len(found.shape) == 1 else found
@@ -77,6 +94,12 @@ def _dtypes(real: Any) -> list[Any]:
         return real.dtypes.tolist()
     dtype = real.dtype if hasattr(getattr(real, "dtype", None), "kind") else np.asarray(real).dtype
     return [dtype] * (1 if len(real.shape) == 1 else real.shape[1])
+
+
+def _may_fail(before: Any, after: Any) -> bool:
+    """Whether an operation between these dtypes fails for some cells: for text, or for a blank that becomes whole."""
+    pairs = zip(_dtypes(before), _dtypes(after), strict=False)
+    return any(old.kind not in "fiub" or (old.kind == "f" and new.kind in "iu") for old, new in pairs)
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -115,6 +138,7 @@ class Traced(NDArrayOperatorsMixin):
         """The result of an operation on each cell, with one effect for all columns or one for each."""
         order, outputs = len(self._run.inputs), []
         self._run.inputs.append(copy_of(self._real))
+        self._run.may_raise |= "raise" in np.geterr().values() or _may_fail(self._real, real)
         each = [effects] * len(self._outputs) if isinstance(effects, Effect) else effects
         for j, (output, effect, dtype) in enumerate(zip(self._known(), each, _dtypes(real), strict=False)):
             effect = operations.in_dtype(effect, dtype) if may_wrap else effect

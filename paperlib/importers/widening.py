@@ -16,7 +16,7 @@ from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.threats import Threat
-from paperlib.threats.allowed import runs
+from paperlib.threats.allowed import AllowedMoves, runs
 from paperlib.threats.listing import listed, row_blocks
 
 MAX_LISTED = 200_000  # values of one column
@@ -129,6 +129,9 @@ def _values_of(table: Table, threat: Threat, j: int) -> Iterator[np.ndarray]:
     can_be_counted = table.grid[j] == WHOLE and j not in table.whole_numbers()
     if is_endless or ((allowed.low[:, j] < allowed.high[:, j]).any() and not can_be_counted):
         _refuse_endless(table, np.arange(len(table.columns)) == j)
+    if not len(kept := np.flatnonzero(_counts(table, allowed, j) <= MAX_LISTED)):  # see `marking_unlisted`
+        return
+    table, allowed = table.take(kept), allowed.of_rows(kept)
     if len(rows := np.flatnonzero(allowed.low[:, j] < allowed.high[:, j])):
         order = rows[np.argsort(allowed.low[rows, j])]
         low, high = allowed.low[order, j], np.maximum.accumulate(allowed.high[order, j])
@@ -136,12 +139,24 @@ def _values_of(table: Table, threat: Threat, j: int) -> Iterator[np.ndarray]:
         _check_count(table, j, (high - low + 1).sum())
         yield runs(low.astype(np.int64), (high - low + 1).astype(np.int64))[1].astype(np.float64)
     allowed = allowed._replace(groups=[group for group in allowed.groups if j in group.columns])
-    for group in allowed.groups:
-        _check_count(table, j, group.count(table.values, None).max())
     for rows in row_blocks(allowed, table, None):
         for choice in listed(allowed.of_rows(rows), table.take(rows), None).choices:
             if j in choice.columns:
                 yield choice.values[:, choice.columns.index(j)]
+
+
+def _counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
+    """The most values that each row can give a column of whole numbers or of steps."""
+    counts = [group.count(table.values, None) for group in allowed.groups if j in group.columns]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.max([np.nan_to_num(allowed.high[:, j] - allowed.low[:, j]) + 1, *counts], axis=0))
+
+
+def marking_unlisted(table: Table, allowed: AllowedMoves) -> AllowedMoves:
+    """Mark the rows that can reach too many values for the trees to have been made right for all of them."""
+    for j in (j for j, column in enumerate(table.columns) if column.is_listed):
+        allowed = allowed.lacking(_counts(table, allowed, j) > MAX_LISTED, _too_many(table, j, ""))
+    return allowed
 
 
 def _refuse_endless(table: Table, moves: np.ndarray) -> None:
@@ -155,7 +170,11 @@ def _refuse_endless(table: Table, moves: np.ndarray) -> None:
 
 def _check_count(table: Table, j: int, count: float) -> None:
     if not count <= MAX_LISTED:
-        raise ValueError(
-            f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, and can reach "
-            f"over {MAX_LISTED:,} values, each of which has to be tried. Give it a larger `step`, or pass fewer rows."
-        )
+        raise ValueError(_too_many(table, j, ", or pass fewer rows"))
+
+
+def _too_many(table: Table, j: int, or_else: str) -> str:
+    return (
+        f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, and can reach over "
+        f"{MAX_LISTED:,} values, each of which has to be tried. Give it a larger `step`{or_else}."
+    )

@@ -1,39 +1,34 @@
 """XGBoost, read from its JSON model."""
 
-import io
 import itertools
 import json
 import math
-import re
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
 from paperlib.data.features import Column
-from paperlib.data.frames import ArraySource, ArrowSource, PandasSource, Source, source_of
+from paperlib.data.frames import ArrowSource, PandasSource, Source, source_of
 from paperlib.data.table import find_columns
 from paperlib.ensemble import LEAF, LOGISTIC, SOFTMAX, VALUE, SingleTree, Trees, join
 from paperlib.importers import links
-from paperlib.importers.boosters import check_estimator, codes_up_to, model_text, valid_codes, with_categories
-from paperlib.importers.checks import (
-    MAX_CLASSES,
-    MAX_COLUMNS,
-    Refused,
-    check_fields,
-    check_offsets,
-    check_tree,
-    ensure,
-    within,
+from paperlib.importers.boosters import (
+    MAX_DENSE_CODE,
+    check_estimator,
+    code_set,
+    listed_codes,
+    valid_codes,
+    with_categories,
+    with_open_codes,
 )
+from paperlib.importers.checks import check_fields
 from paperlib.importers.cutoffs import cut_at_half
-from paperlib.importers.predictor import READ_AS_CLASSIFIER, ParsedModel, Predictor
-from paperlib.importers.splits import TreesAndColumns, category_mask, range_as_missing, through_float32
+from paperlib.importers.predictor import ParsedModel, Predictor
+from paperlib.importers.splits import TreesAndColumns, range_as_missing, through_float32
 
 # The known fields of each mapping in the model, by the key that leads to it. `attributes` holds notes, of any name.
 FIELDS = {
@@ -50,10 +45,10 @@ FIELDS = {
     "cats": "enc feature_segments sorted_idx",
     "enc": "offsets type utf8_bytes values",
     "trees": """base_weights categories categories_nodes categories_segments categories_sizes default_left id parents
-        left_children loss_changes right_children split_conditions split_indices split_type sum_hessian tree_param""",
+        leaf_child_counts left_children loss_changes right_children split_conditions split_indices split_type
+        sum_hessian tree_param""",
     "tree_param": "num_deleted num_feature num_nodes size_leaf_vector",
 }
-SKOPS_TYPES = r"xgboost\.(core\.Booster|sklearn\.XGB(RF)?(Classifier|Regressor))"
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _MARGIN = ("binary:logitraw", "binary:hinge")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
@@ -65,8 +60,8 @@ _REGRESSION |= dict.fromkeys(
     ["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], links.exponential
 )
 _CATEGORY_DTYPES = dict(enumerate(["f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 7))
-_UBJSON_NUMBERS = dict(zip(b"iUIlLdD", map(np.dtype, [">i1", ">u1", ">i2", ">i4", ">i8", ">f4", ">f8"]), strict=True))
-_UBJSON_CONSTANTS = {b"T": True, b"F": False, b"Z": None}
+# A bare booster is told what is missing at each call, and has no place for that but its attributes.
+MISSING_ATTRIBUTE = "paperlib_missing"
 Json = dict[str, Any]
 
 
@@ -76,10 +71,10 @@ def parse(model: Any, X: Any) -> ParsedModel:
     is_bare = isinstance(model, xgboost.Booster)
     if not is_bare:
         check_estimator(model, xgboost.XGBClassifier, xgboost.XGBRegressor)
-    learner = _learner(model)
-    forest, objective, is_custom = _forest(learner), learner["objective"]["name"], is_bare and _is_custom(learner)
-    if is_custom:
-        objective = "multi:softmax" if int(learner["learner_model_param"]["num_class"]) > 1 else "binary:logitraw"
+    learner = learner_of(model)
+    forest, objective = forest_of(learner), learner["objective"]["name"]
+    if is_bare and has_custom_classes(learner):
+        objective = "multi:softmax"
     classifies = objective in _LOGISTIC + _MARGIN + _SOFTMAX
     is_regressor = not classifies if is_bare else isinstance(model, xgboost.XGBRegressor)
     if not (objective in _REGRESSION if is_regressor else classifies):
@@ -88,15 +83,14 @@ def parse(model: Any, X: Any) -> ParsedModel:
         raise TypeError("This XGBoost model predicts several outputs; only one is supported.")
     if not forest["trees"]:
         raise ValueError("This XGBoost model has no trees.")
-    _check_fields([learner], "learner")
+    check_known_fields([learner], "learner")
 
-    trees = _trees(learner, objective, is_bare, is_regressor)
-    missing = np.float32(np.nan if is_bare or model.missing is None else model.missing)
+    columns, categoricals, codes, shown = _columns(learner, X)
+    trees = _trees(learner, objective, is_bare, is_regressor, {j: np.array(found) for j, found in codes.items()})
+    missing = np.float32(missing_of(model))
     if not np.isnan(missing):
         low, high = through_float32(np.array([np.nextafter(missing, np.float32(-np.inf)), missing]))
         trees = range_as_missing(trees, trees.nodes["feature"] != LEAF, low, high)
-    columns, categoricals, shown = _columns(learner, X)
-    n_codes = {j: len(column.categories) for j, column in enumerate(columns) if column.categories is not None}
     is_margin = objective in (*_MARGIN, "multi:softmax")
     predictor = Predictor(
         model,
@@ -108,9 +102,10 @@ def parse(model: Any, X: Any) -> ParsedModel:
         categoricals=categoricals,
         link=_margin_link(model, objective) if objective in _MARGIN and not is_regressor else None,
         is_single=True,
-        may_be_regressor=is_custom and objective in _MARGIN,
-        notes=_notes(learner, is_custom and objective in _MARGIN) if is_bare else (),
+        may_be_classifier=is_bare and objective == _DEFAULT,
+        notes=_notes(model) if is_bare else (),
     )
+    predictor = with_open_codes(predictor)
     if is_regressor:
         predictor = replace(predictor, classes=np.empty(0), returns="values", link=_REGRESSION[objective])
 
@@ -120,11 +115,9 @@ def parse(model: Any, X: Any) -> ParsedModel:
         return np.where(narrow == missing, np.nan, valid_codes(narrow))
 
     def trees_for(source: Source | None) -> TreesAndColumns:
-        if isinstance(source, ArraySource) and np.isnan(missing) and not predictor.named:
-            _warn_if_trained_sparse(trees, source.X)
-        recoded, read = with_categories(trees, predictor, source, n_codes, as_code)
-        for j in (j for j in n_codes if categoricals[columns[j].name] is None):
-            _check_no_category_lost(read[j].name, len(read[j].categories or ()), n_codes[j])
+        recoded, read = with_categories(trees, predictor, source, codes, as_code)
+        for j in (j for j in codes if categoricals[columns[j].name] is None and codes[j][-1] <= MAX_DENSE_CODE):
+            _check_no_category_lost(read[j].name, len(read[j].categories or ()), len(codes[j]))
         return recoded, read
 
     def has_other_codes(source: Source) -> bool:
@@ -136,33 +129,40 @@ def parse(model: Any, X: Any) -> ParsedModel:
     return ParsedModel(predictor, trees_for, must_convert=has_other_codes, absent_is_missing=True)
 
 
-def _learner(model: Any) -> Json:
+def learner_of(model: Any) -> Json:
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     return json.loads(booster.save_raw("json"))["learner"]
 
 
-def training_state(part: Any) -> list[int]:
-    return [part.num_boosted_rounds()] if hasattr(part, "num_boosted_rounds") else []
+def has_custom_classes(learner: Json) -> bool:
+    """A custom objective is recorded as the default one, which it can be told from only by having several classes."""
+    return learner["objective"]["name"] == _DEFAULT and int(learner["learner_model_param"]["num_class"]) > 1
 
 
-def _is_custom(learner: Json) -> bool:
-    """With its default objective XGBoost starts from the mean label, and with a custom one from the fixed 0.5."""
-    has_classes = int(learner["learner_model_param"]["num_class"]) > 1
-    return learner["objective"]["name"] == _DEFAULT and (has_classes or _base_score(learner)[0] in (0, 0.5))
+def missing_of(model: Any) -> float:
+    """The number that a model takes for missing, besides NaN."""
+    stated = model.missing if hasattr(model, "get_booster") else model.attr(MISSING_ATTRIBUTE)
+    return np.nan if stated is None else float(stated)
 
 
-def _notes(learner: Json, may_be_regressor: bool) -> tuple[str, ...]:
+def best_rounds(booster: Any) -> int | None:
+    """The number of rounds up to a bare booster's best iteration, if it has more than those."""
+    best = booster.attr("best_iteration")
+    return None if best is None or int(best) + 1 >= booster.num_boosted_rounds() else int(best) + 1
+
+
+def _notes(booster: Any) -> tuple[str, ...]:
     """What the owner of a bare booster may not expect."""
-    notes, n_rounds = [], len(_forest(learner)["iteration_indptr"]) - 1
-    if (best := int(learner["attributes"].get("best_iteration", n_rounds))) + 1 < n_rounds:
-        notes.append(
-            f"This XGBoost Booster stores best_iteration={best}, but its predict uses all {n_rounds} rounds, and so "
-            f"do the verdicts. If it is used with iteration_range, pass booster[:{best + 1}]."
-        )
-    return (*notes, *[READ_AS_CLASSIFIER] * may_be_regressor)
+    if (count := best_rounds(booster)) is None:
+        return ()
+    return (
+        f"This XGBoost Booster stores best_iteration={count - 1}, but its predict uses all "
+        f"{booster.num_boosted_rounds()} rounds, and so do the verdicts. If it is used with iteration_range, pass "
+        f"booster[:{count}].",
+    )
 
 
-def _forest(learner: Json) -> Json:
+def forest_of(learner: Json) -> Json:
     """The part of the model that has the trees, which must have a number in each leaf."""
     part = learner["gradient_booster"]
     if part["name"] == "gblinear":
@@ -175,32 +175,32 @@ def _forest(learner: Json) -> Json:
 
 def dart_weights(learner: Json) -> list[float]:
     """Each tree's weight, which newer versions keep with the trees. A model without dropout has none."""
-    return learner["gradient_booster"].get("weight_drop") or _forest(learner).get("weight_drop") or []
+    return learner["gradient_booster"].get("weight_drop") or forest_of(learner).get("weight_drop") or []
 
 
-def _base_score(learner: Json) -> np.ndarray:
+def base_score_of(learner: Json) -> np.ndarray:
     return np.array(json.loads(learner["learner_model_param"]["base_score"]), np.float32).ravel()
 
 
-def _check_fields(entries: Sequence[Json], key: str) -> None:
+def check_known_fields(entries: Sequence[Json], key: str) -> None:
     """Check all the mappings that stand under one key, and then those inside them."""
     found = set().union(*entries)
     check_fields("XGBoost", found, FIELDS[key])
     for name in found & FIELDS.keys():
         parts = [entry[name] for entry in entries if name in entry]
-        _check_fields([one for part in parts for one in (part if isinstance(part, list) else [part])], name)
+        check_known_fields([one for part in parts for one in (part if isinstance(part, list) else [part])], name)
 
 
-def _trees(learner: Json, objective: str, is_bare: bool, is_regressor: bool) -> Trees:
-    forest, base = _forest(learner), _base_score(learner)
+def _trees(learner: Json, objective: str, is_bare: bool, is_regressor: bool, codes: dict[int, np.ndarray]) -> Trees:
+    forest, base = forest_of(learner), base_score_of(learner)
     weights, is_binary = dart_weights(learner), objective not in _SOFTMAX
     # An estimator predicts with the trees up to its best iteration, and a bare booster with all of them.
     best = None if is_bare else learner["attributes"].get("best_iteration")
     used = forest["trees"][: forest["iteration_indptr"][-1 if best is None else int(best) + 1]]
     each = zip(used, forest["tree_info"], weights or itertools.repeat(1.0), strict=False)
-    trees = [_tree(tree, k + is_binary, weight) for tree, k, weight in each]
+    trees = [_tree(tree, k + is_binary, weight, codes) for tree, k, weight in each]
     if objective in _LOGISTIC:  # the base score is stored as a prediction
-        base = np.array([-math.log(np.float32(1) / base[0] - np.float32(1))], np.float32)
+        base = np.array([_logit_of_base(base[0])], np.float32)
     elif _REGRESSION.get(objective) is links.exponential:
         base = np.array([math.log(base[0])], np.float32)
     if is_regressor:
@@ -222,10 +222,20 @@ def _trees(learner: Json, objective: str, is_bare: bool, is_regressor: bool) -> 
     return flat._replace(doubt=(float(weighted + tied), float(weighted)))
 
 
-def _tree(tree: Json, output: int, weight: float) -> SingleTree:
+def _logit_of_base(base: np.float32) -> float:
+    if 1e-6 < base < 1 - 1e-6:
+        return -math.log(np.float32(1) / base - np.float32(1))
+    import xgboost  # some versions first clamp so extreme a value, so this one is asked, with a booster of no trees
+
+    row = xgboost.DMatrix(np.zeros((1, 1)), [0], nthread=1)
+    empty = xgboost.train({"objective": "binary:logistic", "base_score": float(base), "nthread": 1}, row, 0)
+    return float(empty.predict(row, output_margin=True)[0])
+
+
+def _tree(tree: Json, output: int, weight: float, codes: dict[int, np.ndarray]) -> SingleTree:
     feature, left = np.array(tree["split_indices"]), np.array(tree["left_children"])
     condition = np.array(tree["split_conditions"], np.float32)  # a leaf keeps its value here
-    subsets = {n: ~category_mask(codes) for n, codes in _categories_going_right(tree) if left[n] >= 0}
+    subsets = {n: ~code_set(found, codes[feature[n]]) for n, found in _categories_going_right(tree) if left[n] >= 0}
     right, missing_left = np.array(tree["right_children"]), np.array(tree["default_left"], bool)
     value = np.where(left < 0, condition, 0) * np.float32(weight)
     return SingleTree(feature, condition, left, right, missing_left, value, output, subsets)
@@ -236,26 +246,27 @@ def _categories_going_right(tree: Json) -> list[tuple[int, list[int]]]:
     return [(n, tree["categories"][start : start + size]) for n, start, size in spans]
 
 
-def _columns(learner: Json, X: Any) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None], list[int]]:
-    """The columns, `Predictor.categoricals`, and the columns whose categories only `X` has shown us."""
+def _columns(
+    learner: Json, X: Any
+) -> tuple[tuple[Column, ...], dict[Hashable, pd.Index | None], dict[int, tuple[int, ...]], list[int]]:
+    """The columns, `Predictor.categoricals`, their codes, and the columns whose categories only `X` has shown us."""
     names = learner["feature_names"] or range(int(learner["learner_model_param"]["num_feature"]))
-    columns, forest = [Column(name, allows_infinite=True) for name in names], _forest(learner)
-    largest = {j: 0 for j, kind in enumerate(learner["feature_types"]) if kind == "c"}  # the largest code in a split
+    columns, forest = [Column(name, allows_infinite=True) for name in names], forest_of(learner)
+    in_splits: dict[int, set[int]] = {j: set() for j, kind in enumerate(learner["feature_types"]) if kind == "c"}
     for tree in forest["trees"]:
-        for n, codes in _categories_going_right(tree):
-            largest[tree["split_indices"][n]] = max(largest.get(tree["split_indices"][n], 0), *codes)
-    stored, shown = forest.get("cats", {}).get("enc"), []
+        for n, members in _categories_going_right(tree):
+            in_splits.setdefault(tree["split_indices"][n], set()).update(members)
+    stored, shown, codes = forest.get("cats", {}).get("enc"), [], {}
     categoricals: dict[Hashable, pd.Index | None] = {}
-    for j in largest:
+    for j, found in in_splits.items():
         known = _stored_categories(stored[j], columns[j], X) if stored else None
         if known is None and (given := _shown_categories(columns, j, bool(learner["feature_names"]), X)) is not None:
-            _check_no_category_lost(names[j], len(given), largest[j] + 1)
+            _check_no_category_lost(names[j], len(given), max(found, default=0) + 1)
             known = given
             shown.append(j)
-        categoricals[names[j]] = known
-        categories = codes_up_to(largest[j]) if known is None else tuple(known.tolist())
-        columns[j] = Column(names[j], categories, allows_unseen=known is None)
-    return tuple(columns), categoricals, shown
+        categoricals[names[j]], codes[j] = known, listed_codes(found) if known is None else tuple(range(len(known)))
+        columns[j] = Column(names[j], codes[j] if known is None else tuple(known.tolist()), allows_unseen=known is None)
+    return tuple(columns), categoricals, codes, shown
 
 
 def _shown_categories(columns: Sequence[Column], j: int, named: bool, X: Any) -> pd.Index | None:
@@ -300,26 +311,11 @@ def _check_no_category_lost(name: Hashable, n_categories: int, n_codes: int) -> 
         )
 
 
-def _warn_if_trained_sparse(trees: Trees, X: np.ndarray) -> None:
-    """XGBoost does not record that it was trained on a sparse matrix, whose absent cells it takes for missing.
-
-    But it shows: a column that had no missing values in training sends them the same way at every split.
-    """
-    splits = trees.nodes[trees.nodes["feature"] != LEAF]
-    had_missing = np.intersect1d(*(splits["feature"][splits["missing_left"] == side] for side in (False, True)))
-    if X.dtype.kind in "fiu" and (X[:, had_missing] == 0).any() and not np.isnan(X).any():
-        warnings.warn(
-            "This XGBoost model was trained with missing values in columns where this array has zeros and no NaN. "
-            "If it is used on a sparse matrix, pass that: XGBoost takes an absent cell for missing, and not for 0, "
-            "so verdicts on the dense array do not hold for it.",
-            stacklevel=2,
-        )
-
-
 def _predict(is_margin: bool, booster: Any, X: Any) -> np.ndarray:
     from xgboost import DMatrix
 
-    return booster.predict(DMatrix(X, enable_categorical=True), output_margin=is_margin, validate_features=False)
+    rows = DMatrix(X, missing=missing_of(booster), enable_categorical=True)
+    return booster.predict(rows, output_margin=is_margin, validate_features=False)
 
 
 def _margin_link(model: Any, objective: str) -> links.Link:
@@ -333,156 +329,3 @@ def _margin_link(model: Any, objective: str) -> links.Link:
     row = np.zeros((1, model.n_features_in_))  # versions differ, so ask this one
     margin = XGBClassifier.predict(model, row, output_margin=True)[0]
     return links.identity if XGBClassifier.predict_proba(model, row)[0, 1] == margin else links.sigmoid
-
-
-def load(content: bytes) -> Any:
-    """The model in a JSON or UBJSON file, or None if the file is in another format."""
-    if re.match(rb"\{[iUIlL]", content):
-        model = _read_ubjson(content)
-    elif (text := model_text(content)).startswith("{") and "learner" in (model := json.loads(text)):
-        content = json.dumps(model, ensure_ascii=False).encode()
-    else:
-        return None
-    import xgboost
-
-    _check_learner(model["learner"])
-    # An estimator stops at its best iteration and a booster does not, so each comes back as what was saved.
-    saved = json.loads(model["learner"]["attributes"].get("scikit_learn", "{}"))
-    kinds = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor}
-    loaded = kinds.get(saved.get("_estimator_type"), xgboost.Booster)()
-    loaded.load_model(bytearray(content))
-    before, after = _versioned_parts(model["learner"]), _versioned_parts(_learner(loaded))
-    if lost := [part for part in before if before[part] != after[part]]:
-        raise Refused(
-            f"XGBoost {xgboost.__version__} does not read the {lost[0]} of this model, which was saved with version "
-            f"{'.'.join(map(str, model.get('version', ['?'])))}. Install that version."
-        )
-    return loaded
-
-
-def _versioned_parts(learner: Json) -> dict[str, Any]:
-    """The parts that versions of XGBoost store differently. An older version drops them without an error."""
-    categories = _forest(learner).get("cats", {}).get("enc", ())
-    return {
-        "weights of the trees": [float(np.float32(weight)) for weight in dart_weights(learner) if weight != 1],
-        "base score": set(_base_score(learner).tolist()),
-        "categories": sum(bool(column.get("utf8_bytes") or column.get("values")) for column in categories),
-    }
-
-
-def check_in_skops(kind: str, attributes: Json, archive: ZipFile) -> None:
-    """Check a booster in a skops file, given the schema of its attributes. Its handle is a snapshot of the model."""
-    if kind == "Booster" and ("file" in (handle := attributes["handle"]) or json.loads(handle["content"]) is not None):
-        content = archive.read(handle["file"])
-        _check_learner((_read_ubjson if content[1:2] == b"L" else json.loads)(content)["Model"]["learner"])
-
-
-def _read_ubjson(content: bytes) -> Any:
-    """Parse the part of UBJSON that XGBoost writes."""
-    file = io.BytesIO(content)
-
-    def take(size: int) -> bytes:
-        ensure(0 <= size <= len(content) - file.tell(), "it ends early")
-        return file.read(size)
-
-    def skip(marker: bytes) -> bool:
-        return content.startswith(marker, file.tell()) and bool(file.read(1))
-
-    def numbers(marker: bytes, count: int) -> list:
-        ensure(marker[0] in _UBJSON_NUMBERS, "it is not UBJSON")
-        dtype = _UBJSON_NUMBERS[marker[0]]
-        return np.frombuffer(take(count * dtype.itemsize), dtype).tolist()
-
-    def size() -> int:
-        return numbers(take(1), 1)[0]
-
-    def value() -> Any:
-        marker = take(1)
-        if marker == b"S":
-            return take(size()).decode()
-        if marker == b"{":
-            return {take(size()).decode(): value() for _ in iter(lambda: skip(b"}"), True)}
-        if marker != b"[":
-            return _UBJSON_CONSTANTS[marker] if marker in _UBJSON_CONSTANTS else numbers(marker, 1)[0]
-        if skip(b"$"):
-            return numbers(take(2), size())
-        return [value() for _ in (range(size()) if skip(b"#") else iter(lambda: skip(b"]"), True))]
-
-    return value()
-
-
-def _check_learner(learner: Json) -> None:
-    """Check every count and index of a saved model, before XGBoost's compiled code follows it."""
-    forest, settings, base = _forest(learner), learner["learner_model_param"], _base_score(learner)
-    n_columns, n_classes = int(settings["num_feature"]), int(settings["num_class"])
-    within(n_columns, MAX_COLUMNS, "the number of columns", start=1)
-    within([n_classes, int(settings.get("num_target", 1))], MAX_CLASSES, "the number of classes")
-    n_outputs = max(n_classes, int(settings.get("num_target", 1)), 1)
-    if softmax := learner["objective"].get("softmax_multiclass_param"):
-        ensure(int(softmax["num_class"]) == n_classes > 1, "it has two numbers of classes")
-    ensure(softmax or n_classes < 2 or _is_custom(learner), "it has several classes and a binary objective")
-    ensure(len(base) in (1, n_outputs) and np.isfinite(base).all(), "its base score is wrong")
-    for key in ("feature_names", "feature_types"):
-        ensure(len(learner.get(key, ())) in (0, n_columns), f"{key} has the wrong length")
-
-    trees, counts = forest["trees"], forest["gbtree_model_param"]
-    sizes = [int(counts["num_trees"]), len(forest["tree_info"]), len(dart_weights(learner) or trees)]
-    ensure([size == len(trees) for size in sizes], "it lacks some of its trees")
-    within(forest["tree_info"], n_outputs, "a tree's class")
-    within(int(counts.get("num_parallel_tree", 1)), len(trees) + 2, "num_parallel_tree", start=1)
-    check_offsets(rounds := forest.get("iteration_indptr", range(len(trees) + 1)), len(trees))
-    if (best := learner["attributes"].get("best_iteration")) is not None:
-        within(int(best), len(rounds) - 1, "the best iteration")
-    ensure([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are misnumbered")
-    is_categorical = np.array([kind == "c" for kind in learner.get("feature_types") or [""] * n_columns])
-    for tree in trees:
-        _check_tree(tree, is_categorical)
-    if cats := forest.get("cats"):
-        _check_categories(cats, n_columns)
-    # XGBoost passes over a field that it does not know, so it has to be looked for in the file.
-    is_ranker = learner["objective"]["name"].startswith("rank:")
-    _check_fields([learner | {"objective": {}} if is_ranker else learner], "learner")
-
-
-def _check_tree(tree: Json, is_categorical: np.ndarray) -> None:
-    n = int(tree["tree_param"]["num_nodes"])
-    for key, stop in (("size_leaf_vector", 2), ("num_deleted", n), ("num_feature", MAX_COLUMNS)):
-        within(int(tree["tree_param"].get(key, 0)), stop, f"a tree's {key}")
-    keys = ("left_children", "right_children", "split_indices", "parents", "split_conditions", "default_left")
-    for key in (*keys, "base_weights", "loss_changes", "sum_hessian"):
-        ensure(len(tree[key]) == n, f"a tree's {key} has the wrong length")
-    left, right, feature, parents = (np.array(tree[key], int) for key in keys[:4])
-    check_tree(left, right, feature, len(is_categorical))
-    splits = np.flatnonzero(left != -1)
-    ensure(right[splits] == left[splits] + 1, "a node's children are not neighbours")
-    ensure((parents[left[splits]] == splits) & (parents[right[splits]] == splits), "a node's parent is wrong")
-    within(parents[1:], n, "a node's parent")
-    within(np.array(tree["default_left"], int), 2, "a node's default")
-    ensure(np.isfinite(np.array(tree["split_conditions"], np.float32)[left == -1]), "a leaf is not a number")
-
-    kinds = np.array(tree.get("split_type", [0] * n), int)
-    within(kinds, 2, "a split's type")
-    nodes, starts, sizes, codes = (
-        np.array(tree.get(f"categories{end}", ()), int) for end in ("_nodes", "_segments", "_sizes", "")
-    )
-    ensure(len(kinds) == n and np.array_equal(nodes, np.flatnonzero(kinds)), "a split has no categories")
-    ensure(len(nodes) == len(starts) == len(sizes) and (sizes > 0).all(), "a split has no categories")
-    check_offsets([*starts, len(codes)], len(codes))
-    ensure(starts + sizes <= len(codes), "a split's categories are cut short")
-    within(codes, 2**24, "a category")
-    ensure(is_categorical[feature[splits]] >= kinds[splits], "a column of numbers has categories")
-
-
-def _check_categories(cats: Json, n_columns: int) -> None:
-    sizes = []
-    for column in cats["enc"]:
-        values = column["utf8_bytes"] if "utf8_bytes" in column else column["values"]
-        if offsets := column.get("offsets"):
-            check_offsets(offsets, len(values))
-        ensure(bool(offsets) or "offsets" not in column or not values, "its categories are damaged")
-        sizes.append(len(offsets) - 1 if offsets else len(values))
-    ensure(len(sizes) in (0, n_columns), "its categories are damaged")
-    segments = [0, *np.cumsum(sizes).tolist()]
-    ensure(cats["feature_segments"] == segments or not (sizes or cats["feature_segments"]), "its offsets are wrong")
-    ensure(len(cats["sorted_idx"]) == segments[-1], "its categories are damaged")
-    within(cats["sorted_idx"], np.repeat(sizes, sizes) if sizes else 0, "a category")

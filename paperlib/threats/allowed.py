@@ -69,6 +69,29 @@ class AllowedMoves(NamedTuple):
     max_changes: float = np.inf
     is_summed: bool = True  # otherwise a row's cost is the largest of its columns' costs
     unit_down: np.ndarray | None = None  # for moves down, if those have other units
+    # For each row, why some of its moves are not among these, or else "". Nothing can be proved of such a row.
+    incomplete: np.ndarray | None = None
+
+    def lacking(self, rows: np.ndarray, reason: Any) -> AllowedMoves:
+        """The same moves, with a reason why those of the marked rows are incomplete."""
+        if not rows.any():
+            return self
+        known = self.reasons()
+        return self._replace(incomplete=np.where(rows & (known == ""), reason, known))
+
+    def reasons(self) -> np.ndarray:
+        return np.full(len(self.low), "", object) if self.incomplete is None else self.incomplete
+
+    def completely(self) -> AllowedMoves:
+        """The moves, for a use that needs all of every row's."""
+        if reason := next(filter(None, self.reasons()), ""):
+            raise ValueError(reason)
+        return self
+
+    def can_move(self, values: np.ndarray) -> np.ndarray:
+        """Which rows may have a move. The others certainly have none."""
+        found = [(self.low < self.high).any(axis=1), *(np.bincount(choice.rows) > 1 for choice in self.choices)]
+        return np.asarray(np.any([*found, *(group.count(values, None) > 1 for group in self.groups)], axis=0))
 
     def whole_numbers(self, table: Table, after: np.ndarray) -> dict[int, np.ndarray]:
         """For the table's columns of very large integers, the allowed integer that each float of `after` stands for."""
@@ -146,6 +169,7 @@ class AllowedMoves(NamedTuple):
             high=self.high[rows],
             choices=[choice.of_rows(rows) for choice in self.choices],
             seconds=np.broadcast_to(self.seconds, len(self.low))[rows],
+            incomplete=None if self.incomplete is None else self.incomplete[rows],
             whole={j: (least[rows], most[rows]) for j, (least, most) in self.whole.items()},
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -77,6 +77,23 @@ class Threat(ABC):
         """The columns that nobody changes themselves, and that follow from others."""
         return []
 
+    @property
+    def derived_names(self) -> Sequence[Hashable]:
+        """The names of all the columns that have a formula, whether or not any move reaches them."""
+        return ()
+
+    def recomputed(self, table: Table) -> np.ndarray:
+        """The table's values, with those of `derived_names` worked out from their formulas."""
+        return table.values
+
+    def with_infinities(self, table: Table) -> Table:
+        """A table that no model has read, with room in its derived columns for the infinity of a division by zero."""
+        at = self.derived_columns(table)
+        columns = (
+            replace(column, allows_infinite=True) if j in at else column for j, column in enumerate(table.columns)
+        )
+        return replace(table, columns=tuple(columns))
+
     def place_of(self, name: Hashable) -> str:
         """The start of a message on where the threat names a column, if that is hard to find."""
         return ""
@@ -96,6 +113,13 @@ class Threat(ABC):
 
     def fixed_for(self, table: Table) -> Self:
         """The threat with all that it infers from a whole table written in, so that it means the same on any part."""
+        return self
+
+    def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
+        """The threat with shorter lists of categories. `keep(j, codes)` gives the positions to keep in one list.
+
+        A column that a formula reads keeps all of its own.
+        """
         return self
 
     def frozen(self, columns: Iterable[Hashable]) -> "Threat":
@@ -147,7 +171,7 @@ class PricedThreat(Threat):
         for j, column in enumerate(columns):
             if column.categories is not None and all(isinstance(category, str) for category in column.categories):
                 columns[j] = replace(column, categories=tuple(dict.fromkeys([*column.categories, *self._words])))
-        return self.allowed_moves(replace(table, columns=tuple(columns))).cost(table.values, after.values)
+        return self.allowed_moves(replace(table, columns=tuple(columns))).completely().cost(table.values, after.values)
 
 
 @dataclass(frozen=True)
@@ -177,6 +201,9 @@ class Frozen(Threat):
         allowed = self.threat.allowed_moves(table, timeout)
         return allowed.without(table.values, [table.position(name) for name in self.columns])
 
+    def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
+        return replace(self, threat=self.threat.thinned(table, keep))
+
     def derived_columns(self, table: Table) -> list[int]:
         return self.threat.derived_columns(table)
 
@@ -191,6 +218,15 @@ def check_threat(threat: object) -> None:
     """Refuse an argument that is no threat, such as a bare radius."""
     if not hasattr(threat, "allowed_moves"):
         raise TypeError(f"The threat is Changes, a Ball, a Box or Rules, not {threat!r}.")
+
+
+def thinned_list(
+    values: Collection[Any], table: Table, j: int, keep: Callable[[int, np.ndarray], np.ndarray]
+) -> list[Any]:
+    """One list of categories, for `Threat.thinned`."""
+    listed = list(values)
+    codes = np.array([table.code(j, value) for value in listed], float)
+    return [listed[k] for k in np.unique(keep(j, codes))] if listed else []
 
 
 def times(size: float, factor: float) -> float:

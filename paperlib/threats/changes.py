@@ -13,7 +13,7 @@ import numpy as np
 from paperlib.data.table import Table, same
 from paperlib.threats import validation
 from paperlib.threats.allowed import AllowedMoves
-from paperlib.threats.base import PricedThreat, times
+from paperlib.threats.base import PricedThreat, thinned_list, times
 from paperlib.threats.change import Change, in_digits
 from paperlib.threats.columns import ColumnMoves
 from paperlib.threats.expressions import COLUMN, TEXT, Expression, parse_expression
@@ -127,6 +127,10 @@ class Changes(PricedThreat):
             return "Each column keeps its own limits, so the curve levels off once all of them can be paid."
         return "The threat has no budget, so it is the limits up and down that vary. Other changes stay open above 0."
 
+    @property
+    def derived_names(self) -> Sequence[Hashable]:
+        return list(self._derived)
+
     def derived_columns(self, table: Table) -> list[int]:
         return self.allowed_moves(table).derived if self._derived else []
 
@@ -157,6 +161,27 @@ class Changes(PricedThreat):
     def for_box_learners(self) -> Self:
         return self
 
+    def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
+        changes = {name: dict(entry) for name, entry in self.changes.items()}
+        alone = {group.moves[0].j for group in self.allowed_moves(table).groups if not group.is_tied}
+        for name, entry in changes.items():
+            if (j := find_column(table, name)) in alone and table.columns[j].categories is not None:
+                entry |= {key: thinned_list(entry[key], table, j, keep) for key in entry.keys() & {"to", "if_missing"}}
+        return replace(self, changes=changes)
+
+    def recomputed(self, table: Table) -> np.ndarray:
+        values = table.values.copy()
+        for formula in self._formulas(table):
+            values[:, formula.j] = formula(dict(enumerate(values.T)), len(table))
+        return values
+
+    def _formulas(self, table: Table) -> list[Derived]:
+        """The derived columns, each after those that it reads."""
+        # A column can have two spellings, the table's and the model's, so only its position says what reads what.
+        at = {formula.j: formula for formula in (Derived(text, table, name) for name, text in self._derived.items())}
+        needs = {j: [read for read in formula.reads if read in at] for j, formula in at.items()}
+        return [at[j] for j in _in_order(needs, table.frame.columns.tolist().__getitem__)]
+
     def movable(self, table: Table) -> np.ndarray:
         columns = [j for group in self.allowed_moves(table).groups for j in group.columns]
         return np.isin(np.arange(len(table.columns)), columns)
@@ -166,15 +191,11 @@ class Changes(PricedThreat):
         for name, change in self._changes.items():
             with error_prefix(_title(name)):
                 moves.append(ColumnMoves(table, find_column(table, name), change, self._budget))
-        derived = [Derived(expression, table, name) for name, expression in self._derived.items()]
-        columns = [move.j for move in moves] + [formula.j for formula in derived]
+        derived = self._formulas(table)
+        columns = [move.j for move in moves] + [find_column(table, name) for name in self._derived]
         if len(set(columns)) < len(columns):
             twice = table.frame.columns[next(j for j in columns if columns.count(j) > 1)]
             raise ValueError(f"The threat has two entries for column {twice!r}, under different spellings.")
-        # A column can have two spellings, the table's and the model's, so only its position says what reads what.
-        at = {formula.j: formula for formula in derived}
-        needs = {j: [read for read in formula.reads if read in at] for j, formula in at.items()}
-        derived = [at[j] for j in _in_order(needs, table.frame.columns.tolist().__getitem__)]
         groups = tie_together(moves, derived, [Formula(expression, table) for expression in self._conditions])
         is_capped = self.max_changes is not None and self.max_changes < len(moves)
         limits: dict[str, Any] = {"budget": self._budget, "max_changes": self.max_changes if is_capped else math.inf}

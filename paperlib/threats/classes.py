@@ -9,7 +9,10 @@ from paperlib.data.grids import FLOAT64, next_above, round_down
 from paperlib.data.table import Table
 from paperlib.ensemble import Ensemble, sides
 from paperlib.threats.allowed import BARRED, AllowedMoves, Choices, runs
+from paperlib.threats.base import Threat
 from paperlib.threats.metric import column_costs, moves_between
+
+LONG_LIST = 64  # categories
 
 
 class Partition(NamedTuple):
@@ -64,6 +67,17 @@ def column_classes(ensemble: Ensemble, table: Table, j: int) -> Partition:
             )
         ensemble.derived[key] = partition
     return ensemble.derived[key]
+
+
+def without_twins(ensemble: Ensemble, table: Table, threat: Threat) -> Threat:
+    """The threat with only one category of each class in its long lists, so that rows need not hold them all."""
+
+    def keep(j: int, codes: np.ndarray) -> np.ndarray:
+        if len(codes) <= LONG_LIST:
+            return np.arange(len(codes))
+        return np.unique(column_classes(ensemble, table, j).classes(codes), return_index=True)[1]
+
+    return threat.thinned(table, keep) if any(len(c.categories or ()) > LONG_LIST for c in table.columns) else threat
 
 
 def representatives(table: Table, choice: Choices, partitions: Sequence[Partition] | None) -> Choices:

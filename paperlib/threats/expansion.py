@@ -22,13 +22,20 @@ _EXACT = Context(prec=400)  # enough digits for any float, whatever the caller h
 def expand(table: Table, rules: Sequence[Rule], budget: float, timeout: float) -> AllowedMoves:
     """The states that the rules let each row reach, listed in at most `timeout` seconds for each row."""
     choices, seconds = [], np.zeros(len(table))
+    allowed = AllowedMoves(table.values, table.values, np.ones(len(table.columns)), budget=float(budget))
     for linked in _linked(table, rules):
         seconds_left = np.subtract(timeout, seconds, out=np.full(len(table), -math.inf), where=seconds < math.inf)
-        choice, taken = _RuleGroup(table, linked).choices(budget, seconds_left)
+        group = _RuleGroup(table, linked)
+        choice, taken, status = group.choices(budget, seconds_left)
         choices.append(choice)
         seconds += taken
-    units = np.ones(len(table.columns))
-    return AllowedMoves(table.values, table.values, units, choices=choices, budget=float(budget), seconds=seconds)
+        allowed = allowed.lacking(
+            status == moves.ROW_TOO_LARGE,
+            f"{group.titles}: the row has too many ways to move; the limit is {moves.MAX_STATES_PER_ROW:,} states for "
+            "columns that move together. Use larger steps, or a Box.",
+        )
+    reason = "Time ran out while the row's moves were being listed. A larger `timeout` may decide it."
+    return allowed._replace(choices=choices, seconds=seconds).lacking(np.isinf(seconds), reason)
 
 
 def _linked(table: Table, rules: Sequence[Rule]) -> list[list[Rule]]:
@@ -62,8 +69,8 @@ class _RuleGroup:
             exponent = int(Decimal(repr(rule.increment)).normalize(_EXACT).as_tuple().exponent)
             self.places[j] = max(self.places[j], min(-exponent, 22))
 
-    def choices(self, budget: float, seconds_left: np.ndarray) -> tuple[Choices, np.ndarray]:
-        """Each row's states, and the seconds that it took to list them."""
+    def choices(self, budget: float, seconds_left: np.ndarray) -> tuple[Choices, np.ndarray, np.ndarray]:
+        """Each row's states, the seconds that it took to list them, and its status."""
         values, beyond = self.table.values[:, self.columns], np.zeros((len(self.table), len(self.columns)))
         for j, numbers in self.large.items():
             beyond[:, self.columns.index(j)] = [_beyond(number) for number in numbers]
@@ -81,25 +88,21 @@ class _RuleGroup:
             k = self.columns.index(j)
             starts[:, :3, k] = [self._number(j, x)[:3] for x in starts[:, 0, k].tolist()]
         status, counts, found, seconds = moves.list_states(self._program(budget), starts, copies, time_limits)
-        self._check_limits(status)
+        if (status == moves.TABLE_TOO_LARGE).any():
+            raise ValueError(
+                f"{self.titles}: these {len(self.table):,} rows reach more than the limit of {moves.MAX_STATES:,} "
+                "values. Use larger steps or fewer rows."
+            )
 
         rows, at = runs((np.cumsum(counts) - counts)[kind], counts[kind])
         width = len(self.moved)
         found_beyond = np.nan_to_num(found[at, width:-1]) if self.large else None
-        return Choices(tuple(self.moved), rows, found[at, :width], found[at, -1], found_beyond), seconds[kind]
+        choice = Choices(tuple(self.moved), rows, found[at, :width], found[at, -1], found_beyond)
+        return choice, seconds[kind], status[kind]
 
-    def _check_limits(self, status: int) -> None:
-        titles = ", ".join(rule.title for rule in self.rules[:5]) + (" and others" if len(self.rules) > 5 else "")
-        if status == moves.ROW_TOO_LARGE:
-            raise ValueError(
-                f"{titles}: one row has too many ways to move; the limit is {moves.MAX_STATES_PER_ROW:,} "
-                "states for columns that move together. Use larger steps, or a Box."
-            )
-        if status != moves.DONE:
-            raise ValueError(
-                f"{titles}: these {len(self.table):,} rows reach more than the limit of {moves.MAX_STATES:,} values. "
-                "Use larger steps or fewer rows."
-            )
+    @property
+    def titles(self) -> str:
+        return ", ".join(rule.title for rule in self.rules[:5]) + (" and others" if len(self.rules) > 5 else "")
 
     def _program(self, budget: float) -> moves.RuleProgram:
         """The rules as the records that compiled code reads."""

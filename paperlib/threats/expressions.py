@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from paperlib.data.grids import grid_of
 from paperlib.data.spelling import did_you_mean
+from paperlib.threats.decimals import as_printed
 from paperlib.threats.validation import require, show
 
 MAX_LENGTH = 1000
@@ -45,8 +47,21 @@ def _greatest(*values: np.ndarray) -> np.ndarray:
 
 
 def _round(x: np.ndarray, places: Any = 0.0) -> np.ndarray:
-    scale = 10.0 ** abs(places)  # a negative power of ten is no exact float
+    scale = (10.0 ** abs(np.float64(places))).astype(x.dtype)  # a negative power of ten is no exact float
     return np.where(places >= 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale)
+
+
+def finite(x: np.ndarray) -> np.ndarray:
+    return np.where(np.isinf(x), x.dtype.type(np.nan), x)
+
+
+def fill(x: np.ndarray, value: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(x), value, x)
+
+
+def as_float64(x: np.ndarray) -> np.ndarray:
+    """The decimal that each number prints as, in float64."""
+    return as_printed(x.ravel().astype(np.float64), grid_of(x.dtype)).reshape(x.shape)
 
 
 _COMPARISONS: dict[str, Callable] = {
@@ -64,6 +79,9 @@ _FUNCTIONS: dict[str, tuple[Callable, int, int, str]] = {
     "min": (_least, 2, MAX_LENGTH, "two or more arguments"),
     "max": (_greatest, 2, MAX_LENGTH, "two or more arguments"),
     "round": (_round, 1, 2, "a number, and optionally its decimal places"),
+    "finite": (finite, 1, 1, "one argument"),
+    "fill": (fill, 2, 2, "a number, and what takes its place if it is blank"),
+    "float64": (as_float64, 1, 1, "one argument"),
     "missing": (np.isnan, 1, 1, "one argument"),
 }
 _TESTS = (*_COMPARISONS.values(), _both, _either, _is_false, np.isnan)

@@ -1,6 +1,7 @@
 """Threat files, in YAML or JSON. A file's keys are a threat's arguments, and the threat checks their values."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,9 @@ def _threat(kind: str, entry: Mapping[str, Any]) -> Threat:
         if "labels" in entry[kind] and entry.get("labels") is not None:
             raise ValueError("'labels' is given twice: inside 'ball' and beside it.")
         return Ball(**arguments | entry[kind])
+    if kind == "box":  # a file writes offsets as lists too, so any pair in it may be some
+        box = Box(entry[kind], **arguments)
+        return replace(box, ranges={name: tuple(values) for name, values in box.ranges.items()})
     return _KINDS[kind](entry[kind], **arguments)
 
 

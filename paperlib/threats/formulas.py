@@ -1,20 +1,38 @@
 """Expressions on a table: finding their columns, working them out, and comparing them with the table's own values."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from paperlib.data.grids import FLOAT64, WHOLE, grid_of, limits, round_nearest
+from paperlib.data.grids import FLOAT64, FLOATS, WHOLE, grid_of, limits, round_nearest
 from paperlib.data.spelling import did_you_mean
 from paperlib.data.table import Table, same
 from paperlib.threats.decimals import DIGITS, as_printed
-from paperlib.threats.expressions import CALL, COLUMN, TEXT, Expression, Step, differs, is_true
+from paperlib.threats.expressions import CALL, COLUMN, TEXT, Expression, Step, differs, finite, is_true
 from paperlib.threats.language import position
-from paperlib.threats.validation import error_prefix, show, warn
+from paperlib.threats.validation import error_prefix, show
 
 Cells = Mapping[int, np.ndarray]  # some columns of `Table.values`, by position
+
+
+class _Operand(NamedTuple):
+    values: np.ndarray
+    dtype: np.dtype | None  # what NumPy would hold it in. A constant has none, and takes that of what it meets.
+
+
+def _called(function: Callable, operands: list[_Operand]) -> _Operand:
+    """Call a function in the precision that NumPy chooses for these operands. Whole numbers never wrap around here."""
+    dtypes = [operand.dtype for operand in operands if operand.dtype is not None]
+    dtype = np.result_type(*dtypes) if dtypes else None
+    precision = dtype if dtype is not None and dtype.kind == "f" else np.float64
+    found = np.asarray(function(*(np.asarray(operand.values, precision) for operand in operands)))
+    if found.dtype == bool:
+        return _Operand(found.astype(np.float64), np.dtype(bool))
+    constants = [operand.values for operand in operands if operand.dtype is None]
+    stays_whole = precision is not dtype and function not in (np.divide, np.log) and not np.any(np.mod(constants, 1))
+    return _Operand(found, dtype if stays_whole or dtype is None else found.dtype)
 
 
 class Formula:
@@ -54,34 +72,38 @@ class Formula:
         return self._words.setdefault(word, len(self._words))
 
     def __call__(self, cells: Cells, n_rows: int) -> np.ndarray:
-        """Its value in each row, in float64. As in NumPy, 1 / 0 is infinite and 0 / 0 is missing."""
-        columns = {j: self._numbers(j, cells[j]) for j in self.reads}
-        stack: list[Any] = []
+        """Its value in each row, as float64. As in NumPy, 1 / 0 is infinite and 0 / 0 is missing."""
+        columns = {j: self._operand(j, cells[j]) for j in self.reads}
+        stack: list[_Operand] = []
         with np.errstate(all="ignore"):
             for step in self._steps:
                 if step.kind == CALL:
-                    stack[-step.arity :] = [np.asarray(step.value(*stack[-step.arity :]), np.float64)]
+                    stack[-step.arity :] = [_called(step.value, stack[-step.arity :])]
                 else:
-                    stack.append(columns[step.value] if step.kind == COLUMN else step.value)
-        return np.broadcast_to(stack[0], n_rows)
+                    stack.append(columns[step.value] if step.kind == COLUMN else _Operand(step.value, None))
+        return np.broadcast_to(stack[0].values, n_rows).astype(np.float64, copy=False)
 
-    def _numbers(self, j: int, values: np.ndarray) -> np.ndarray:
+    def _operand(self, j: int, values: np.ndarray) -> _Operand:
+        """A column in float64, as the decimals that it prints as."""
         if j in self._meanings:
-            return np.asarray(self._meanings[j][np.nan_to_num(values, nan=-1).astype(np.intp)])
-        return as_printed(values, self._grid[j]) + 0.0  # which turns -0 into 0, so that 1 / 0 has one sign
+            values = self._meanings[j][np.nan_to_num(values, nan=-1).astype(np.intp)]
+        else:
+            values = as_printed(values, self._grid[j]) + 0.0  # which turns -0 into 0, so that 1 / 0 has one sign
+        return _Operand(values, np.dtype(np.float64))
 
     def holds(self, cells: Cells, n_rows: int) -> np.ndarray:
         return is_true(self(cells, n_rows))
 
 
 class Derived(Formula):
-    """The formula of column `j`."""
+    """The formula of column `j`. It is worked out in the table's dtypes, as the code that made the column was."""
 
     def __init__(self, expression: Expression, table: Table, name: Hashable) -> None:
         super().__init__(expression, table)
         with error_prefix(f"{expression.title}:"):
             self.j = find_column(table, name)
         self._column, self._dtype = table.columns[self.j], table.frame.dtypes.iloc[self.j]
+        self._dtypes = {j: table.frame.dtypes.iloc[j] for j in self.reads}
         # A flag may be stored, or be read by the model, as categories.
         self._levels = None if table.is_quantity[self.j] else self._column.categories
         if self._levels is None and not table.is_quantity[self.j]:
@@ -91,11 +113,28 @@ class Derived(Formula):
         if self.j in table.whole_numbers():
             raise ValueError(f"{expression.title}: the column holds integers beyond 2**52, which floats would round.")
 
+    def _operand(self, j: int, values: np.ndarray) -> _Operand:
+        if j in self._meanings and self._dtypes[j].kind not in "fiub":
+            return super()._operand(j, values)
+        dtype = self._dtypes[j]
+        own = np.dtype(f"{dtype.kind}{dtype.itemsize}") if hasattr(dtype, "itemsize") and dtype.kind in "fiub" else None
+        return _Operand(
+            super()._operand(j, values).values if j in self._meanings else values + 0.0, own or np.dtype(float)
+        )
+
+    @property
+    def why_not_taken(self) -> str:
+        """The reason for a row that can reach a state which is not taken by `encoded`."""
+        return (
+            f"{self.expression.title} gives an infinity or a blank after some move, which the model or the column's "
+            "dtype refuses. Say what your own code gives there, with finite(...) or fill(..., value), or rule the move "
+            "out with a `min` or `require`."
+        )
+
     def encoded(self, cells: Cells, n_rows: int, is_reached: bool) -> tuple[np.ndarray, np.ndarray]:
         """Its value in each row as `Table.values` writes it, and whether the dtype and the model can take that.
 
-        If the threat is known to reach these rows, a number that the dtype cannot hold is an error. To leave such
-        rows out would hide attacks.
+        If the threat is known to reach these rows, a finite number that the dtype cannot hold is an error.
         """
         values = self(cells, n_rows) + 0.0
         if self._levels is not None:
@@ -104,48 +143,57 @@ class Derived(Formula):
             near = values if self._column.categories is None else np.where(is_held, matches.argmax(axis=1), np.nan)
         elif (grid := grid_of(self._dtype)) == WHOLE:
             near, (least, most) = np.rint(values), limits(self._dtype)
-            with np.errstate(invalid="ignore"):
-                is_held = (abs(values - near) <= 1e-9) & (least <= near) & (near <= most)
-            cause = f"is not a whole number that {self._dtype} can hold. Make it a float column"
+            is_held = (values == near) & (least <= near) & (near <= most)
+            cause = f"is not a whole number that {self._dtype} can hold. Make it a float column, or round the formula"
         else:
             near, cause = round_nearest(values, grid), f"{self._dtype} cannot hold"
             is_held = np.isfinite(near) | (np.isinf(near) & self._column.allows_infinite)
         if is_reached and len(refused := values[np.isfinite(values) & ~is_held]):
-            raise ValueError(f"{self.expression.title} can come to {refused[0]:.15g}, which {cause}.")
+            raise ValueError(f"{self.expression.title} can come to {in_full(refused[0])}, which {cause}.")
         has_blanks = not (isinstance(self._dtype, np.dtype) and self._dtype.kind in "iub")
         return near, is_held | (np.isnan(values) & (self._column.allows_missing and has_blanks))
 
     def compare(self, table: Table) -> None:
-        """Refuse a formula that the table contradicts, and warn of one that the table only holds less exactly."""
+        """Refuse a formula that does not give the table's own values exactly, since a split can lie on any of them."""
         ours, theirs = self(dict(enumerate(table.values.T)), len(table)), table.values[:, self.j]
         if self._column.categories is not None:
             theirs = np.append(np.array(self._levels, float), np.nan)[np.nan_to_num(theirs, nan=-1).astype(np.intp)]
-        else:
-            theirs = as_printed(theirs, table.grid[self.j])
-        is_narrow = not np.isin(table.grid[[self.j, *self.reads]], (FLOAT64, WHOLE)).all()
-        with np.errstate(all="ignore"):
-            apart = ~same(ours, theirs) & ~np.isclose(theirs, ours, 1e-6 if is_narrow else 1e-9, 1e-12)
-            if not apart.any():
-                return
-            places = _decimal_places(theirs)
-            is_rounded = np.isclose(theirs, ours, 1e-3 if is_narrow else 1e-5, 0.5000001 * 10.0**-places)
-        is_blanked = np.isinf(ours) & np.isnan(theirs)
-        if (is_wrong := apart & ~is_rounded & ~is_blanked).any():
-            raise ValueError(f"{self._difference(table, is_wrong, ours, theirs)} Correct the formula, or the column.")
-        advice = f"If your own code rounds it, so should the formula: round(..., {places})."
-        if table.grid[self.j] == WHOLE and (apart & ~is_blanked).any():  # it could not hold the formula's values
-            raise ValueError(f"{self._difference(table, apart, ours, theirs)} {advice}")
-        if (apart & is_blanked).any():
-            apart, advice = apart & is_blanked, "Here a division by zero is infinite, and not a blank."
-        warn(f"{self._difference(table, apart, ours, theirs)} A row that moves gets the formula's value. {advice}")
+        grid = grid_of(self._dtype) if grid_of(self._dtype) in FLOATS else FLOAT64
+        if (apart := ~same(round_nearest(ours, grid), theirs)).any():
+            i = int(np.argmax(apart))
+            given, found = as_printed(theirs, grid), as_printed(round_nearest(ours, grid), grid)
+            raise ValueError(
+                f"{self.expression.title} disagrees with the table in {apart.sum():,} of {len(table):,} rows. In the "
+                f"row with the index {show(table.frame.index[i : i + 1].tolist()[0])} the table has "
+                f"{in_full(given[i])}, and {show(self.expression.text)} gives {in_full(found[i])}. "
+                + self._advice(ours, given, grid)
+            )
 
-    def _difference(self, table: Table, apart: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> str:
-        i = int(np.argmax(apart))
-        return (
-            f"{self.expression.title} disagrees with the table in {apart.sum():,} of {len(table):,} rows. In the row "
-            f"with the index {show(table.frame.index[i : i + 1].tolist()[0])} the table has {theirs[i]:.12g}, and "
-            f"{show(self.expression.text)} gives {ours[i]:.12g}."
-        )
+    def _advice(self, ours: np.ndarray, theirs: np.ndarray, grid: int) -> str:
+        """What to do about a formula that the table contradicts, if a usual last step explains the difference."""
+        text, is_odd = self.expression.text, ~np.isfinite(ours) & ~same(ours, theirs)
+        if (is_odd & np.isinf(ours)).any():
+            text, ours = f"finite({text})", finite(ours)
+        if len(fills := np.unique(theirs[np.isnan(ours) & np.isfinite(theirs)])) == 1:
+            text, ours = f"fill({text}, {in_full(fills[0])})", np.where(np.isnan(ours), fills[0], ours)
+        is_narrow = grid != FLOAT64 or any(grid_of(dtype) not in (FLOAT64, WHOLE) for dtype in self._dtypes.values())
+        if not same(as_printed(round_nearest(ours, grid), grid), theirs).all():
+            places = _decimal_places(theirs)
+            if np.allclose(ours, theirs, 1e-6 if is_narrow else 1e-13, 0, equal_nan=True) and places > 5:
+                hint = " If it was worked out in float64 and narrowed afterwards, write each column as float64(column)."
+                return (
+                    "They differ only in their last digits, which can decide a split. Write the operations in the "
+                    f"order of your own code.{hint * is_narrow} If the table has lost digits, work the column out anew "
+                    "(for a table's file, with the option `recompute`)."
+                )
+            if not np.allclose(ours, theirs, 1e-6, 0.5000001 * 10.0**-places, equal_nan=True):
+                return "Correct the formula, or the column."
+            text = f"round({text}, {places})"
+        return f"If that is what your own code does, write {text}."
+
+
+def in_full(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
 
 
 def find_column(table: Table, name: Hashable) -> int:

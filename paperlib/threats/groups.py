@@ -45,14 +45,15 @@ class Group:
             if len(rows := np.flatnonzero(~same(before[:, move.j], after[:, move.j]))):
                 cost[rows] += move.cost(before[rows, move.j], after[rows, move.j])
                 changes[rows] += 1
-        cells, is_possible = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
+        cells, is_possible, reasons = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
+        is_possible &= reasons == ""
         for formula in self.derived:
             is_possible &= same(cells[formula.j], after[:, formula.j])
         return np.where(is_possible, cost, np.inf), changes
 
     def follow(self, before: np.ndarray, after: np.ndarray) -> None:
         """Bring the derived columns of `after` into line with the others, in place."""
-        cells, _ = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
+        cells = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))[0]
         for formula in self.derived:
             after[:, formula.j] = cells[formula.j]
 
@@ -67,22 +68,27 @@ class Group:
 
     def choices(
         self, values: np.ndarray, partitions: Sequence[Partition] | None, budget: float, max_changes: float
-    ) -> Choices:
-        """Each row's states, with its own first. That one is `BARRED` if it breaks a condition.
+    ) -> tuple[Choices, np.ndarray]:
+        """Each row's states, and why it has others that are not among them, or else "".
 
-        With partitions, a column that stands alone has only the nearest value in each class.
+        A row's own state comes first, and is `BARRED` if it breaks a condition. With partitions, a column that stands
+        alone has only the nearest value in each class.
         """
+        incomplete = np.full(len(values), "", object)
         if not self.is_tied:
             move = self.moves[0]
-            return move.choices(values[:, move.j], partitions[move.j] if partitions else None)
+            return move.choices(values[:, move.j], partitions[move.j] if partitions else None), incomplete
         rows, moved = np.arange(len(values)), dict[int, np.ndarray]()
         cost, changes = np.zeros(len(values)), np.zeros(len(values), np.int64)
         for move in self.moves:
-            self._check_size(values, move.count(values[:, move.j], None))
-            options = move.choices(values[:, move.j], None)
+            own = values[:, move.j]
+            is_over = ~(move.count(own, None) <= MAX_STATES_PER_ROW)
+            options = move.choices(np.where(is_over, np.inf, own), None)  # an infinite value has no moves
             first = np.searchsorted(options.rows, np.arange(len(values) + 1))
+            options.values[first[:-1], 0] = own
             sizes = np.where(changes < max_changes, np.diff(first)[rows], 1)
-            self._check_size(values, np.bincount(rows, sizes))
+            is_over |= np.bincount(rows, sizes) > MAX_STATES_PER_ROW
+            sizes[is_over[rows]], incomplete[is_over] = 1, self._too_many  # the states so far can still be witnesses
             parent, at = runs(first[rows], sizes)
             with np.errstate(over="ignore"):
                 cost = np.nan_to_num(cost[parent] + options.cost[at])
@@ -90,10 +96,12 @@ class Group:
             parent, at, cost = parent[is_affordable], at[is_affordable], cost[is_affordable]
             rows, changes = rows[parent], changes[parent] + (at > first[rows[parent]])
             moved = {j: column[parent] for j, column in moved.items()} | {move.j: options.values[at, 0]}
-        cells, is_possible = self._completed(values, rows, moved, is_reached=True)
+        cells, is_possible, reasons = self._completed(values, rows, moved, is_reached=True)
+        is_open = is_possible & (reasons != "")
+        incomplete[rows[is_open]], is_possible = reasons[is_open], is_possible & ~is_open
         states = np.array([cells[j] for j in self.columns]).T.reshape(len(rows), -1)
         found = Choices(self.columns, rows, states, cost, None, np.where(is_possible, changes, BARRED))
-        return found.take(is_possible | (changes == 0))
+        return found.take(is_possible | (changes == 0)), incomplete
 
     def without(self, frozen: Collection[int]) -> Group:
         """The group with these columns left as they are. To freeze a derived column is to freeze all that it reads."""
@@ -109,11 +117,15 @@ class Group:
 
     def _completed(
         self, before: np.ndarray, rows: np.ndarray, moved: Cells, is_reached: bool = False
-    ) -> tuple[Cells, np.ndarray]:
-        """States of some `rows` of `before`, with their derived columns, and whether each state is possible."""
+    ) -> tuple[Cells, np.ndarray, np.ndarray]:
+        """States of some `rows` of `before` with their derived columns, and whether each meets the conditions.
+
+        Lastly, for a state with a derived value that cannot be given to the model, the reason why, and else "".
+        """
         read = {j for formula in (*self.derived, *self.conditions) for j in formula.reads}
         own = {j: before[rows, j] for j in read.union(self.columns)}
         cells, is_possible = own | {move.j: moved[move.j] for move in self.moves}, np.ones(len(rows), bool)
+        reasons = np.full(len(rows), "", object)
         has_moved = {move.j: ~same(cells[move.j], own[move.j]) for move in self.moves}
         for formula in self.derived:
             inputs = [has_moved[j] for j in formula.reads if j in has_moved]
@@ -122,21 +134,18 @@ class Group:
             cells[formula.j][at], is_taken = formula.encoded(
                 {j: cells[j][at] for j in formula.reads}, len(at), is_reached
             )
-            is_possible[at] &= is_taken
+            reasons[at[~is_taken]] = formula.why_not_taken
         for condition in self.conditions:
             is_possible &= condition.holds(cells, len(rows))
-        return cells, is_possible
+        return cells, is_possible, reasons
 
-    def _check_size(self, values: np.ndarray, counts: np.ndarray) -> None:
-        if not counts.max() <= MAX_STATES_PER_ROW:
-            names = ", ".join(repr(move.name) for move in self.moves)
-            numbers = [move for move in self.moves if move.is_quantity][:5]
-            row = " and ".join(f"{move.name!r} is {values[counts.argmax(), move.j]:.15g}" for move in numbers)
-            raise ValueError(
-                f"A row{f' in which {row}' * bool(row)} has too many ways to change {names}. Columns that `derived` or "
-                f"`require` read are listed together, and the limit is {MAX_STATES_PER_ROW:,} states. Give them larger "
-                "steps, or a `max`."
-            )
+    @property
+    def _too_many(self) -> str:
+        return (
+            f"The row has too many ways to change {', '.join(repr(move.name) for move in self.moves)}. Columns that "
+            f"`derived` or `require` read are listed together, and the limit is {MAX_STATES_PER_ROW:,} states. Give "
+            "them larger steps, or a `max`."
+        )
 
 
 def tie_together(

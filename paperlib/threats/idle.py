@@ -38,14 +38,14 @@ class IdleColumns:
         with self._lock:
             self.n_rows, self.allowed = self.n_rows + len(table), allowed
             self.idle -= set(allowed.derived)
-            if np.isinf(allowed.seconds).any():  # some moves are not known
-                self.idle.clear()
             for rows in np.split(np.arange(len(table)), [FIRST_ROWS] * bool(allowed.groups)):
                 if self.idle and len(rows):
                     self._look(table.take(rows), allowed.of_rows(rows))
 
     def _look(self, table: Table, allowed: AllowedMoves) -> None:
         box = enclosed(allowed, table)
+        if box.incomplete is not None and any(box.incomplete):  # some moves are not known
+            self.idle.clear()
         choices = {j: choice for choice in box.choices for j in choice.columns}
         linked = [choice.columns for choice in allowed.choices] + [group.columns for group in allowed.groups]
         together = {j: columns for columns in linked for j in columns}

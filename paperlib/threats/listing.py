@@ -22,7 +22,11 @@ def listed(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] 
     """The same moves without groups. With partitions, those keep only their cheapest states in each class."""
     if not allowed.groups:
         return allowed
-    choices = [group.choices(table.values, partitions, allowed.budget, allowed.max_changes) for group in allowed.groups]
+    choices = []
+    for group in allowed.groups:
+        choice, reasons = group.choices(table.values, partitions, allowed.budget, allowed.max_changes)
+        choices.append(choice)
+        allowed = allowed.lacking(reasons != "", reasons) if group.is_tied else allowed
     can_change = np.ones(len(table), bool)  # a row that cannot mend a broken condition can change nothing
     for choice in choices:
         can_change &= np.bincount(choice.rows, choice.counts(table.values) < BARRED) > 0
@@ -49,11 +53,12 @@ def enclosed(allowed: AllowedMoves, table: Table) -> AllowedMoves:
         if not group.is_tied:
             choices.append(group.moves[0].ends(table.values[:, group.moves[0].j]))
             continue
-        parts = []
+        parts, reasons = [], np.full(len(table), "", object)
         for rows in row_blocks(allowed._replace(groups=[group]), table, None):
-            states = group.choices(table.values[rows], None, allowed.budget, allowed.max_changes)
+            states, reasons[rows] = group.choices(table.values[rows], None, allowed.budget, allowed.max_changes)
             states = states._replace(rows=rows[states.rows])
             parts.append([_extremes(states, k, table.is_quantity[j]) for k, j in enumerate(group.columns)])
+        allowed = allowed.lacking(reasons != "", reasons)
         for j, pieces in zip(group.columns, zip(*parts, strict=True), strict=True):
             rows, values = map(np.concatenate, zip(*pieces, strict=True))
             choices.append(Choices((j,), rows, values[:, None], np.zeros(len(rows))))

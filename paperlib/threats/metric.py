@@ -37,6 +37,10 @@ class Metric:
 
     def units(self, table: Table) -> np.ndarray:
         """Each column's unit, and 0 for those that cannot move: categories, flags and columns of scale 0."""
+        return self.stated_units(table) * table.is_quantity
+
+    def stated_units(self, table: Table) -> np.ndarray:
+        """What `scale` gives each column, whatever that holds."""
         units = np.ones(len(table.columns))
         if isinstance(self.scale, Mapping):
             for name, unit in self.scale.items():
@@ -50,7 +54,7 @@ class Metric:
             units[:] = np.array(self.scale)[table.origin]
         elif self.scale is not None:
             units[:] = self.scale
-        return units * table.is_quantity
+        return units
 
     def cost(self, moves: np.ndarray, units: np.ndarray) -> np.ndarray:
         """The cost of each row of `moves`, which says how far each column has moved."""

@@ -63,12 +63,12 @@ class States(NamedTuple):
 
 def list_states(
     program: RuleProgram, starts: np.ndarray, copies: np.ndarray, time_limits: np.ndarray
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """Search from each start. Returns a status, each start's number of states, the states, and the seconds taken.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Search from each start. Returns each start's status and number of states, the states, and the seconds taken.
 
     `starts[i]` has a row for each part of a NUMBER and a column for each column, and stands for `copies[i]` rows of
     the table. Its states come cheapest first. Each has its values, with `has_large` their parts `beyond`, and its cost.
-    If a start needs more than `time_limits[i]` seconds, it gets only its own state, and its seconds are infinite.
+    A start that needs more than `time_limits[i]` seconds, or too many states, gets only its own, and infinite seconds.
     """
     size = MAX_STATES_PER_ROW + 1
     states = States(
@@ -80,11 +80,11 @@ def list_states(
         np.empty(size, np.int64),
         np.full(_BUCKETS, -1),
     )
-    counts, seconds = np.zeros(len(starts), np.int64), time_limits.copy()
+    (status, counts), seconds = np.zeros((2, len(starts)), np.int64), time_limits.copy()
     # `found` has room for the worst case, which is cheap: the system allocates only the pages that get written.
     width = len(program.axes) * (1 + program.has_large) + 1
     found = np.empty((min(MAX_STATES // len(program.axes), size * len(starts)) + size, width))
-    status = interruptible(lambda clock: _search_all(program, starts, copies, states, counts, found, seconds, clock))
+    interruptible(lambda clock: _search_all(program, starts, copies, states, status, counts, found, seconds, clock))
     return status, counts, found[: counts.sum()], seconds
 
 
@@ -94,11 +94,12 @@ def _search_all(
     starts: np.ndarray,
     copies: np.ndarray,
     states: States,
+    status: np.ndarray,
     counts: np.ndarray,
     found: np.ndarray,
     seconds: np.ndarray,
     clock: np.ndarray,
-) -> int:
+) -> None:
     """`seconds` comes with the time that each start may take, and leaves with the time that it took."""
     written = total = 0
     for i in range(len(starts)):
@@ -107,15 +108,13 @@ def _search_all(
                 states.place[0, part, j] = starts[i, part, j]
             states.place[0, _VALUE, j], states.place[0, _TICKS, j] = starts[i, _BASE, j], 0
         began = clock[0]
-        status, count = _search(program, states, found[written:], began + seconds[i], clock)
-        if status == ROW_TOO_LARGE:
-            return status
-        counts[i], seconds[i] = (count, clock[0] - began) if status == DONE else (1, math.inf)
+        status[i], count = _search(program, states, found[written:], began + seconds[i], clock)
+        counts[i], seconds[i] = (count, clock[0] - began) if status[i] == DONE else (1, math.inf)
         written += counts[i]
         total += counts[i] * copies[i] * len(program.axes)
         if total > MAX_STATES:
-            return TABLE_TOO_LARGE
-    return DONE
+            status[i] = TABLE_TOO_LARGE
+            return
 
 
 @helper(allocates=True)
@@ -128,7 +127,7 @@ def _search(
     states.bucket[0], states.previous[0] = _hash(states.place[0, _VALUE]), -1
     states.last[states.bucket[0]], states.listed[0] = 0, False
     queue = [(0.0, 0)]
-    while queue:
+    while queue and status == DONE:
         cost, s = heapq.heappop(queue)
         if not _is_listed(states, s):
             for j in range(width):
@@ -149,7 +148,8 @@ def _search(
                     heapq.heappush(queue, (states.cost[n_states], n_states))
                     n_states += 1
                 if n_states > MAX_STATES_PER_ROW or comparisons > MAX_COMPARISONS_PER_ROW:
-                    return ROW_TOO_LARGE, 0
+                    status = ROW_TOO_LARGE
+                    break
     for s in range(n_states):
         states.last[states.bucket[s]] = -1
     return status, n_found

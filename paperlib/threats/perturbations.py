@@ -104,7 +104,7 @@ def _choices(
     if not len(movers):
         return [], math.inf, math.inf
     part = table.take(movers)
-    allowed = _without_groups(part, threat.allowed_moves(part), partitions)
+    allowed = _without_groups(part, threat.allowed_moves(part).completely(), partitions)
     budget = allowed.budget * (1 + ROUNDING)
     choices = []
     for choice in (*allowed.choices, *_ranges(part, allowed, partitions)):
@@ -128,7 +128,7 @@ def _without_groups(table: Table, allowed: AllowedMoves, partitions: Sequence[Pa
         raise ValueError(too_many)
     blocks, total, cap = [], 0, allowed.max_changes
     for rows in row_blocks(allowed, table, partitions):
-        block = listed(allowed.of_rows(rows), table.take(rows), partitions)
+        block = listed(allowed.of_rows(rows), table.take(rows), partitions).completely()
         total, cap = total + sum(len(choice.rows) for choice in block.choices), min(cap, block.max_changes)
         if total > MAX_CROSSINGS:
             raise ValueError(too_many)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +13,7 @@ import pandas as pd
 
 from paperlib.data.table import STORED_ZERO, Table, same
 from paperlib.threats.allowed import AllowedMoves, Choices
-from paperlib.threats.base import Threat, times
+from paperlib.threats.base import Threat, thinned_list, times
 from paperlib.threats.metric import Metric, moves_between
 from paperlib.threats.validation import (
     as_labels,
@@ -24,6 +24,7 @@ from paperlib.threats.validation import (
     is_single,
     require,
     show,
+    warn,
 )
 from paperlib.types import AttackerLabels, Norm, Scale
 
@@ -109,6 +110,24 @@ class Ball(Threat):
     def movable(self, table: Table) -> np.ndarray:
         return self.metric.units(table) > 0
 
+    def check(self, table: Table) -> None:
+        """A ball moves only numbers. It may not leave out a column that its user has reason to think is one."""
+        is_by_name = isinstance(self.scale, Mapping)
+        named = {table.position(name) for name in self.names if name in table.frame.columns}
+        for j in np.flatnonzero((self.metric.stated_units(table) > 0) & ~table.is_quantity).tolist():
+            name, column = table.frame.columns[j], table.columns[j]
+            is_named = (
+                j in named if is_by_name else isinstance(self.scale, tuple) and table.frame.dtypes.iloc[j].kind in "fiu"
+            )
+            if _holds_numbers(table, j) and (is_named or column.is_number_too):
+                raise ValueError(
+                    f"The ball would move column {name!r}, but its numbers are categories, to the model or by their "
+                    "dtype, and a ball cannot move those. Give it a `scale` of 0 to keep it still, or use Changes and "
+                    "list the values that it may take under `to`."
+                )
+            if is_named and is_by_name:
+                warn(f"The ball's scale names column {name!r}, which holds flags or words, and so stays as it is.")
+
     def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         units = self.metric.units(table)
         reach = np.zeros(len(units))
@@ -179,6 +198,7 @@ class Box(Threat):
         for name, entry in self.ranges.items():
             j = _position(table, name)
             if not table.is_quantity[j]:
+                _refuse_offsets(table, j, entry)
                 with error_prefix("In the box,"):
                     codes = np.array([table.code(j, category) for category in entry])
                 choices.append(_free_choice(table, (j,), codes.reshape(-1, 1)))
@@ -218,6 +238,16 @@ class Box(Threat):
     def for_box_learners(self) -> Self:
         return self
 
+    def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
+        self.allowed_moves(table.take(slice(1)))  # a list that does not fit is reported as it stands
+        ranges = dict(self.ranges)
+        for name, entry in self.ranges.items():
+            if table.columns[j := _position(table, name)].categories is not None:
+                kept = thinned_list(entry, table, j, keep)
+                if len(kept) < len(entry):  # two that are left must not look like offsets
+                    ranges[name] = kept[::-1] if _could_be_offsets(kept) else kept
+        return replace(self, ranges=ranges)
+
     def fixed_for(self, table: Table) -> Self:
         """Give a reference level to each one-hot group that is all 0 in some row of the user's whole table."""
         groups = []
@@ -244,12 +274,18 @@ def _describe_offsets(down: float, up: float) -> str:
     return " or ".join(ways) or "not at all"
 
 
+class _List(tuple):
+    """An entry that was given as a list, as categories are, and not as a tuple, as offsets are."""
+
+
 def _as_entry(name: Hashable, entry: Any) -> Any:
     """Only a table can tell whether two numbers are offsets or categories. A set stays a set, for `_offsets`."""
     values = as_tuple(entry)
     expected = f"The box's column {name!r} needs [down, up] or a list of categories"
     require(values is not None and all(map(is_single, values)), expected, entry)
-    return frozenset(entry) if isinstance(entry, set | frozenset) else values
+    if isinstance(entry, set | frozenset):
+        return frozenset(entry)
+    return values if type(entry) is tuple else _List(values or ())
 
 
 def _as_groups(one_hot: Any) -> tuple[tuple[Hashable, ...], ...]:
@@ -265,9 +301,33 @@ def _as_groups(one_hot: Any) -> tuple[tuple[Hashable, ...], ...]:
     return groups
 
 
+def _could_be_offsets(entry: Any) -> bool:
+    is_pair = not isinstance(entry, frozenset) and len(entry) == 2 and all(map(is_number, entry))
+    return is_pair and entry[0] <= 0 <= entry[1]
+
+
+def _holds_numbers(table: Table, j: int) -> bool:
+    """Whether a column that is no quantity has numbers all the same, and not flags or words."""
+    dtype = table.frame.dtypes.iloc[j]
+    values = table.columns[j].categories or list(getattr(dtype, "categories", ()))
+    return dtype.kind != "b" and len(values) > 0 and all(map(is_number, values))
+
+
+def _refuse_offsets(table: Table, j: int, entry: Any) -> None:
+    """Refuse what may be offsets, for a column of categories. Only a list, for a categorical, is plainly not."""
+    is_plain = isinstance(entry, _List) and isinstance(table.frame.dtypes.iloc[j], pd.CategoricalDtype)
+    if _could_be_offsets(entry) and _holds_numbers(table, j) and not is_plain:
+        low, high = entry
+        raise ValueError(
+            f"In the box, {list(entry)} for column {table.frame.columns[j]!r} looks like offsets, but its numbers are "
+            "categories, to the model or by their dtype, and cannot move by offsets. List the values that it may take. "
+            f"If those are just these two, write them as {[high, low] if low < high else [low]}."
+        )
+
+
 def _offsets(name: Hashable, entry: Any) -> tuple[float, float]:
     is_set = isinstance(entry, frozenset)
-    if is_set or len(entry) != 2 or not all(map(is_number, entry)) or not entry[0] <= 0 <= entry[1]:
+    if not _could_be_offsets(entry):
         raise ValueError(
             f"The box's column {name!r} holds numbers, so it needs offsets [down, up] "
             f"with down <= 0 <= up, not {'a set, which has no order' if is_set else show(list(entry))}."
