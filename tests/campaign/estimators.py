@@ -22,6 +22,7 @@ class Model(NamedTuple):
     fitted: Any
     predict: Any  # from a table to labels
     cutoff: float | None = None
+    proba: Any = None  # from a table to a bare booster's probabilities, if it gives those
 
 
 def draw_model(rng, library, columns, kind, X, y, with_steps):
@@ -56,13 +57,18 @@ def _bare(model):
         return output.argmax(axis=1) if output.ndim == 2 else (output > cut).astype(int)
 
     if isinstance(model, lgb.LGBMClassifier):
-        return Model(model.booster_, lambda Z: labels(model.booster_.predict(Z), 0.5))
+        return Model(model.booster_, lambda Z: labels(model.booster_.predict(Z), 0.5), proba=model.booster_.predict)
     booster, raw = model.get_booster(), model.objective in ("multi:softmax", "binary:logitraw")
 
     def predict(Z):
         return labels(booster.predict(xgb.DMatrix(Z, enable_categorical=True), output_margin=raw), 0 if raw else 0.5)
 
-    return Model(booster, predict)
+    has_proba = not raw and model.objective != "binary:hinge"
+    return Model(
+        booster,
+        predict,
+        proba=(lambda Z: booster.predict(xgb.DMatrix(Z, enable_categorical=True))) if has_proba else None,
+    )
 
 
 def _xgboost(rng, binary, seed, category, is_coded):

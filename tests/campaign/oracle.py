@@ -11,7 +11,8 @@ from tests.campaign.tables import pick
 class Attacker(NamedTuple):
     threat: Any
     options: dict  # for each column that moves: from the rows' values to (rows, k) values to try
-    allows: Any  # from the cells before and after to whether that change is allowed
+    cost: Any  # from the cells before and after to what that change costs, or infinity if it is not allowed
+    follow: Any = None  # from some cells to the same, with column c worked out from the others
 
 
 def _step(column):
@@ -62,7 +63,7 @@ def _numbers(column, down, up):
     return options
 
 
-def _listed(categories):
+def listed(categories):
     return lambda own: np.column_stack([own, np.tile(categories, (len(own), 1))])
 
 
@@ -79,14 +80,20 @@ def _box(rng, columns, moving, category, names):
     options = {c.name: _numbers(c, *ranges[c.name]) for c in moving}
     entries = {names[name]: ends for name, ends in ranges.items()}
     if category:
-        listed = rng.permutation(category.levels)[:2]
-        options["k"], entries[names["k"]] = _listed(listed), listed.tolist()
+        targets = rng.permutation(category.levels)[:2]
+        # Two numbers in ascending order could be offsets.
+        options["k"], entries[names["k"]] = listed(targets), sorted(targets.tolist(), reverse=True)
 
-    def allows(before, after):
-        fits = [_within(before[name], after[name], *ends) for name, ends in ranges.items()]
-        return np.all(fits, axis=0) & (~after["k changed"] | np.isin(after["k"], listed) if category else True)
+    def cost(before, after):
+        fits = np.all([_within(before[name], after[name], *ends) for name, ends in ranges.items()], axis=0)
+        moves = {name: _move(before[name], after[name]) for name in ranges}
+        shares = [np.nan_to_num(move / np.where(move < 0, *ranges[name]), posinf=0) for name, move in moves.items()]
+        if category:
+            fits &= ~after["k changed"] | np.isin(after["k"], targets)
+            shares.append(1.0 * after["k changed"])
+        return np.where(fits, np.max(shares, axis=0).clip(0, 1), np.inf)
 
-    return Attacker(Box(entries), options, allows)
+    return Attacker(Box(entries), options, cost)
 
 
 def _ball(rng, columns, moving, category, names):
@@ -94,13 +101,14 @@ def _ball(rng, columns, moving, category, names):
     radius, units = 1 if norm == 0 else pick(rng, [0.5, 1, 1.3, 2]), {c.name: _step(c) for c in moving}
     reach = {name: np.inf if norm == 0 else radius * unit for name, unit in units.items()}
 
-    def allows(before, after):
+    def cost(before, after):
         moves = np.array([_move(before[name], after[name]) / unit for name, unit in units.items()])
         fits = np.all([_within(before[name], after[name], -far, far) for name, far in reach.items()], axis=0)
-        return fits & (norm == "inf" or np.linalg.norm(moves, norm, axis=0) <= radius * (1 + 2e-12))
+        distance = np.linalg.norm(moves, np.inf if norm == "inf" else norm, axis=0)
+        return np.where(fits & (norm == "inf" or distance <= radius * (1 + 2e-12)), distance, np.inf)
 
     threat = Ball(radius, norm, {names[c.name]: units.get(c.name, 0) for c in columns})
-    return Attacker(threat, {c.name: _numbers(c, -reach[c.name], reach[c.name]) for c in moving}, allows)
+    return Attacker(threat, {c.name: _numbers(c, -reach[c.name], reach[c.name]) for c in moving}, cost)
 
 
 def _rules(rng, columns, moving, category, names):
@@ -118,33 +126,41 @@ def _rules(rng, columns, moving, category, names):
     options = {name: stepped(name) for name in steps}
     if category:
         target = rng.permutation(category.levels)[:1]
-        options["k"], actions["k"] = _listed(target), {"value": target.tolist()[0]}
+        options["k"], actions["k"] = listed(target), {"value": target.tolist()[0]}
 
-    def allows(before, after):
+    def cost(before, after):
         spent = np.where(after["k changed"], np.where(after["k"] == target[0], 1, np.inf), 0) if category else 0
         for name, step in steps.items():
             hits = (options[name](before[name]) == after[name][:, None]) & (
                 _move(before[name], after[name]) * step >= 0
             )[:, None]
             spent = spent + np.where(hits.any(axis=1), hits.argmax(axis=1), np.inf)
-        return spent <= budget
+        return np.where(spent <= budget, spent, np.inf)
 
     rules = [{"actions": {"name": f"perturb_{names[n]}", "params": {**a, "cost": 1}}} for n, a in actions.items()]
-    return Attacker(Rules(rules, budget), options, allows)
+    return Attacker(Rules(rules, budget), options, cost)
 
 
 def is_allowed(attacker, before, after):
+    return np.isfinite(cost_of(attacker, before, after))
+
+
+def cost_of(attacker, before, after):
     """Only the attacker's columns change, a missing number stays, and the change is within the threat."""
     changed = {n: (after[n][1] != gaps) | (~gaps & (after[n][0] != values)) for n, (values, gaps) in before.items()}
     fine = np.ones(len(next(iter(changed.values()))), bool)
     for name in before:
-        if name not in attacker.options:
+        if name == "c" and attacker.follow:
+            values, gaps = attacker.follow(after)["c"]
+            fine &= (after["c"][1] == gaps) & (gaps | (after["c"][0] == values))
+        elif name not in attacker.options:
             fine &= ~changed[name]
         else:
             fine &= ~changed[name] | (~after[name][1] & (name == "k" or ~before[name][1]))
     old = {name: values for name, (values, _) in before.items()}
     new = {name: np.where(changed[name], after[name][0], old[name]) for name in before}
-    return fine & attacker.allows(old, new | {"k changed": changed.get("k")})
+    more = {"k changed": changed.get("k"), "gaps": {name: gaps for name, (_, gaps) in after.items()}}
+    return np.where(fine, attacker.cost(old, new | more), np.inf)
 
 
 def reachable(attacker, cells):
@@ -156,6 +172,11 @@ def reachable(attacker, cells):
         at, which = np.indices(tried.shape).reshape(2, -1)
         owner, points = owner[at], {n: (values[at], gaps[at]) for n, (values, gaps) in points.items()}
         points[name] = tried.ravel(), points[name][1] & (which == 0)
-        keep = is_allowed(attacker, {n: (values[owner], gaps[owner]) for n, (values, gaps) in cells.items()}, points)
-        owner, points = owner[keep], {n: (values[keep], gaps[keep]) for n, (values, gaps) in points.items()}
-    return owner, points
+        if not attacker.follow:  # a condition can be broken after one change, and hold again after the next
+            owner, points = _allowed(attacker, cells, owner, points)
+    return _allowed(attacker, cells, owner, attacker.follow(points)) if attacker.follow else (owner, points)
+
+
+def _allowed(attacker, cells, owner, points):
+    keep = is_allowed(attacker, {n: (values[owner], gaps[owner]) for n, (values, gaps) in cells.items()}, points)
+    return owner[keep], {n: (values[keep], gaps[keep]) for n, (values, gaps) in points.items()}

@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,34 @@ import paperlib
 from tests.campaign import oracle
 from tests.campaign.built import draw_built
 from tests.campaign.estimators import draw_model
+from tests.campaign.formulas import draw_changes, followed, with_formula
+from tests.campaign.questions import check_cheapest, check_range
 from tests.campaign.tables import CATEGORIES, KINDS, SPARSE, cells_of, draw_columns, dtypes_of, hold, pick, reordered
 from tests.support.methods import tolls_only, unfolded
 
 TRAINING_ROWS = 120
 
 
-def draw_case(seed, n_rows, built=False):
+@dataclass
+class Trial:
+    """A table under one threat, with every point that the oracle has for it and the row that each belongs to."""
+
+    X: Any
+    columns: list
+    cells: dict
+    attacker: oracle.Attacker
+    owner: np.ndarray
+    points: dict
+    about: str
+
+    def allowed_cells(self, examples):
+        cells = cells_of(examples, self.columns)
+        assert dtypes_of(examples) == dtypes_of(self.X), f"Other dtypes at {self.about}"
+        assert oracle.is_allowed(self.attacker, self.cells, cells).all(), f"A witness out of reach at {self.about}"
+        return cells
+
+
+def draw_case(seed, n_rows, built=False, derived=False):
     """Draws again until the library takes the table: many combinations are ones that it refuses itself."""
     rng = np.random.default_rng(seed)
     library = "lightgbm" if built else ["xgboost", "lightgbm", "sklearn"][seed % 3]  # any may be in a committee
@@ -29,7 +51,9 @@ def draw_case(seed, n_rows, built=False):
             continue  # that can end the process
         if built and (kind == "arrow" or (kind == "polars" and category)):
             continue
-        columns = draw_columns(rng, kind, category)
+        columns, formula = draw_columns(rng, kind, category), None
+        if derived:
+            columns, formula = with_formula(rng, columns, kind in ("pandas", "polars", "arrow"))
         may_be_arrow = with_steps or built or kind in ("polars", "arrow")
         if library == "lightgbm" and may_be_arrow and any(c.dtype == np.float16 for c in columns):
             continue  # and so can that
@@ -40,17 +64,20 @@ def draw_case(seed, n_rows, built=False):
         ):
             continue  # Arrow hands scikit-learn an arbitrary category for each null in a dictionary
         training = {c.name: c.draw(rng, TRAINING_ROWS) for c in columns}
+        training = followed(training, formula) if derived else training
         score = rng.normal(0, 0.6, TRAINING_ROWS)
         for c in columns:
             effects = np.append(rng.normal(0, 0.5, len(c.levels)).cumsum(), rng.normal())
             values, gaps = training[c.name]
-            score += effects[np.where(gaps, -1, (values[:, None] == c.levels).argmax(axis=1))]
+            is_level = values[:, None] <= c.levels if derived and c.name == "c" else values[:, None] == c.levels
+            score += effects[np.where(gaps, -1, is_level.argmax(axis=1))]
         y = score.argsort().argsort() * pick(rng, [2, 2, 3]) // TRAINING_ROWS
         # In use, a gap in a column of objects may be written the other way.
         in_use = [replace(c, gap=pick(rng, [c.gap, None, np.nan])) for c in columns]
         cells = {c.name: c.draw(rng, n_rows) for c in columns}
-        for c in (c for c in columns if not c.is_category):
+        for c in (c for c in columns if not c.is_category and not derived):
             cells[c.name] = oracle.beside(rng.choice(oracle.landmarks(c), n_rows), rng), cells[c.name][1]
+        cells = followed(cells, formula) if derived else cells
         try:
             X = hold(kind, columns, training)
             if built:
@@ -60,13 +87,16 @@ def draw_case(seed, n_rows, built=False):
             model.predict(hold(kind, in_use, cells))
         except Exception:
             continue
-        return rng, kind, in_use, cells, model
+        return rng, kind, in_use, cells, model, formula
 
 
-def run_trial(seed, n_rows, n_threats, built=False):
-    """Counts the verdicts. A wrong one is an AssertionError, and a refusal is paperlib's own error."""
+def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1):
+    """Counts the answers. A wrong one is an AssertionError, and a refusal is paperlib's own error.
+
+    With `derived`, the threats are `Changes` with a formula. The first `n_asked` also get the other two questions.
+    """
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        rng, kind, columns, cells, model = draw_case(seed, n_rows, built)
+        rng, kind, columns, cells, model, formula = draw_case(seed, n_rows, built, derived)
         X, counts = hold(kind, columns, cells), Counter()
         answers = model.predict(X)
         y = np.where(rng.random(n_rows) < 0.05, np.roll(answers, 1), answers)
@@ -81,8 +111,17 @@ def run_trial(seed, n_rows, n_threats, built=False):
             X = reordered(X, rng)
         given = paperlib.as_ensemble(model.fitted, X) if rng.random() < 0.5 else model.fitted
 
-        for _ in range(n_threats):
-            attacker = oracle.draw_attacker(rng, columns, names)
+        def predict(some):
+            return model.predict(hold(kind, columns, some))
+
+        def proba(some, k):
+            found = np.asarray((model.proba or model.fitted.predict_proba)(hold(kind, columns, some)), float)
+            return found if found.ndim == 1 else found[:, k]
+
+        for number in range(n_threats):
+            attacker = (
+                draw_changes(rng, columns, names, formula) if derived else oracle.draw_attacker(rng, columns, names)
+            )
             options = {"cutoff": model.cutoff, "tolerance": tolerance, "n_jobs": 1, "timeout": None}
             try:
                 with tolls_only(seed // (4 if built else 1) % 2), unfolded(seed % 5 < 2):
@@ -95,29 +134,43 @@ def run_trial(seed, n_rows, n_threats, built=False):
             about = f"seed {seed}: {model.fitted!r} on {kind} {columns} under {attacker.threat}"
             owner, points = oracle.reachable(attacker, cells)
             try:
-                reached = model.predict(hold(kind, columns, points))
-            except ValueError:
-                assert built, f"The model refuses a point at {about}"
+                reached = predict(points)
+            except Exception:  # each library has its own for an infinity
+                assert built or derived, f"The model refuses a point at {about}"
+                if derived and not built:  # what the user's code would give the model there is not known
+                    has_refused = np.isin(np.arange(n_rows), owner[_is_refused(predict, points)])
+                    assert not (has_refused & (report.verdict == "robust")).any(), f"A move dropped at {about}"
                 counts["threats that reach a refused value"] += 1  # which tests/importers/test_steps.py is about
                 continue
+            trial = Trial(X, columns, cells, attacker, owner, points, about)
             fooled = np.isin(np.arange(n_rows), owner[is_wrong(reached, y[owner])])
             assert not (fooled & (report.verdict == "robust")).any(), f"A false proof at {about}"
             assert ((report.verdict == "misclassified") == is_wrong(answers, y)).all(), f"A wrong answer at {about}"
-
-            witnesses, broken = cells_of(report.examples, columns), report.verdict == "vulnerable"
-            assert dtypes_of(report.examples) == dtypes_of(X), f"Other dtypes at {about}"
-            assert oracle.is_allowed(attacker, cells, witnesses).all(), f"A witness out of reach at {about}"
-            assert is_wrong(model.predict(hold(kind, columns, witnesses)), y)[broken].all(), (
-                f"A false witness at {about}"
-            )
-            if tolerance is not None:
-                span = paperlib.score_range(given, X, attacker.threat, n_jobs=1, timeout=None)
-                margin = 1e-5 * (1 + abs(reached))
-                is_inside = (span.lower[owner] - margin <= reached) & (reached <= span.upper[owner] + margin)
-                assert is_inside.all(), f"A false range at {about}"
+            assert ((report.verdict == "unknown") == (report.reason != "")).all(), f"No reason at {about}"
+            witnesses, broken = trial.allowed_cells(report.examples), report.verdict == "vulnerable"
+            assert is_wrong(predict(witnesses), y)[broken].all(), f"A false witness at {about}"
             counts.update(report.verdict.tolist())
             counts["points tried"] += len(owner)
+
+            if tolerance is not None:
+                counts += check_range(given, trial, predict, None)
+            elif number < n_asked:
+                counts += check_cheapest(given, trial, predict, model.cutoff)
+                if model.proba or hasattr(model.fitted, "predict_proba"):
+                    k = 1 + (seed % 2 and 2 in answers)
+                    counts += check_range(given, trial, lambda some, k=k: proba(some, k), k)
     return counts
+
+
+def _is_refused(predict, points):
+    """Which points have a blank or an infinity in column c, if the model refuses that."""
+    (values, gaps), found = points["c"], np.zeros(len(points["c"][0]), bool)
+    for is_special in (gaps, np.isinf(values)):
+        try:
+            predict({name: (part[0][is_special], part[1][is_special]) for name, part in points.items()})
+        except Exception:
+            found |= is_special
+    return found
 
 
 def _knows_names(model):
