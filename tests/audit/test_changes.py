@@ -21,7 +21,7 @@ RATIO, HOURS = "@ratio", "=hours"
 THREAT = {
     "changes": {
         HOURS: {"up": "10%", "unit_cost": 1},
-        MATHS: {"up": 1, "down": 1, "min": 0},
+        MATHS: {"up": 1, "down": 1, "min": 1},
         SCRIPT: {"to": [FORMULA], "cost": 2},
         "rate": {"up": 0.2, "if_missing": [0, 1]},
         "unread": {"up": 1},

@@ -29,6 +29,9 @@ def test_every_classifier_is_recorded():
 def test_a_model_predicts_and_verifies_as_it_did(name, answers):
     model, (X, _) = stored(name), record.loans()
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], answers["proba"], atol=1e-8)
+    if name in ("ensemble_of_own_predict", "ensemble_of_unfollowed_step"):  # whose proofs rested on a guess
+        assert record.verdicts(model, BOX) == answers["verdicts"].replace("r", "u") != answers["verdicts"]
+        model = paperlib.as_ensemble(model, trust_code=True)
     assert record.verdicts(model, BOX) == answers["verdicts"]
 
 

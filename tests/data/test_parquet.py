@@ -43,3 +43,14 @@ def test_parquet_categories_are_judged_by_the_rows_that_have_them(tmp_path):
     pd.DataFrame({"a": ["1", "1", "1", "x"], "y": 0}).to_parquet(tmp_path / "t")
     with pytest.raises(ValueError, match="row 4 below the header has 'x'"):
         read_table(tmp_path / "t")
+
+
+@pytest.mark.parametrize("index", [["customer"], ["customer", "month"]])
+def test_an_index_that_pandas_has_stored_is_neither_a_feature_nor_the_labels(tmp_path, index):
+    table = pd.DataFrame(
+        {"customer": list("dcba"), "month": [3, 1, 2, 1], "owed": [1.5, 2, 3, 4], "late": [0, 1, 1, 0]}
+    )
+    table.set_index(index).to_parquet(tmp_path / "t.parquet")
+    (X, y), theirs = read_table(tmp_path / "t.parquet"), pd.read_parquet(tmp_path / "t.parquet")
+    assert [*X, y.name] == list(theirs) and y.tolist() == [0, 1, 1, 0]
+    assert read_table(tmp_path / "t.parquet", target="customer")[1].tolist() == list("dcba")

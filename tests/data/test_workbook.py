@@ -1,5 +1,8 @@
 """What is particular to Excel's workbooks."""
 
+import re
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -28,3 +31,22 @@ def test_formatted_empty_cells_do_not_count_towards_the_limit(tmp_path, monkeypa
     assert found.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
     with pytest.raises(ValueError, match="limit of 9 cells"):
         read_table(sheet(tmp_path, [*rows, [5, 6, 0]]))
+
+
+def test_a_formula_without_a_stored_value_is_no_blank(tmp_path):
+    path = sheet(tmp_path, [["net", "gross", "y"], [100, 119, 0], [200, "=A3*1.19", 1]])
+    with pytest.raises(ValueError, match=r"'gross' has a formula in cell B3.*recalculate"):
+        read_table(path)
+    assert read_table(path, ignore=["gross"])[0].net.tolist() == [100, 200]
+
+    with zipfile.ZipFile(path) as saved, zipfile.ZipFile(tmp_path / "worked.xlsx", "w") as worked:
+        for name in saved.namelist():  # as a spreadsheet saves it
+            worked.writestr(name, re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>238</v>", saved.read(name)))
+    assert read_table(tmp_path / "worked.xlsx")[0].gross.tolist() == [119, 238]
+
+
+def test_a_second_row_of_names_is_pointed_out(tmp_path):
+    rows = [["X1", "X2", "Y"], ["limit", "age", "default"], *([k * 100, 20 + k, k % 2] for k in range(40))]
+    with pytest.raises(ValueError, match="set the option `header` to 2"):
+        read_table(sheet(tmp_path, rows))
+    assert list(read_table(sheet(tmp_path, rows), header=2)[0]) == ["limit", "age"]

@@ -31,7 +31,10 @@ ROWS = 12
 
 
 def trials(family, classes, seed, count):
-    """A model, and for each of some threats a few rows with all that they can become."""
+    """A model, and for each of some threats a few rows with all that they can become.
+
+    A row that can reach a ratio which the model refuses has no proof. It is checked here, and then replaced.
+    """
     make, takes_blanks, takes_categories = (FAMILIES | BUILT)[family]
     takes_infinities = takes_categories  # XGBoost does too, but not in training
     X, y = applicants(seed, classes, takes_blanks, family in ("lightgbm", "histogram"))
@@ -41,8 +44,17 @@ def trials(family, classes, seed, count):
     model.fit(X, y)
     for _ in range(count):
         arguments, rows = random_arguments(rng), rng.permutation(len(X))[:ROWS]
-        listed = reachable(X.iloc[rows], arguments, takes_blanks, takes_infinities)
-        yield model, X.iloc[rows], y[rows], Changes(**arguments), listed, rng
+        threat, listed = Changes(**arguments), reachable(X.iloc[rows], arguments)
+        is_refused = (np.isinf(listed[1].ratio) & (not takes_infinities)) | (
+            listed[1].ratio.isna() & (not takes_blanks)
+        )
+        if len(is_open := np.unique(listed[0][is_refused])):
+            assert "robust" not in verify(model, X.iloc[rows[is_open]], None, threat, n_jobs=1).verdict
+            if not len(others := np.delete(rows, is_open)):
+                continue
+            rows = np.resize(others, ROWS)
+            listed = reachable(X.iloc[rows], arguments)
+        yield model, X.iloc[rows].reset_index(drop=True), y[rows], threat, listed, rng
 
 
 def least(owners, values, where):
@@ -118,9 +130,9 @@ def test_bounds_at_a_limit_hold_the_truth(family, classes, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_attacks_list_and_keep_to_what_the_threat_allows(seed):
     for model, X, y, threat, (owners, points, _), _ in trials("xgboost", 2, seed, 25):
-        listed, is_finite = attacks.perturbations(X, threat), ~np.isinf(points.ratio)  # with no model, none is infinite
-        assert listed.sizes.tolist() == np.bincount(owners[is_finite]).tolist(), threat
-        ours, theirs = ((t.replace(-0.0, 0.0)).to_numpy().tolist() for t in (listed.to_frame(), points[is_finite]))
+        listed = attacks.perturbations(X, threat)
+        assert listed.sizes.tolist() == np.bincount(owners).tolist(), threat
+        ours, theirs = ((t.replace(-0.0, 0.0)).to_numpy().tolist() for t in (listed.to_frame(), points))
         assert sorted(map(str, ours)) == sorted(map(str, theirs))
         towards_wrong = (1 - 2 * y[owners]) * model.predict(points, output_margin=True)
         worst = (2 * y - 1) * least(owners, -towards_wrong, owners >= 0)

@@ -185,32 +185,23 @@ class Cautious(lgb.LGBMClassifier):
         return (self.predict_proba(X)[:, 1] > 0.2).astype(int)
 
 
-class WithARule(DecisionTreeClassifier):
-    """The rule holds at no row and at no split, but within the attacker's reach."""
-
-    def predict(self, X):
-        return np.where(X["a"] > 1.2, 0, super().predict(X))
-
-
 class Logged(xgb.XGBClassifier):
     def predict(self, X):
         self.seen_ = X
         return super().predict(X)
 
 
-@pytest.mark.parametrize("model", [Cautious(**LGB), WithARule(max_depth=3)], ids=lambda model: type(model).__name__)
 @pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "in a pipeline"])
-def test_a_predict_of_the_users_own_that_differs_is_refused(model, wrap):
+def test_a_predict_of_the_users_own_that_differs_is_refused(wrap):
     X, y = table(0)
-    with pytest.raises(ValueError, match=f"{REFUSAL}that {type(model).__name__}.predict overrides"):
-        verify(wrap(model.fit(X, y)), X, y, Ball(0.3))
+    with pytest.raises(ValueError, match=f"{REFUSAL}that Cautious.predict overrides"):
+        verify(paperlib.as_ensemble(wrap(Cautious(**LGB).fit(X, y)), trust_code=True), X, y, Ball(0.3))
 
 
-def test_a_predict_of_the_users_own_that_agrees_is_called_on_their_table_and_warned_of():
+def test_a_predict_of_the_users_own_that_they_vouch_for_is_called_on_their_table():
     X, y = table(0, missing=True, categories=True)
     model, plain = Logged(n_estimators=4, **XGB).fit(X, y), xgb.XGBClassifier(n_estimators=4, **XGB).fit(X, y)
-    with pytest.warns(UserWarning, match="Logged.predict is not its library's own"):
-        report = verify(model, X, y, Ball(0.3))
+    report = verify(paperlib.as_ensemble(model, trust_code=True), X, y, Ball(0.3))
     assert (report.verdict == verify(plain, X, y, Ball(0.3)).verdict).all()
     assert model.seen_.equals(report.examples) and model.seen_.dtypes.equals(X.dtypes)
 
@@ -247,8 +238,8 @@ def test_every_block_of_a_large_table_is_compared(monkeypatch):
             return super().predict(X) ^ (np.asarray(X)[:, 0] == 41)
 
     monkeypatch.setattr(agreement, "BLOCK", 10)
-    for probes in ("split_probes", "reach_probes"):  # which start from the table's rows, and might find it by chance
-        monkeypatch.setattr(agreement, probes, lambda *_: (np.zeros(1, int), np.zeros((1, 1)), np.zeros(1, int)))
+    # The probes start from the table's rows, and might find it by chance.
+    monkeypatch.setattr(agreement, "split_probes", lambda *_: (np.zeros(1, int), np.zeros((1, 1)), np.zeros(1, int)))
     X = np.arange(42.0)[:, None]
     model = Whimsical().fit(X, (X[:, 0] > 20).astype(int))
     with pytest.raises(ValueError, match="On row 41, the model answers 0, and the trees 1"):

@@ -109,9 +109,9 @@ def test_verdicts_where_combined_columns_move_together(usual, cap, with_tolls):
 def test_a_row_that_reaches_too_many_leaves_is_unknown(usual, monkeypatch):
     model, X = usual
     monkeypatch.setattr(solver, "LONGEST_TRAIL", 200)
-    with pytest.warns(UserWarning, match="over 100 leaves"), unfolded():
+    with unfolded():
         report = verify(model, X[:30], None, Box(LEVELS), n_jobs=1)
-    assert set(report.verdict) == {"unknown"}
+    assert set(report.verdict) == {"unknown"} and all("more leaves" in reason for reason in report.reason)
 
 
 def test_a_threat_may_name_a_category_that_only_the_training_rows_had(usual):

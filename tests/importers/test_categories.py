@@ -87,16 +87,16 @@ def test_xgboost_from_before_it_stored_categories_needs_them_all(tmp_path):
     for colour in (some.colour.cat.remove_unused_categories(), some.colour.astype(object)):
         assert (verify(shown, some.assign(colour=colour), y[some.index], Ball(1)).verdict == expected[some.index]).all()
 
-    def audited(rows):
+    def audited(rows, **stated):
         rows.assign(y=y[rows.index]).to_csv(tmp_path / "rows.csv", index=False)
-        return load_case(str(tmp_path / "rows.csv"), target="y", model_file=str(tmp_path / "model.json"))
+        case = load_case(str(tmp_path / "rows.csv"), target="y", model_file=str(tmp_path / "model.json"), **stated)
+        return case.model.predict(case.X)
 
-    for rows in (X, X.assign(colour=X.colour.cat.codes)):
-        case = audited(rows)
-        assert (case.model.predict(case.X) == model.predict(X)).all()
-        assert any("alphabetical" in note for note in case.notes) == (rows is X)
-    with pytest.raises(ValueError, match="It uses 4, and the table has 3 categories"):
-        audited(some)
+    assert (audited(X.assign(colour=X.colour.cat.codes)) == model.predict(X)).all()
+    for rows in (X, some):
+        assert (audited(rows, categories={"colour": X.colour.cat.categories.tolist()}) == model.predict(rows)).all()
+        with pytest.raises(ValueError, match=r"only the codes of the categories of column 'colour'.*`categories`"):
+            audited(rows)
 
 
 @pytest.mark.parametrize(("trained", "given"), list(itertools.product([None, np.nan], repeat=2)))

@@ -19,6 +19,11 @@ def still_training():
     return lgb.train(LGB | {"objective": "binary"}, lgb.Dataset(X, y), 3, keep_training_booster=True), X, y
 
 
+def swap_leaves(model):
+    values = (model[-1] if hasattr(model, "steps") else model).tree_.value
+    values[:] = values[..., ::-1].copy()
+
+
 CHANGES = {
     "refit": (lambda: fitted_or_pipeline("lightgbm"), lambda model, X, y: model.fit(X[:60], y[:60])),
     "missing": (lambda: fitted_or_pipeline("xgboost"), lambda model, X, y: model.set_params(missing=0.25)),
@@ -28,6 +33,8 @@ CHANGES = {
     ),
     "one step": (fitted_pipeline, lambda model, X, y: model[0].fit(X[:60])),
     "threshold": (thresholded, lambda model, X, y: model.set_params(threshold=0.5001)),
+    "a leaf of a booster": (still_training, lambda model, X, y: model.set_leaf_output(1, 0, -3.0)),
+    "the leaves of a tree": (lambda: fitted_or_pipeline("cart"), lambda model, X, y: swap_leaves(model)),
     "one more round": (still_training, lambda model, X, y: model.update()),
 }
 

@@ -134,8 +134,8 @@ def test_a_custom_objective_is_a_classifier_or_a_regressor_as_the_question_needs
         return booster.predict(xgb.DMatrix(Z) if library == "xgboost" else Z)
 
     booster.save_model(path := tmp_path / "model.json")
-    with pytest.warns(UserWarning, match="read as a classifier") if library == "xgboost" else np.errstate():
-        ensemble = as_ensemble(paperlib.load_model(path))
+    # XGBoost records a custom objective as the squared error, and LightGBM says that it had one.
+    ensemble = as_ensemble(paperlib.load_model(path), output="margin" if library == "xgboost" else None)
     (least, most), X = extremes(ensemble, margins, X[:20]), X[:20]
     assert (
         verify(ensemble, X, None, Box(RANGES)).verdict == np.where((least <= 0) & (most > 0), "vulnerable", "robust")

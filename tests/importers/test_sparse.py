@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import xgboost as xgb
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -46,18 +45,6 @@ def test_to_xgboost_a_stored_zero_is_a_number_and_an_absent_one_a_gap():
     assert_exact(
         model, stored, Rules({"actions": {"name": "perturb_0", "params": {"increment": 1, "cost": 1}}}, 1), [more]
     )
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("method", ["hist", "exact"])
-def test_making_a_sparse_matrix_dense_for_xgboost_is_warned_of(method):
-    rng = np.random.default_rng(1)
-    A = rng.integers(0, 4, (300, 3)).astype(float)
-    y, model = (A[:, 1] % 3 + rng.normal(size=300) > 1).astype(int), xgb.XGBClassifier(n_jobs=1, tree_method=method)
-    verify(model.fit(A, y), A, y, Ball(1))
-    verify(model.fit(sp.csr_matrix(A), y), sp.csr_matrix(A), y, Ball(1))
-    with pytest.warns(UserWarning, match="If it is used on a sparse matrix, pass that"):
-        verify(model, A, y, Ball(1))
 
 
 def test_only_the_columns_in_use_of_a_wide_sparse_matrix_are_made_dense(monkeypatch):

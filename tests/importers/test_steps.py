@@ -133,8 +133,8 @@ def test_a_step_that_is_not_known_to_be_monotone_needs_values_that_can_be_listed
     for ask in (lambda: verify(model, X, y, Box({"n": (0, 1)})), lambda: min_distance(model, X)):
         with pytest.raises(ValueError, match=r"'n' goes through a step that is not known to be monotone.*`step`"):
             ask()
-    with pytest.raises(ValueError, match="over 200,000 values"):
-        verify(model, X, y, Box({"m": (0, 10**9)}))
+    endless = verify(model, X, None, Box({"m": (0, 10**9)}))
+    assert "robust" not in endless.verdict and "over 200,000 values" in repr(endless)
     assert attacks.Cheng().run(model, X[:9]).success.any()
     report, own = verify(model, X, None, Changes({"n": {"up": 1, "step": 0.25}})), model.predict(X)
     breaks = np.any([model.predict(X.assign(n=X.n + k / 4)) != own for k in range(5)], axis=0)
@@ -147,8 +147,9 @@ def test_a_spike_between_any_probes_is_found_in_code_that_cannot_be_followed():
 
     X = pd.DataFrame({"n": [0, 100, 900, 1000]})
     model = make_pipeline(pre.FunctionTransformer(spiked), DecisionTreeClassifier()).fit(X, [0, 0, 0, 1])
-    with pytest.warns(UserWarning, match="FunctionTransformer.transform is not its library's own"):
-        assert verify(model, X[:2], None, Box({"n": (0, 700)})).examples.n.tolist() == [0, 777]
+    for judge, first in ((model, "unknown"), (as_ensemble(model, X, trust_code=True), "robust")):
+        report = verify(judge, X[:2], None, Box({"n": (0, 700)}))
+        assert report.examples.n.tolist() == [0, 777] and report.verdict.tolist() == [first, "vulnerable"]
 
 
 def test_whole_numbers_that_wrap_around_are_followed():

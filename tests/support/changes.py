@@ -107,7 +107,7 @@ def options(own, keys):
     return [(own, 0)] + [(float(value), cost) for value, cost in found.items() if least <= value <= most]
 
 
-def reachable(X, arguments, takes_blanks, takes_infinities):
+def reachable(X, arguments):
     """Every row that each row can become, itself first. Gives them with the position of their row, and their cost."""
     changes, cap, budget = arguments["changes"], arguments["max_changes"], arguments["budget"]
     owners, cells, costs = [], [], []
@@ -125,7 +125,6 @@ def reachable(X, arguments, takes_blanks, takes_infinities):
         for name in (name for name in DERIVED if name in arguments["derived"]):
             after[name] = DERIVED[name][1](after)
         is_possible = np.all([np.ones(len(after))] + [CONDITIONS[text](after) for text in arguments["require"]], axis=0)
-    is_possible &= (takes_blanks | after.ratio.notna()) & (takes_infinities | ~np.isinf(after.ratio))
     kept = np.asarray(is_possible | (np.diff(owners, prepend=-1) > 0))
     return np.array(owners)[kept], after[kept].reset_index(drop=True), np.array(costs)[kept]
 

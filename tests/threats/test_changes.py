@@ -122,7 +122,6 @@ def test_scaling_takes_the_budget_or_else_the_reach_and_a_later_edit_changes_not
         ({}, {"max_changes": 1.5}, "max_changes is a whole number"),
         ({}, {"budget": -1}, "budget is a number"),
         ({"income": {"up": 9}}, {"require": "debt < income"}, "Condition 1 reads column 'income'.*a `step`"),
-        ({"income": {"up": 1e9, "step": 1e-9}}, {"require": "debt < income"}, "'income' is 1000 has too many ways"),
         (
             {"income": {"up": 1, "step": 1}},
             {"derived": {"debt": "round(1000 - income / 2, 1)"}},
@@ -140,7 +139,7 @@ def test_a_formula_is_compared_with_the_table_before_any_verdict():
     model, changes = DecisionTreeClassifier().fit(rows[["burden"]], [0, 1]), {"debt": {"down": 500, "step": 100}}
     with pytest.raises(ValueError, match=r"'burden' disagrees with the table in 2 of 2 rows.*has 0.5, .* gives 2\."):
         verify(model, rows, None, Changes(changes, {"burden": "income / debt"}))
-    with pytest.warns(ThreatWarning, match=r"1 of 2 rows.*round\(\.\.\., 2\)"):
+    with pytest.raises(ValueError, match=r"1 of 2 rows.*write round\(debt / income, 2\)"):
         verify(model, rows, None, Changes(changes, {"burden": "debt / income"}))
     examples = cheapest(model, rows, Changes(changes, {"burden": "round(debt / income, 2)"})).examples
     assert examples.burden.tolist() == [0.2, 0.05]
@@ -184,7 +183,7 @@ def test_rows_are_listed_a_block_at_a_time(monkeypatch):
 def test_the_box_for_training_is_the_smallest_that_holds_each_group(seed):
     rows, arguments = applicants(seed, blanks=True, rows=10)[0], random_arguments(np.random.default_rng(seed))
     arguments |= {"require": []}
-    (owners, points, _), table = reachable(rows, arguments, True, False), Table.of(rows)
+    (owners, points, _), table = reachable(rows, arguments), Changes(**arguments).with_infinities(Table.of(rows))
     reached, box = (
         Table.of(points, table.columns).values,
         listing.enclosed(Changes(**arguments).allowed_moves(table), table),

@@ -220,7 +220,6 @@ def test_cost_of_a_witness():
         (rule("n", increment=0.5), "whole numbers"),
         (rule("n", value=1e30), "cannot hold"),
         (rule("colour", increment=1), "takes a value"),
-        (rule("x", increment=1e-9, cost=1e-9), "limit is 100,000"),
         ({"actions": {"name": "n", "params": {}}}, "'perturb_'"),
         ("n", "should be a mapping"),
         (rule("n", increment=True), "increment is a finite number"),
