@@ -12,7 +12,7 @@ from typing import Any
 import nbformat
 import papermill
 from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
@@ -55,6 +55,9 @@ def execute_notebook(
                 notebook,
                 None,
                 dict(parameters),
+                # The notebook's own name for its kernel means something only where it was saved.
+                kernel_name=NATIVE_KERNEL_NAME,
+                language="python",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 autosave_cell_every=0,

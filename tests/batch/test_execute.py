@@ -1,7 +1,9 @@
 """One notebook through papermill."""
 
 import pickle
+import sys
 
+import nbformat
 import pytest
 
 from paperlib.batch.execute import NotebookFailed, execute_notebook
@@ -29,3 +31,11 @@ def test_a_progress_bar_leaves_no_output(tmp_path):
     notebook(tmp_path / "slow.ipynb", "display({}, raw=True, display_id=True); print('done')")
     (output,) = execute_notebook(tmp_path / "slow.ipynb", {}, tmp_path).cells[-1].outputs
     assert output.text == "done\n"
+
+
+@pytest.mark.parametrize("saved", [{"kernelspec": {"name": "team-env", "display_name": "Team"}}, {}], ids=str)
+def test_a_notebook_runs_on_this_interpreter_whatever_kernel_it_was_saved_with(tmp_path, saved):
+    notebook(path := tmp_path / "own.ipynb", "import sys; print(sys.prefix, seed)")
+    nbformat.write(nbformat.v4.new_notebook(cells=nbformat.read(path, 4).cells, metadata=saved), path)
+    (output,) = execute_notebook(path, {"seed": 7}, tmp_path).cells[-1].outputs
+    assert output.text == f"{sys.prefix} 7\n"
