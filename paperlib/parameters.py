@@ -4,8 +4,11 @@ import ast
 import difflib
 import inspect
 import json
+import linecache
 import re
+import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -57,7 +60,7 @@ def check_namespace(namespace: Mapping[str, Any]) -> None:
     if both its name and its value would nearly do for a parameter.
     """
     plain = {name: value for name, value in namespace.items() if type(value) in (*_TYPES.values(), type(None))}
-    annotations = {name: inspect.formatannotation(kind) for name, kind in namespace.get("__annotations__", {}).items()}
+    annotations = _annotations(namespace)
     types = {name: kind for name, kind in annotations.items() if set(re.findall(r"\w+", kind)) <= {*_TYPES, "None"}}
     for name, value in plain.items():
         # A name such as seed2 or my_seed is made from a parameter's on purpose.
@@ -65,6 +68,30 @@ def check_namespace(namespace: Mapping[str, Any]) -> None:
         nearly = difflib.get_close_matches(name, others, cutoff=0.75)
         if name in types or any(_has_type(value, types[known]) for known in nearly):
             check_parameters({name: value}, types)
+
+
+def _annotations(namespace: Mapping[str, Any]) -> dict[str, str]:
+    """The annotation of each variable, as text.
+
+    From Python 3.14, a namespace has a function `__annotate__` in place of `__annotations__`, and each piece of code
+    with annotations replaces it. That is enough for a script. IPython runs each statement as a piece of its own, so
+    there the rest are read from the cells' source.
+    """
+    found, kinds = {}, dict(namespace.get("__annotations__", {}))
+    annotate = namespace.get("__annotate__")
+    if "_ih" in namespace and (annotate or not kinds):
+        # A cell can be run without being kept in the history, as nbval does. IPython still has its lines.
+        latest = "".join(linecache.getlines(annotate.__code__.co_filename)) if annotate else ""
+        for cell in [*namespace["_ih"], latest]:
+            with suppress(SyntaxError, ValueError):  # the history also has the cells that could not be run
+                annotated = (line for line in ast.parse(cell).body if isinstance(line, ast.AnnAssign))
+                found |= {ast.unparse(line.target): ast.unparse(line.annotation) for line in annotated}
+    if sys.version_info >= (3, 14) and annotate:
+        import annotationlib
+
+        kinds = annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF) | kinds
+    found = {name: kind for name, kind in found.items() if name in namespace}
+    return found | {name: inspect.formatannotation(kind) for name, kind in kinds.items()}
 
 
 def _has_type(value: Any, annotation: str) -> bool:
