@@ -3,9 +3,11 @@
 import ast
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,8 +26,9 @@ from paperlib.exact.matching import matching_size
 from paperlib.files import HOME
 from paperlib.threats import perturbations
 from paperlib.threats.perturbations import perturb
-from tests.support.interrupts import ctrl_c
+from tests.support.interrupts import ctrl_c, interrupt
 from tests.support.rules import rule, slow_rules
+from tests.support.waiting import PATIENCE, until
 
 ENDLESS = 10**9
 BALL, STEPS = Ball(0.01), Rules([rule(0, increment=0.01)], 3)
@@ -77,18 +80,24 @@ CALLS = {
 def test_ctrl_c_stops_a_long_call_and_its_threads(data, name):
     CALLS[name](data, 1)
     before = set(threading.enumerate())
-    with pytest.raises(KeyboardInterrupt), ctrl_c():
-        CALLS[name](data, ENDLESS)
-    for thread in set(threading.enumerate()) - before:
-        if not thread.daemon:
-            thread.join(30)
-            assert not thread.is_alive()
+    with pytest.raises(KeyboardInterrupt):
+        interrupt(lambda: CALLS[name](data, ENDLESS))
+    left = [thread for thread in set(threading.enumerate()) - before if not thread.daemon]
+    # A thread may have to finish compiling first. Its allowance is in CPU seconds, which a busy machine does not use up.
+    limit = time.process_time() + 60
+    until(lambda: not any(thread.is_alive() for thread in left) or time.process_time() > limit)
+    assert not any(thread.is_alive() for thread in left)
 
 
 def test_ctrl_c_does_not_wait_for_work_that_cannot_see_the_clock():
-    released, ended = threading.Event(), []
-    with pytest.raises(KeyboardInterrupt), ctrl_c():
-        threads.interruptible(lambda clock: ended.append(released.wait(30)))
+    released, clocks, ended = threading.Event(), [], []
+
+    def work(clock):
+        clocks.append(clock)
+        ended.append(released.wait(PATIENCE))
+
+    with pytest.raises(KeyboardInterrupt), ctrl_c(lambda: clocks and clocks[0][0] > 0):
+        threads.interruptible(work)
     assert not ended
     released.set()
 
@@ -120,20 +129,22 @@ def test_no_compiled_function_hands_python_a_tuple_with_an_array():
     assert seen > 10 and not found
 
 
-@pytest.fixture
-def solvers(monkeypatch):
-    """The processes that are given a program. Ctrl-C is pressed once HiGHS has the first."""
-    asked, ask = [], highs._ask
+def while_solving(monkeypatch, action, before=lambda child: None):
+    """Call `before` on each process that is about to get a program, and `action` after each wait for its answer."""
+    ask, wait = highs._ask, highs.wait
 
-    def interrupted(child, problem, seconds):
-        if problem is None:
-            return ask(child, problem, seconds)
-        asked.append(child)
-        with ctrl_c():
-            return ask(child, problem, seconds)
+    def watched(child, problem, seconds):
+        def wait_and_act(*arguments):
+            waited = wait(*arguments)
+            action(child)
+            return waited
 
-    monkeypatch.setattr(highs, "_ask", interrupted)
-    return asked
+        if problem is not None:
+            before(child)
+        monkeypatch.setattr(highs, "wait", wait if problem is None else wait_and_act)
+        return ask(child, problem, seconds)
+
+    monkeypatch.setattr(highs, "_ask", watched)
 
 
 @pytest.mark.parametrize(
@@ -144,8 +155,11 @@ def solvers(monkeypatch):
     ],
     ids=["kantchelian", "roct"],
 )
-def test_ctrl_c_ends_highs(data, solvers, call):
-    with pytest.raises(KeyboardInterrupt):
+def test_ctrl_c_ends_highs(data, call, monkeypatch):
+    solvers = []
+    # The solver is suspended, so that no machine is fast enough to answer before Ctrl-C.
+    while_solving(monkeypatch, solvers.append, before=lambda child: child.send_signal(signal.SIGSTOP))
+    with pytest.raises(KeyboardInterrupt), ctrl_c(lambda: solvers):
         call(data)
     assert solvers and solvers[-1].poll() is not None
 
@@ -163,24 +177,24 @@ def test_a_solver_that_overruns_its_limit_is_ended_and_replaced(monkeypatch):
     assert market_split(0).fun == -50
 
 
-def test_the_solver_s_errors_and_its_death_are_reported():
+def test_the_solver_s_errors_and_its_death_are_reported(monkeypatch):
     with pytest.raises(ValueError, match="finite"):
         highs.milp([np.nan], options={})
-    threading.Timer(0.3, highs._idle[os.getpid()][-1].kill).start()
+    while_solving(monkeypatch, lambda child: child.kill())
     with pytest.raises(RuntimeError, match="ended without an answer"):
         market_split(6)
 
 
 def test_the_solver_ends_with_its_parent():
     """The solver shares its parent's stderr, so that pipe closes only when both are gone."""
-    script = (
-        "import os, threading, tests.test_interrupts as t; t.market_split(0);"
-        "threading.Timer(0.3, os._exit, [7]).start(); t.market_split(6, time_limit=120)"
-    )
+    script = f"""
+import os, pytest, tests.test_interrupts as t
+t.while_solving(pytest.MonkeyPatch(), lambda child: os._exit(7))
+t.market_split(6, time_limit={2 * PATIENCE})
+"""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment, timeout=90).returncode == 7
-    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment, timeout=PATIENCE)
+    assert ended.returncode == 7
 
 
 def test_the_matching_is_as_large_as_scipy_s():

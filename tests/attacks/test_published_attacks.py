@@ -21,7 +21,7 @@ def case(request):
 @pytest.mark.parametrize("norm", ["inf", 2, 1, 0])
 def test_the_milp_and_the_search_agree(case, norm):
     model, X = case
-    result = attacks.Kantchelian(norm, scale=SCALE).run(model, X[:2])
+    result = attacks.Kantchelian(norm, scale=SCALE, timeout=None).run(model, X[:2])
     np.testing.assert_allclose(result.distance, min_distance(model, X[:2], norm, scale=SCALE).upper, atol=1e-4)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from paperlib.cli import main
 from tests.support.cluster import cluster
-from tests.support.runs import contents, launch, notebook, plan, started, until
+from tests.support.runs import contents, launch, notebook, plan, started
+from tests.support.waiting import PATIENCE, until
 
 
 def test_a_killed_run_resumes_and_equals_an_unbroken_one(home):
@@ -76,7 +77,7 @@ def test_a_cluster_that_loses_a_worker_equals_the_local_run(home):
         workers[0].wait()
         for hold in holds:
             hold.unlink()
-        said = run.communicate(timeout=200)[1]
+        said = run.communicate(timeout=PATIENCE)[1]
     assert run.returncode == 0, said
     assert len(started()) > 3
     assert main(["run", "full", "--out", "local"]) == 0

@@ -29,7 +29,7 @@ LEARNERS = {
     "forest": lambda threat: GrootForestClassifier(threat, 7, max_features=None, random_state=0),
     "chen": lambda threat: ChenBoostingClassifier(threat, 8),
     "bbm_rs": RiskScoreClassifier,
-    "roct": lambda threat: RoctClassifier(threat, max_splits=2, max_nodes=5),
+    "roct": lambda threat: RoctClassifier(threat, max_splits=2, max_nodes=5, time_limit=None),
     "boosting": lambda threat: RobustBoostingClassifier(threat, n_estimators=40),
     "log_loss": lambda threat: RobustBoostingClassifier(threat, n_estimators=40, loss="log"),
     "provable": lambda threat: ProvableBoostingClassifier(threat, 8),
@@ -221,7 +221,7 @@ def test_roct_equals_exhaustive_search(seed, depth):
     assert best <= accuracy_ceiling(X, y, threat) + 1e-12
 
 
-@pytest.mark.parametrize("limit", [{"time_limit": 1e-9}, {"max_splits": 2}])
+@pytest.mark.parametrize("limit", [{"time_limit": 1e-9}, {"max_splits": 2, "time_limit": None}])
 def test_roct_cut_short_is_no_worse_than_groot_and_claims_no_proof(limit):
     X = np.random.default_rng(0).random((150, 3))
     y, threat = X.sum(axis=1) > 1.5, Ball(0.05)

@@ -1,27 +1,29 @@
 """Limits on time, nodes and memory, and Ctrl-C."""
 
+import time
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 
-from paperlib import Ball, Rules, as_ensemble, load_dataset, min_distance, verify
-from tests.support.interrupts import ctrl_c
+from paperlib import Ball, Rules, as_ensemble, load_dataset, min_distance, threads, verify
+from tests.support.interrupts import interrupt
 from tests.support.rules import rule, slow_rules
 from tests.support.stumps import stump
 
 
 @pytest.fixture(scope="module")
 def hard():
-    """Rows that the search cannot finish."""
+    """Rows that take the search seconds, which is hundreds of times what any limit below allows."""
     rng = np.random.default_rng(0)
     X = rng.random((400, 30))
     model = ExtraTreesClassifier(100, random_state=0).fit(X, rng.random(400) < 0.03)
     return model, X[1:3], model.predict(X[1:3]), Ball(1.1, 2)
 
 
-@pytest.mark.parametrize("limit", [{"max_nodes": 20}, {"timeout": 0.05}])
+@pytest.mark.parametrize("limit", [{"max_nodes": 20}, {"timeout": 0.001}])
 def test_a_row_that_is_not_finished_is_unknown(hard, limit):
     model, X, y, ball = hard
     report = verify(model, X, y, ball, **limit)
@@ -73,12 +75,14 @@ def test_a_move_whose_cost_overflows_is_within_an_infinite_radius(norm):
 
 def test_ctrl_c_stops_a_search_without_limits(hard):
     verify(*hard, max_nodes=100)
-    with pytest.raises(KeyboardInterrupt), ctrl_c():
-        verify(*hard, timeout=None)
+    with pytest.raises(KeyboardInterrupt):
+        interrupt(lambda: verify(*hard, timeout=None))
 
 
 @pytest.mark.parametrize("threat", [slow_rules(), slow_rules().frozen([0])])
-def test_a_row_whose_rules_are_not_expanded_in_time_is_unknown(threat):
+def test_a_row_whose_rules_are_not_expanded_in_time_is_unknown(threat, monkeypatch):
+    # The last row must be finished in time. By the CPU's clock, a busy machine cannot take that time away from it.
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=time.process_time))
     report = verify(stump(0, 1e6), [[1.0], [2.0], [-1.0]], ["no", "yes", "no"], threat, timeout=0.1)
     assert list(report.verdict) == ["unknown", "misclassified", "robust"]
     assert report.examples.tolist() == [[1], [2], [-1]]

@@ -109,7 +109,8 @@ def test_distances_in_fourteen_columns_are_the_milp_s(rows, norm):
     model = GradientBoostingClassifier(n_estimators=25, random_state=0).fit(X, y)
     with tolls_only():
         nearest = min_distance(model, X[:3], norm)
-    np.testing.assert_allclose(nearest.lower, attacks.Kantchelian(norm).run(model, X[:3]).distance, atol=1e-4)
+    milp = attacks.Kantchelian(norm, timeout=None).run(model, X[:3])
+    np.testing.assert_allclose(nearest.lower, milp.distance, atol=1e-4)
 
 
 @pytest.mark.parametrize("cutoff", [None, 0.3])

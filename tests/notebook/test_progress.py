@@ -6,12 +6,31 @@ from nbclient import NotebookClient
 from paperlib.batch.execute import execute_notebook
 from paperlib.compiled.cache import NOTICE
 from paperlib.paper import render_paper
+from tests.support.waiting import PATIENCE
 
+# A slow cell is one that lasts until its bar has been drawn, however long that takes on this machine.
+SET_UP = f"""
+import threading
+from IPython.display import DisplayHandle
+from paperlib.compiled import cache
+from paperlib.notebook import progress, start
+
+progress.QUIET_SECONDS, drawn, update = 0, threading.Semaphore(0), DisplayHandle.update
+DisplayHandle.update = lambda *given, **options: (update(*given, **options), drawn.release())
+
+def be_slow():
+    while drawn.acquire(blocking=False):
+        pass
+    for _ in range(2):  # the first may have been worded before this call
+        assert drawn.acquire(timeout={PATIENCE})
+
+page = start(globals())
+"""
 CELLS = [
-    "from paperlib.notebook import progress, start\nprogress.QUIET_SECONDS = 0.3\npage = start(globals())",
-    "import time\nfor _ in page.progress(range(2)):\n    time.sleep(1.2)",
-    "import time\nfrom paperlib.compiled import cache\ncache._announce()\ntime.sleep(1.2)",
-    "pass",
+    SET_UP,
+    "for _ in page.progress(range(2)):\n    be_slow()",
+    f"cache._announce()\nbe_slow()\nprogress.QUIET_SECONDS = {PATIENCE}",
+    "import time\ntime.sleep(0.6)  # long enough for a bar that is not held back",
 ]
 
 
@@ -26,7 +45,7 @@ class Watching(NotebookClient):
 
 def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
-    Watching(notebook, kernel_name="python3").execute()
+    Watching(notebook, kernel_name="python3", startup_timeout=PATIENCE, iopub_timeout=PATIENCE).execute()
     counted, plain, quick = ("".join(cell.metadata.get("drawn", [])) for cell in notebook.cells[1:])
     assert "1 of 2 done" in counted and "<progress></progress>" in plain and not quick
     assert "is compiling" in plain and "is compiling" not in counted

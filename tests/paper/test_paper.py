@@ -9,6 +9,7 @@ from selenium.webdriver.support.ui import WebDriverWait
 
 from paperlib.cli import main
 from tests.support.browser import network_requests, open_page
+from tests.support.waiting import PATIENCE
 
 # The text of an A4 page is 178 mm wide between its margins.
 SIZES = {"desk": (1366, 768), "tablet": (900, 1100), "phone": (390, 844), "print": (673, 1000)}
@@ -38,7 +39,7 @@ def page(tmp_path_factory):
     path = tmp_path_factory.mktemp("paper") / "paper.html"
     assert main(["paper", "--out", str(path)]) == 0
     with open_page(path) as driver:
-        WebDriverWait(driver, 60).until(lambda _: len(each(driver, "mjx-container[display] svg", "1")) > 10)
+        WebDriverWait(driver, PATIENCE).until(lambda _: len(each(driver, "mjx-container[display] svg", "1")) > 10)
         yield driver
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from selenium import webdriver
 
+from tests.support.waiting import PATIENCE
+
 
 @contextmanager
 def open_page(page):
@@ -27,6 +29,9 @@ def open_page(page):
     options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "ALL"})
     driver = webdriver.Chrome(options, webdriver.ChromeService(chromedriver))
     try:
+        driver.set_script_timeout(PATIENCE)
+        driver.set_page_load_timeout(PATIENCE)
+        driver.command_executor.client_config.timeout = PATIENCE
         driver.get(page.resolve().as_uri() if isinstance(page, Path) else page)
         yield driver
     finally:

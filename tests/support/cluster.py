@@ -8,6 +8,8 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
+from tests.support.waiting import PATIENCE
+
 
 @contextmanager
 def cluster():
@@ -20,7 +22,7 @@ def cluster():
             Path(folder, name).mkdir()
             workers.append(subprocess.Popen(command, cwd=Path(folder, name), stderr=subprocess.DEVNULL))
         try:
-            local.wait_for_workers(2, timeout=120)
+            local.wait_for_workers(2, timeout=PATIENCE)
             yield local.scheduler_address, workers
         finally:
             for worker in workers:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import nbformat
@@ -49,10 +48,3 @@ def contents(folder):
 def launch(*arguments, **options):
     command = [sys.executable, "-m", "paperlib", "run", "full", *arguments]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

@@ -222,7 +222,8 @@ def test_a_trainer_takes_it_and_gains_by_it(name):
     rows["burden"] = rows.debt / rows.income
     threat = Changes({"debt": {"down": "50%", "step": 50}}, {"burden": "debt / income"}, max_changes=1, labels=1)
     plain = DecisionTreeClassifier().fit(rows[:400], y[:400])
-    hardened = getattr(defences, name)(threat).fit(rows[:400], y[:400])
+    limits = {"time_limit": None} if name == "RoctClassifier" else {}
+    hardened = getattr(defences, name)(threat, **limits).fit(rows[:400], y[:400])
     assert (
         robust_scorer(threat)(plain, rows[400:], y[400:])
         < 0.6
