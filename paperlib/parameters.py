@@ -77,8 +77,8 @@ def _annotations(namespace: Mapping[str, Any]) -> dict[str, str]:
     with annotations replaces it. That is enough for a script. IPython runs each statement as a piece of its own, so
     there the rest are read from the cells' source.
     """
-    found, kinds = {}, dict(namespace.get("__annotations__", {}))
-    annotate = namespace.get("__annotate__")
+    found: dict[str, str] = {}
+    kinds, annotate = namespace.get("__annotations__", {}), namespace.get("__annotate__")
     if "_ih" in namespace and (annotate or not kinds):
         # A cell can be run without being kept in the history, as nbval does. IPython still has its lines.
         latest = "".join(linecache.getlines(annotate.__code__.co_filename)) if annotate else ""

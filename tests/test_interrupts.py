@@ -83,7 +83,7 @@ def test_ctrl_c_stops_a_long_call_and_its_threads(data, name):
     with pytest.raises(KeyboardInterrupt):
         interrupt(lambda: CALLS[name](data, ENDLESS))
     left = [thread for thread in set(threading.enumerate()) - before if not thread.daemon]
-    # A thread may have to finish compiling first. Its allowance is in CPU seconds, which a busy machine does not use up.
+    # A thread may have to finish compiling first. It is allowed CPU seconds, which a busy machine does not use up.
     limit = time.process_time() + 60
     until(lambda: not any(thread.is_alive() for thread in left) or time.process_time() > limit)
     assert not any(thread.is_alive() for thread in left)
