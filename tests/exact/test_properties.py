@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperlib import Ball, Box, Rules, attacks, local_lipschitz, min_distance, verify
+from paperlib import Ball, Box, Rules, as_ensemble, attacks, local_lipschitz, min_distance, verify
 from tests.support import brute
 from tests.support.methods import tolls_only
 from tests.support.models import BUILT, COLOURS, FAMILIES, fitted
@@ -44,21 +44,23 @@ def test_balls_and_minimal_distances(case):
     model, X, y, seed = case
     rng = np.random.default_rng(seed)
     scale = {"a": 1.0, "b": rng.choice([0.5, 1, 2]), "n": rng.choice([1, 4])}
+    ensemble = as_ensemble(model, X)
     for norm, true in brute.nearest(model, X, scale).items():
-        nearest = min_distance(model, X, norm, scale=scale)
+        given = model if norm == "inf" else ensemble  # converting the model for each call takes longer than the search
+        nearest = min_distance(given, X, norm, scale=scale)
         np.testing.assert_allclose(nearest.upper, true, rtol=1e-9, atol=1e-100)
         np.testing.assert_array_equal(nearest.lower, nearest.upper)
         with tolls_only():
-            np.testing.assert_allclose(min_distance(model, X, norm, scale=scale).lower, true, rtol=1e-9, atol=1e-100)
+            np.testing.assert_allclose(min_distance(given, X, norm, scale=scale).lower, true, rtol=1e-9, atol=1e-100)
         np.testing.assert_array_equal(model.predict(nearest.examples).ravel() != y, true < np.inf)
         for radius in (1, 2) if norm == 0 else rng.uniform(0, 1.2, 2):
-            check(verify(model, X, y, Ball(radius, norm, scale)), model, X, y, true <= radius)
+            check(verify(given, X, y, Ball(radius, norm, scale)), model, X, y, true <= radius)
         if (i := true.argmin()) < ROWS and true[i] < np.inf:  # the ball is closed
-            assert verify(model, X, y, Ball(nearest.upper[i], norm, scale)).verdict[i] == "vulnerable"
-        rough = min_distance(model, X, norm, scale=scale, max_nodes=4)
+            assert verify(given, X, y, Ball(nearest.upper[i], norm, scale)).verdict[i] == "vulnerable"
+        rough = min_distance(given, X, norm, scale=scale, max_nodes=4)
         assert (rough.lower <= nearest.upper).all() and (nearest.upper <= rough.upper * (1 + 1e-9)).all()
         np.testing.assert_array_equal(
-            min_distance(model, X, norm, scale=scale, max_nodes=0).upper < np.inf, true < np.inf
+            min_distance(given, X, norm, scale=scale, max_nodes=0).upper < np.inf, true < np.inf
         )
 
 

@@ -8,7 +8,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from paperlib import Changes, attacks, cheapest, score_range, verify
+from paperlib import Changes, as_ensemble, attacks, cheapest, score_range, verify
 from tests.support.changes import applicants, position_among, random_arguments, reachable
 from tests.support.methods import tolls_only
 from tests.support.models import BUILT, FAMILIES
@@ -58,10 +58,12 @@ def test_verdicts_costs_and_ranges_are_those_of_enumeration(family, classes, see
     for turn, (model, X, y, threat, (owners, points, costs), rng) in enumerate(trials(family, classes, seed, 6)):
         answers, own, goal = model.predict(points), model.predict(X), rng.choice([None, *range(classes)])
         limits = {"n_jobs": 1, "timeout": None}
+        # Converting a Pipeline takes longer than the search, so only the first turn leaves that to each call.
+        given = as_ensemble(model, X) if turn else model
         with tolls_only(turn % 2):
-            reports = [verify(model, X, labels, threat, goal=goal, **limits) for labels in (None, y)]
-            best = cheapest(model, X, threat, goal=goal, **limits)
-            span = score_range(model, X, threat, label=goal, **limits)
+            reports = [verify(given, X, labels, threat, goal=goal, **limits) for labels in (None, y)]
+            best = cheapest(given, X, threat, goal=goal, **limits)
+            span = score_range(given, X, threat, label=goal, **limits)
 
         for truth, report in zip((own, y), reports, strict=True):
             wins = (answers != truth[owners]) & (True if goal is None else answers == goal)
