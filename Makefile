@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 
 .DEFAULT_GOAL := quick
-.PHONY: paper quick full publish test lint check-versions check-oldest check-newest check-wheel lab notebooks lock
+.PHONY: paper quick full publish test lint check-versions check-oldest check-plain check-newest check-wheel lab notebooks lock
 
 paper: $(READY)
 	$(BIN)/paperlib paper
@@ -26,12 +26,16 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The importers' tests on the oldest and the newest model libraries, side by side.
+# The tests that depend on other libraries, on the oldest, on those that pip installs, and on the newest.
 check-versions: $(READY)
-	$(MAKE) --no-print-directory --jobs 2 --output-sync check-oldest check-newest
+	$(MAKE) --no-print-directory -j3 held-check-oldest held-check-plain held-check-newest
 
-check-oldest check-newest: check-%: $(READY)
+check-oldest check-plain check-newest: check-%: $(READY)
 	.ci/check-versions $*
+
+# Makes a target and prints its output in one piece. The Make of macOS has no option for that.
+held-%:
+	@said=$$($(MAKE) --no-print-directory $* 2>&1); code=$$?; printf '%s\n' "$$said"; exit $$code
 
 check-wheel: $(READY)
 	.ci/check-wheel

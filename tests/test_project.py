@@ -1,7 +1,9 @@
 """The repository's own rules: layers, environments, notebooks and the examples in the docs."""
 
 import ast
+import os
 import re
+import shutil
 import subprocess
 import symtable
 import sys
@@ -72,6 +74,15 @@ def test_the_conda_environment_and_the_lock_follow_pyproject():
         assert versions and all(version in requirement.specifier for version in versions), requirement
     pinned = {f"{name}=={pin[0]}" for name, pin in pins.items() if pin and name != "python"}
     assert pinned == set(project["tool"]["uv"]["constraint-dependencies"]) <= set(map("==".join, locked))
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs Make")
+@pytest.mark.parametrize("last", ["true", "false"])
+def test_a_check_whose_output_is_held_still_shows_it_and_fails(last, tmp_path):
+    (tmp_path / "Makefile").write_text(f"{(HOME / 'Makefile').read_text()}\ntrial:\n\t@echo said >&2; {last}\n")
+    own = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS")}
+    ended = subprocess.run(["make", "held-trial"], cwd=tmp_path, env=own, capture_output=True, text=True)
+    assert "said" in ended.stdout.split() and (ended.returncode == 0) == (last == "true")
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
