@@ -1,7 +1,7 @@
 """The questions that an audit from files asks before `settling` can start, or once that has found its reading."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -78,6 +78,22 @@ def check_fractions(
                     "and some rows are robust only if they stay whole. Name each such column in the option `whole`, "
                     "or in `continuous` if it can take fractions."
                 )
+
+
+def check_percentages(ensemble: Ensemble, table: Table, names: Sequence[Hashable]) -> None:
+    """We read 33% as 0.33. Refuse a column whose splits show that the model has learnt it as 33."""
+    for name, j in zip(names, map(table.position, names), strict=True):
+        thresholds, values = ensemble.trees.nodes["threshold"][ensemble.trees.nodes["feature"] == j], table.values[:, j]
+        if not table.is_quantity[j] or np.isnan(values).all():
+            continue
+        # A few rows need not span the training's range, so each reading gets a tenfold margin.
+        size, splits = np.nanmax(abs(values)), abs(thresholds[np.isfinite(thresholds)])
+        if ((10 * size < splits) & (splits <= 1000 * size)).sum() > (splits <= 10 * size).sum():
+            raise ValueError(
+                f"Column {name!r} has percentages, so 33% is read as 0.33. But the model splits it at values such as "
+                f"{np.median(splits):.3g}, as if it had learnt 33. If so, take the % signs out of the column. If not, "
+                "name a column of the deployed model's own `scores`, which settles it."
+            )
 
 
 def check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str]:

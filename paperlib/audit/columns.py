@@ -10,7 +10,7 @@ import pandas as pd
 
 from paperlib.audit.category_codes import are_codes, in_stated_order
 from paperlib.audit.scores import Scores
-from paperlib.audit.spellings import Spellings, keeps_no_list, spellings_of
+from paperlib.audit.spellings import Spellings, keeps_no_list, spellings_of, untested
 from paperlib.audit.statements import Statements
 from paperlib.data.features import Column, describe, is_numeric
 from paperlib.data.reading import TableFile
@@ -34,6 +34,7 @@ class Columns:
     spellings: dict[Hashable, Spellings] = field(default_factory=dict)  # for the columns that have several readings
     unordered: dict[Hashable, int] = field(default_factory=dict)  # those that the model knows by so many codes alone
     may_be_floats: list[Hashable] = field(default_factory=list)  # whole numbers that the file writes as 12.0
+    percentages: list[Hashable] = field(default_factory=list)  # the model's columns that it writes as 33%
 
     def order_categories(self, predictor: Predictor, stated: Mapping[Any, Sequence[Any]]) -> None:
         """Give their codes to the columns of which the model has kept nothing else, where those are known."""
@@ -116,6 +117,7 @@ def read_columns(
     is_whole = {name: X[spelling[name]].dtype.kind == "i" and name not in whole for name in readings}
     columns.may_be_floats = [spelling[name] for name in readings if is_whole[name] and file.is_written_as_floats(name)]
     if predictor:
+        columns.percentages = [spelling[name] for name in readings if wanted[name] and file.has_percentages(name)]
         columns.order_categories(predictor, {spelling[name]: words for name, words in categories.items()})
     return columns
 
@@ -130,6 +132,8 @@ def _readings(
             cells = cells.cat.rename_categories(_respelt(cells.cat.categories, words))
     elif predictor.categoricals.get(column.name, ()) is None:  # see `Columns.order_categories`
         cells = file.column(name, known=stated) if stated else file.column(name)
+        if stated is None and isinstance(cells.dtype, pd.CategoricalDtype):  # a word such as ? may have had a code
+            return Spellings(untested(file, name, column, needs_integers=False))
     elif _holds_codes(column, predictor):
         cells = file.column(name, "number")
     elif not keeps_no_list(column, seen := predictor.seen.get(column.name)):

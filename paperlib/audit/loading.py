@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperlib.audit.asking import by_scores, check_fractions, check_unseen, check_version
+from paperlib.audit.asking import by_scores, check_fractions, check_percentages, check_unseen, check_version
 from paperlib.audit.columns import Columns, read_columns
 from paperlib.audit.in_memory import check_kind, check_settings, checked_inputs
 from paperlib.audit.inputs import Origin
@@ -34,6 +34,7 @@ from paperlib.importers.imported import import_renamed
 from paperlib.importers.predictor import Output
 from paperlib.importers.widening import widened
 from paperlib.threats import Ball, Threat, ThreatWarning, load_threat
+from paperlib.threats.validation import is_number
 from paperlib.types import Model
 
 MAX_CLASSES = 100
@@ -228,8 +229,11 @@ def read_inputs(
             convert = partial(import_renamed, own_names=columns.own_names, **converting)
             found = Settler(model, columns, own, stated, convert, is_pickled(model_file)).settled()
             check_kind(found.ensemble, tolerance)
-            checked = [columns.scores.check(found.ensemble, found.table)] if columns.scores else []
-            return replace(columns, X=found.X), own, (partial(convert, found.model), found.ensemble, checked)
+            if columns.scores:
+                columns.scores.check(found.ensemble, found.table)
+            else:
+                check_percentages(found.ensemble, found.table, columns.percentages)
+            return replace(columns, X=found.X), own, found
 
         is_default = threat is None
         columns, threat, settled = by_scores(read, reading or {}, bool(scores))
@@ -239,15 +243,21 @@ def read_inputs(
         notes.append(f"The labels are taken from the last column, {y.name!r}. To use another, give `target`.")
     if is_default:
         notes.append(f"No threat was given, so each number may move by {100 * radius:g}% of its column's range.")
+    if is_default and model is not None:
+        found = zip(settled.table.frame.columns, settled.table.columns, strict=True)
+        coded = [name for name, column in found if column.categories and all(map(is_number, column.categories))]
+        notes += [f"To the model, the numbers in {name!r} are categories, so they stay." for name in coded]
+        threat = _default_ball(X, radius, coded)
 
     labels: Any = None
+    ensemble: Any
     if model is None:
         names = _classes_to_learn(y, classes)
         labels, own_classes, table = pd.Index(names).get_indexer(y), list(range(len(names))), Table.of(X)
     else:
-        convert, ensemble, checked = settled
-        notes += checked
-        ensemble, table = widened(ensemble, ensemble.read(X, also=threat.names), threat, convert)
+        notes += [columns.scores.note] if columns.scores else []
+        convert = partial(import_renamed, settled.model, own_names=columns.own_names, **converting)
+        ensemble, table = widened(settled.ensemble, settled.table, threat, convert)
         ensemble = replace(ensemble, form=source_of(X).form)  # the wider table may have had more categories
         # A Pipeline's encoder takes new categories only if its owner told it to, so that needs no further consent.
         notes += check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
@@ -305,9 +315,9 @@ def _read_bundled(name: str, by: str | None, model: Any, stated: Statements) -> 
     return columns
 
 
-def _default_ball(X: pd.DataFrame, radius: float) -> Ball:
+def _default_ball(X: pd.DataFrame, radius: float, still: Sequence[Hashable] = ()) -> Ball:
     spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
-    return Ball(radius, scale=spans.fillna(0))
+    return Ball(radius, scale=spans.fillna(0).mask(spans.index.isin(still), 0))
 
 
 def _classes_to_learn(y: pd.Series, classes: Sequence[str] | None) -> list[Any]:

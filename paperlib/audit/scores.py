@@ -48,14 +48,20 @@ class Scores:
             apart = abs(self.ours(ensemble, values) - self.values) - self.tolerance
         return np.asarray(np.nan_to_num(apart, nan=np.inf).max(axis=1).clip(0))
 
-    def check(self, ensemble: Ensemble, table: Table) -> str:
-        """Refuse a reading that does not reproduce them, and otherwise give a sentence for the report."""
+    @property
+    def note(self) -> str:
+        """A sentence for the report, once they have passed `check`."""
+        return (
+            "This reading of the model and the table was checked against the deployed model's scores in "
+            f"{', '.join(map(repr, self.names))}. It reproduces all {len(self.values):,} of them, to within "
+            f"{self.tolerance.max():.1g}."
+        )
+
+    def check(self, ensemble: Ensemble, table: Table) -> None:
+        """Refuse a reading that does not reproduce them."""
         misses, names = self.misses(ensemble, table.values), ", ".join(map(repr, self.names))
         if not misses.any():
-            return (
-                f"This reading of the model and the table was checked against the deployed model's scores in {names}. "
-                f"It reproduces all {len(table):,} of them, to within {self.tolerance.max():.1g}."
-            )
+            return
         i, ours = int(np.argmax(misses > 0)), self.ours(ensemble, table.values)
         if ensemble.trees.link == VALUE:
             wanted = "its predictions"

@@ -38,7 +38,7 @@ def _parts(seen: Any) -> list[Any]:
 def spellings_of(file: TableFile, name: str, column: Column, seen: Any) -> Spellings:
     parts = _parts(seen)
     if column.is_listed or not all(getattr(part, "treats_others_alike", True) for part in parts):
-        return Spellings(_untested(file, name, column, any(hasattr(part, "records") for part in parts)))
+        return Spellings(untested(file, name, column, any(hasattr(part, "records") for part in parts)))
     listed = set(column.categories or ())
 
     def is_known(words: Sequence[Any]) -> np.ndarray:
@@ -105,7 +105,7 @@ def _text(word: Any) -> str:
     return word if isinstance(word, str) else str(int(word))
 
 
-def _untested(file: TableFile, name: str, column: Column, needs_integers: bool) -> list[pd.Series]:
+def untested(file: TableFile, name: str, column: Column, needs_integers: bool) -> list[pd.Series]:
     """The column as we tidy it, as pandas reads it, and as it is written."""
     codes, cells = file.as_written(name)
     is_text = all(isinstance(cell, str) for cell in cells)

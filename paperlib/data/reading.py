@@ -167,6 +167,10 @@ class TableFile:
             return bool(self._raw.separator and pc.all(pc.match_substring_regex(cells, r"\d[.,]0$")).as_py())
         return self.records_types and pa.types.is_floating(cells.type) and not cells.to_pandas().isna().any()
 
+    def has_percentages(self, name: str) -> bool:
+        cells = self._cells(name).values
+        return pa.types.is_string(cells.type) and bool(pc.any(pc.match_substring(cells, "%")).as_py())
+
     def _cells(self, name: str) -> RawColumn:
         """A column without the empty rows."""
         raw = self._raw.read(self._positions[name])

@@ -9,7 +9,7 @@ from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
 from paperlib.exact.layout import UNKNOWN, index_of
 from paperlib.exact.reasons import LIMIT, NEAR_TIE, TOO_LARGE
-from paperlib.importers.widening import marking_unlisted
+from paperlib.importers.widening import marking_far, marking_unlisted
 from paperlib.threads import over_rows
 from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves
@@ -83,7 +83,7 @@ def search_blocks(
         if not len(rows := span.start + np.flatnonzero(attacking[span])):
             return
         part = table.take(rows)
-        allowed = marking_unlisted(part, threat.allowed_moves(part, seconds))
+        allowed = marking_far(ensemble, part, marking_unlisted(part, threat.allowed_moves(part, seconds)))
         if ensemble.open_fact:
             allowed = allowed.lacking(allowed.can_move(part.values), ensemble.open_fact)
         is_listed = np.isfinite(allowed.seconds)

@@ -14,12 +14,14 @@ import numpy as np
 from paperlib.data.features import Column
 from paperlib.data.grids import WHOLE
 from paperlib.data.table import Table
+from paperlib.ensemble import Ensemble
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves, runs
 from paperlib.threats.listing import listed, row_blocks
 
 MAX_LISTED = 200_000  # values of one column
+FAR = 1e20  # well short of `pieces.LIMIT`, so that a change by a percentage stays within that
 Cells = dict[int, np.ndarray]  # for some columns, the values to show
 Wanted = tuple[Sequence[Column], Cells]  # with columns that have all the categories among them
 
@@ -157,6 +159,17 @@ def marking_unlisted(table: Table, allowed: AllowedMoves) -> AllowedMoves:
     for j in (j for j, column in enumerate(table.columns) if column.is_listed):
         allowed = allowed.lacking(_counts(table, allowed, j) > MAX_LISTED, _too_many(table, j, ""))
     return allowed
+
+
+def marking_far(ensemble: Ensemble, table: Table, allowed: AllowedMoves) -> AllowedMoves:
+    """Mark the rows that come near the end of the range in which a pipeline's steps have been followed."""
+    if not (isinstance(ensemble, ImportedEnsemble) and ensemble.predictor.is_pipeline):
+        return allowed
+    ends = abs(np.array([table.values, allowed.low, allowed.high])[..., : len(ensemble.columns)])
+    if not (is_far := ((ends > FAR) & (ends < np.inf)).any(axis=(0, 2))).any():
+        return allowed
+    reason = f"The row has or can reach a number beyond ±{FAR:g}, which is the limit for a model with steps."
+    return allowed.lacking(is_far & allowed.can_move(table.values), reason)
 
 
 def _refuse_endless(table: Table, moves: np.ndarray) -> None:

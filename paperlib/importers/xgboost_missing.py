@@ -19,6 +19,7 @@ from paperlib.threats import Threat
 from paperlib.threats.listing import enclosed
 
 BLOCK = 2000  # rows whose reach is worked out at a time
+SPIKE = 2  # zeros that are so many times as common as any other value may stand for something else
 
 
 def xgboost_parts(model: Any) -> list[Any]:
@@ -41,7 +42,7 @@ def possible_markers(trees: Trees, table: Table, threat: Threat) -> dict[float, 
     The likeliest comes first.
     """
     columns = [(j, trees.nodes[trees.nodes["feature"] == j]) for j in np.flatnonzero(table.is_quantity).tolist()]
-    codes, commonest = dict[float, Any](), list[tuple[float, Any]]()
+    codes, commonest, unusual, ordinary = dict[float, Any](), list[tuple[float, Any]](), dict[float, Any](), set()
     for j, splits in columns:
         cells, name = table.values[:, j], table.frame.columns[j]
         values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
@@ -52,8 +53,14 @@ def possible_markers(trees: Trees, table: Table, threat: Threat) -> dict[float, 
             # Something in this column was missing in training, and no blank stands for it here.
             codes = dict.fromkeys([0.0, *ends], name) | codes
             commonest += [(float(values[counts.argmax()]), name)] * bool(counts.max() > 1)
-        else:
-            codes = {end: name for end in ends if _is_nines(end) and not 0 < end < 999} | codes
+        codes = {end: name for end in ends if _is_nines(end) and not 0 < end < 999} | codes
+        if len(values) > 1:  # a missing value that is like a high one leaves no sign, but then it is never set apart
+            goes_left = sides(splits, trees.sets, values[:2, None])
+            if (goes_left[0] & ~goes_left[1] & ~splits["missing_left"]).any():
+                ordinary.add(float(values[0]))
+            elif values[0] in ends or (values[0] == 0 and counts[0] > max(SPIKE * counts[1:].max(), len(cells) / 20)):
+                unusual.setdefault(float(values[0]), name)
+    codes = {value: name for value, name in unusual.items() if value not in ordinary} | codes
     suspects = dict(sorted(codes.items(), key=lambda entry: -abs(entry[0])))
     for value, _ in Counter(value for value, _ in commonest).most_common(1):  # a marker need not look like one
         suspects.setdefault(value, dict(commonest)[value])

@@ -187,7 +187,7 @@ def test_scores_are_held_to_the_digits_that_the_file_has(plain, written):
     ("scores", "message"),
     [
         (lambda p: 1 - p, "these are those of the first"),
-        (lambda p: (p > 0.5) * 1, "rows differ"),
+        (lambda p: 0.1 + 0.8 * (p > 0.5), "rows differ"),
         (lambda p: p.mask(p.index == 3), "no score in row 4"),
     ],
 )
@@ -239,11 +239,35 @@ def test_a_derived_column_whose_digits_the_file_has_lost(tmp_path):
     (X, y), threat = rows([3, 7, 11]), MOVES | {"derived": {"share": "n / kind"}}
     model = DecisionTreeClassifier(random_state=0).fit(X := X.assign(share=X.n / X.kind), y)
     case = Case(tmp_path, X, y, lambda Z: model.predict(Z.assign(share=Z.n / Z.kind)), model="m.joblib", threat=threat)
-    case.cells.to_csv(case.table, index=False, float_format="%.15g")
+    case.cells.to_csv(case.table, index=False, float_format="%.14g")
     joblib.dump(model, case.model)
     with pytest.raises(ValueError, match=r"last digits.*`recompute`"):
-        case.read()
+        case.is_right()
     assert case.is_right(recompute=True)
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_percentage_that_the_model_has_learnt_in_points(tmp_path, count):
+    X, y = rows([4.5, 11.25, 19.0])
+    for unit in (1, 100):
+        model = DecisionTreeClassifier(random_state=0).fit(table := X.assign(kind=X.kind / unit), y)
+        case = pickled(tmp_path, model, table, y)
+        case.cells.assign(kind=X.kind.map("{}%".format))[:count].to_csv(case.table, index=False)
+        case.truth = case.truth[:count]
+        if unit == 1:
+            with pytest.raises(ValueError, match="as if it had learnt 33"):
+                case.read()
+    assert case.is_right()
+
+
+def test_the_default_ball_leaves_numbers_that_are_categories_and_says_so(tmp_path):
+    X, y = rows([1, 2, 3])
+    front = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    case = pickled(tmp_path, make_pipeline(front, DecisionTreeClassifier()).fit(X, y), X, y)
+    *given, options = read_inputs(case.table, "y", case.model, allow_pickle=True)
+    assert (
+        "the numbers in 'kind' are categories" in options["origin"].notes[-1] and "vulnerable" in verify(*given).verdict
+    )
 
 
 def test_a_statement_that_does_not_apply_is_refused(plain):

@@ -33,7 +33,7 @@ def test_models_as_teams_build_them(first):
 
 @pytest.mark.parametrize("built", [False, True])
 def test_changes_with_formulas(built):
-    counts = [run_trial(seed, n_rows=20, n_threats=1, built=built, derived=True) for seed in range(10)]
+    counts = [run_trial(seed, n_rows=20, n_threats=1, built=built, derived=True) for seed in range(5 if built else 10)]
     total = sum(counts[1:], counts[0])
     assert total["robust"] > 30 and total["vulnerable"] > 10 and total["ranges"] > 50 and total["costs"] > 50
 

@@ -42,19 +42,20 @@ def trials(family, classes, seed, count):
     if not takes_categories:
         model = make_pipeline(make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough"), model)
     model.fit(X, y)
+
+    def open_rows(rows, arguments):
+        owners, points, _ = reachable(X.iloc[rows], arguments)
+        is_refused = np.where(np.isinf(points.ratio), not takes_infinities, points.ratio.isna() & (not takes_blanks))
+        return rows[np.unique(owners[is_refused])]
+
     for _ in range(count):
         arguments, rows = random_arguments(rng), rng.permutation(len(X))[:ROWS]
-        threat, listed = Changes(**arguments), reachable(X.iloc[rows], arguments)
-        is_refused = (np.isinf(listed[1].ratio) & (not takes_infinities)) | (
-            listed[1].ratio.isna() & (not takes_blanks)
-        )
-        if len(is_open := np.unique(listed[0][is_refused])):
-            assert "robust" not in verify(model, X.iloc[rows[is_open]], None, threat, n_jobs=1).verdict
-            if not len(others := np.delete(rows, is_open)):
-                continue
-            rows = np.resize(others, ROWS)
-            listed = reachable(X.iloc[rows], arguments)
-        yield model, X.iloc[rows].reset_index(drop=True), y[rows], threat, listed, rng
+        if len(some := open_rows(rows, arguments)):
+            assert "robust" not in verify(model, X.iloc[some], None, Changes(**arguments), n_jobs=1).verdict
+        # A row may be unknown even if only a condition on other columns keeps it from such a ratio.
+        if len(rows := np.setdiff1d(rows, open_rows(rows, arguments | {"require": []}))):
+            kept = X.iloc[rows := np.resize(rows, ROWS)].reset_index(drop=True)
+            yield model, kept, y[rows], Changes(**arguments), reachable(kept, arguments), rng
 
 
 def least(owners, values, where):

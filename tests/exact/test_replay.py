@@ -12,12 +12,12 @@ from paperlib.exact import solver
 from tests.support.stumps import stump
 
 
-def test_a_witness_that_the_model_rejects_is_not_believed():
+def test_a_witness_that_the_model_rejects_is_not_believed(monkeypatch):
     """The model changes its mind after it has passed the check, so only the replay can notice."""
     fitted_stump = stump(0, 1)
     model = as_ensemble(fitted_stump)
     assert verify(model, [[0.0]], ["no"], Ball(1)).verdict == ["vulnerable"]
-    fitted_stump.predict = lambda X: np.full(len(X), "no")
+    monkeypatch.setattr(DecisionTreeClassifier, "predict", lambda self, X: np.full(len(X), "no"))
     report = verify(model, [[0.0]], ["no"], Ball(1))
     assert report.verdict == ["unknown"] and report.examples == [[0.0]]
 

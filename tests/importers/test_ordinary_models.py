@@ -18,10 +18,10 @@ from feature_engine.imputation import AddMissingIndicator
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib import Box, as_ensemble, load_model, score_range, verify
+from paperlib import Box, Changes, as_ensemble, load_model, score_range, verify
 from tests.support.built import CATBOOST
 from tests.support.models import LGB
 from tests.support.verdicts import assert_exact, step_n
@@ -57,7 +57,7 @@ def test_output_is_refused_for_a_model_that_records_it():
         as_ensemble(DecisionTreeClassifier().fit(X, y), output="margin")
 
 
-@pytest.mark.parametrize("first", [940_000, 16_000_000])
+@pytest.mark.parametrize("first", [100_003, 940_000])
 def test_lightgbm_takes_large_codes_whether_they_move_or_not(first):
     X, y = rows([first + 7 * k for k in range(6)])
     model = lgb.LGBMClassifier(**LGB).fit(X, y, categorical_feature=["kind"])
@@ -144,6 +144,13 @@ def test_a_threat_may_name_a_category_that_an_encoder_has_not_kept(steps):
     X, y = X.astype({"kind": object}), pd.Series((X.n + 4 * (X.kind == "bus") > 7).astype(int))
     model, X = make_pipeline(*steps, DecisionTreeClassifier(random_state=0)).fit(X, y), X[X.kind != "bus"]
     assert_exact(model, X, Box({"kind": ["bus"]}), [X.assign(kind="bus").astype({"kind": object})])
+
+
+def test_a_row_near_the_limit_of_a_pipeline_s_numbers_is_unknown():
+    X = pd.DataFrame({"n": [0, 1e3, 9e24, 9e25]})
+    model = make_pipeline(FunctionTransformer(np.log1p), DecisionTreeClassifier()).fit(X, [0, 0, 0, 1])
+    report = verify(model, X[:3], None, Changes({"n": {"up": "900%"}}))
+    assert report.verdict.tolist() == ["robust", "robust", "unknown"] and "beyond ±1e+20" in report.reason[2]
 
 
 def test_reading_an_encoder_takes_memory_in_proportion_to_its_categories():

@@ -175,8 +175,8 @@ def test_no_other_question_proves_anything_of_it():
 
 
 def test_a_row_that_cannot_move_is_robust_whatever_the_code():
-    report = verify(RULED["predict"](), X, None, paperlib.Changes({"age": {"up": 3, "max": 60}}))
-    assert ((report.verdict == "robust") == (X.age >= 60)).all()
+    report = verify(RULED["predict"](), X, None, Box({"age": (0, 3)}, labels=[0]))
+    assert ((report.verdict == "robust") == (y == 1)).all()
 
 
 class Weighted(DecisionTreeClassifier):

@@ -123,7 +123,7 @@ def test_a_formula_is_worked_out_in_the_table_s_dtype():
         table = rows.assign(c=code(rows))
         report = verify(tree(table, table.c > 3), table, None, Changes({"b": {"up": 0.3, "step": 0.1}}, {"c": formula}))
         assert "vulnerable" in report.verdict and (report.examples.c == code(report.examples)).all()
-        with pytest.raises(ValueError, match="differ only in their last digits"):
+        with pytest.raises(ValueError, match="disagrees with the table"):
             verify(tree(table, table.c > 3), table, None, Changes({"b": {"up": 0.3, "step": 0.1}}, {"c": other}))
 
 
@@ -147,12 +147,12 @@ SMALL = {"actions": {"name": "perturb_rooms", "params": {"increment": 1, "cost":
     ids=["changes", "rules"],
 )
 def test_one_row_with_too_many_states_is_unknown_and_leaves_the_others_as_they_were(threat):
-    model, usual = tree(X, y), X[X.rent > 0][:40]
+    model, usual = tree(X, y), X[X.rent > 0][:120]
     rows = pd.concat([usual[:20], usual[:1].assign(rent=1e9), usual[20:]])
     report, alone = verify(model, rows, None, threat), verify(model, usual, None, threat)
     assert report.verdict[20] == "unknown" and "limit is 100,000" in report.reason[20]
     assert (np.delete(report.verdict, 20) == alone.verdict).all() and set(alone.verdict) == {"robust", "vulnerable"}
-    assert (cheapest(model, rows, threat).reason != "").tolist() == [k == 20 for k in range(41)]
+    assert (cheapest(model, rows, threat).reason != "").tolist() == [k == 20 for k in range(121)]
 
 
 def test_training_takes_no_memory_for_each_row_and_each_category():
