@@ -75,7 +75,7 @@ def test_the_substitute_tree_carries_over_to_an_ensemble():
 
 
 @pytest.mark.parametrize(
-    "attack", [attacks.Papernot(), attacks.Cheng(max_iter=2), attacks.Kantchelian(), attacks.LocalSearch()]
+    "attack", [attacks.Papernot(), attacks.Cheng(max_iter=2), attacks.Kantchelian(timeout=None), attacks.LocalSearch()]
 )
 def test_a_failure_is_flagged_and_a_wrong_row_needs_no_change(attack):
     X = np.zeros((3, 2))

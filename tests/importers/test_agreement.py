@@ -104,7 +104,7 @@ def test_a_misplaced_cut_is_refused_though_every_score_is_right(monkeypatch):
         lambda model, X, y: paperlib.min_distance(model, X),
         lambda model, X, y: paperlib.clique_bound(model, X),
         lambda model, X, y: paperlib.local_lipschitz(model, X, [0.1]),
-        lambda model, X, y: paperlib.attacks.Kantchelian().run(model, X),
+        lambda model, X, y: paperlib.attacks.Kantchelian(timeout=None).run(model, X),
         lambda model, X, y: paperlib.robust_scorer(Ball(0.1))(model, X, y),
         lambda model, X, y: verify(paperlib.as_ensemble(model), X, y, Box({"colour": COLOURS}), cutoff=0.4),
     ],

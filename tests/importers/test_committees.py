@@ -90,7 +90,7 @@ def test_the_attacks_that_query_take_a_committee(attack):
 def test_methods_for_one_sum_and_members_that_are_no_trees_are_refused():
     model, X, _ = fitted("isotonic", 0)
     for ask in (
-        attacks.Kantchelian().run,
+        attacks.Kantchelian(timeout=None).run,
         paperlib.clique_bound,
         lambda *a: paperlib.local_lipschitz(*a, method="pgd"),
     ):

@@ -93,7 +93,7 @@ def test_a_scale_may_name_columns_that_the_model_does_not_read():
         for run in (
             lambda X, scale: paperlib.clique_bound(model, X, scale=scale),
             lambda X, scale: attacks.Cheng(scale=scale, max_iter=2, random_state=0).run(model, X).distance,
-            lambda X, scale: attacks.Kantchelian(scale=scale).run(model, X).distance,
+            lambda X, scale: attacks.Kantchelian(scale=scale, timeout=None).run(model, X).distance,
             lambda X, scale: attacks.Zoo.like_art(scale=scale, random_state=0).run(model, X).distance,
         ):
             np.testing.assert_array_equal(run(wider, scale), run(X[:4], X.std()))
