@@ -172,7 +172,10 @@ def _ways(exposure: Exposure) -> Iterator[str]:
 
 def _checks(exposure: Exposure) -> Iterator[str]:
     if not len(exposure.checks):
-        yield "No few columns will do: each row has a way round those that were tried."
+        if exposure.has_open_checks:
+            yield "It is not known: no few columns are proved to stop any row."
+        else:
+            yield "No few columns will do: each row has a way round those that were tried."
         return
     shares = exposure.checks["stopped"].map(lambda rows: _share(rows, exposure.n_priced))
     (first, stopped), *others = zip(exposure.checks["column"], shares, strict=True)
@@ -183,6 +186,8 @@ def _checks(exposure: Exposure) -> Iterator[str]:
     if others := others[: shares.nunique() - 1]:  # a last check may add too little to show
         parts = [f"{column} as well would stop {share}" for column, share in others]
         yield f"Verifying {', and then '.join(parts)}."
+    if exposure.has_open_checks:
+        yield "A row counts as stopped only if that is proved, and some are unknown, so a check may stop more."
 
 
 def _most_used(findings: Findings) -> Iterator[str]:

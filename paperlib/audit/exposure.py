@@ -37,6 +37,7 @@ class Exposure:
     ways: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=WAY_KEYS))
     # The columns to verify, in order, and how many rows each stops with those before it.
     checks: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["column", "stopped"]))
+    has_open_checks: bool = False  # whether a row was unknown with some column frozen, so that more may be stopped
 
 
 def measure_exposure(inputs: AuditInput, outcome: Outcome, limits: Limits, sample: int) -> Exposure:
@@ -82,9 +83,16 @@ def _priced(exposure: Exposure, own: AuditInput, limits: Limits) -> Exposure:
     found = pd.DataFrame(ways, columns=WAY_KEYS).sort_values("rows", ascending=False, kind="stable", ignore_index=True)
     found["columns"] = found["columns"].map(list)
     changed[np.isinf(best.upper)] = own.threat.movable(table)  # its search ran out, so any column may matter
-    checks = _checks(own, table, changed, limits)
-    counts = {"n_priced": len(own.y), "n_inexact": int((best.lower < best.upper).sum())}
-    return replace(exposure, **counts, median_share=rows["cost"].median(), ways=found[:MAX_WAYS], checks=checks)
+    checks, is_open = _checks(own, table, changed, limits)
+    return replace(
+        exposure,
+        n_priced=len(own.y),
+        n_inexact=int((best.lower < best.upper).sum()),
+        median_share=rows["cost"].median(),
+        ways=found[:MAX_WAYS],
+        checks=checks,
+        has_open_checks=is_open,
+    )
 
 
 def _own_changes(own: AuditInput, table: Table, after: np.ndarray) -> np.ndarray:
@@ -94,9 +102,12 @@ def _own_changes(own: AuditInput, table: Table, after: np.ndarray) -> np.ndarray
     return changed
 
 
-def _checks(own: AuditInput, table: Table, changed: np.ndarray, limits: Limits) -> pd.DataFrame:
-    """Freeze in turn the column that stops the most rows. `changed` marks the columns of each row's way through."""
-    frozen, stopped = list[int](), list[int]()
+def _checks(own: AuditInput, table: Table, changed: np.ndarray, limits: Limits) -> tuple[pd.DataFrame, bool]:
+    """Freeze in turn the column that stops the most rows, and say whether any row was left unknown.
+
+    `changed` marks the columns of each row's way through.
+    """
+    frozen, stopped, is_open = list[int](), list[int](), False
     while len(frozen) < MAX_CHECKS and changed.any():
         trials = []
         for j in np.argsort(-changed.sum(axis=0), kind="stable")[: min(changed.any(axis=0).sum(), TRIED)]:
@@ -105,13 +116,14 @@ def _checks(own: AuditInput, table: Table, changed: np.ndarray, limits: Limits) 
             report, left = verify_quietly(part.model, part.X, part.y, threat, limits), changed.copy()
             left[rows] = _own_changes(own, table.take(rows), encode_like(table, report.examples))
             left[rows[report.verdict == "unknown"]] = threat.movable(table)  # only a proof counts as stopped
+            is_open |= "unknown" in report.verdict
             trials.append((left.any(axis=1).sum(), j, left))
         n_left, j, changed = min(trials, key=lambda trial: trial[0])
         frozen.append(j)
         stopped.append(len(table) - int(n_left))
         changed = changed & ~np.isin(np.arange(changed.shape[1]), frozen)
     checks = pd.DataFrame({"column": map(str, table.frame.columns[frozen]), "stopped": stopped})
-    return checks[: np.argmax([0, *stopped])]  # without last checks that add nothing
+    return checks[: np.argmax([0, *stopped])], is_open  # without last checks that add nothing
 
 
 def _blanks(own: AuditInput, held: np.ndarray) -> pd.DataFrame:

@@ -191,7 +191,6 @@ def run_file_trial(seed, n_rows):
         paths = [str(Path(folder, name)) for name in (table, model, "threat.json")]
         TABLES[table](X.assign(y=y, p=own.astype(float).round(pick(rng, [4, 17]))), paths[0])
         saved.writers[model](paths[1])
-        Path(paths[2]).write_text(json.dumps({"changes": changes}))
 
         trusts = {"trust_code": saved.stated.get("trust_code", False), "allow_pickle": True}
         for way, options in {
@@ -200,6 +199,10 @@ def run_file_trial(seed, n_rows):
             "stated": trusts | saved.stated,
         }.items():
             about = f"file seed {seed}, {way}: {words} in {table} and {model}, of {MODELS[seed % len(MODELS)].__name__}"
+            # An old XGBoost file records no spelling, so the table's words are trimmed, and a threat names them so.
+            is_trimmed = way != "stated" and {"categories", "model_missing"} <= set(saved.stated) and "k" in changes
+            named = {"k": {"to": [words[0].strip()]}} if is_trimmed else {}
+            Path(paths[2]).write_text(json.dumps({"changes": changes | named}))
             try:
                 given = read_inputs(paths[0], "y", *paths[1:], **options)
             except ValueError as error:
