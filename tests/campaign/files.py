@@ -57,8 +57,16 @@ ASKS = re.compile("`(scores|categorical|categories|model_missing|rounds)`")
 
 class Saved(NamedTuple):
     proba: Any  # from a table like X to the original's probability of class 1
+    predict: Any  # and to its answer, which near a tie does not follow from that probability
     writers: dict  # for each file's name, from a path to that file
-    stated: dict = {}  # noqa: RUF012
+    stated: dict
+
+
+def _saved(model, writers, stated, dtypes=None):
+    def typed(Z):
+        return Z.astype(dtypes) if dtypes else Z
+
+    return Saved(lambda Z: model.predict_proba(typed(Z))[:, 1], lambda Z: model.predict(typed(Z)), writers, stated)
 
 
 def _pickled(model, formats=PICKLES):
@@ -72,13 +80,11 @@ def _catboost(rng, X, y, words):
             (SimpleImputer(strategy="constant", fill_value="blank"), ["k"]), remainder="passthrough"
         )
         model = make_pipeline(fill, CatBoostClassifier(cat_features=[0], **settings)).fit(X, y)
-        return Saved(
-            lambda Z: model.predict_proba(Z)[:, 1], _pickled(model, ["m.joblib"]), {"categories": {"k": words}}
-        )
+        return _saved(model, _pickled(model, ["m.joblib"]), {"categories": {"k": words}})
     model = CatBoostClassifier(cat_features=["k"], max_ctr_complexity=pick(rng, [1, 3]), **settings).fit(X, y)
     writers = {"m.json": lambda path: model.save_model(path, format="json"), **_pickled(model, ["m.joblib"])}
     writers |= {"m.cbm": model.save_model} if rng.random() < 0.2 else {}  # reading one takes a process of its own
-    return Saved(lambda Z: model.predict_proba(Z)[:, 1], writers, {"categories": {"k": words}})
+    return _saved(model, writers, {"categories": {"k": words}})
 
 
 def _lightgbm(rng, X, y, words):
@@ -88,7 +94,7 @@ def _lightgbm(rng, X, y, words):
     model.fit(X.astype({"k": dtype}), y, categorical_feature=declared)
     writers = {"m.txt": model.booster_.save_model, **_pickled(model)}
     stated = {"reading": {"categorical": ["k"]}}
-    return Saved(lambda Z: model.predict_proba(Z.astype({"k": dtype}))[:, 1], writers, stated)
+    return _saved(model, writers, stated, {"k": dtype})
 
 
 def _without_names(model, path):
@@ -110,7 +116,7 @@ def _xgboost(rng, X, y, words):
         writers, stated = {"m.json": lambda path: _without_names(model, path)}, stated | {"categories": {"k": words}}
     else:
         writers = {"m.json": model.save_model, "m.ubj": model.save_model, **_pickled(model)}
-    return Saved(lambda Z: model.predict_proba(Z.astype({"k": dtype}))[:, 1], writers, stated)
+    return _saved(model, writers, stated, {"k": dtype})
 
 
 def _xgboost_on_numbers(rng, X, y, words):
@@ -126,7 +132,11 @@ def _xgboost_on_numbers(rng, X, y, words):
     used = (0, booster.best_iteration + 1 if rounds == "best" else 0)
     writers = {"m.json": booster.save_model, "m.ubj": booster.save_model, **_pickled(booster, ["m.joblib"])}
     stated = {"model_missing": 0 if is_sparse else np.nan, "rounds": rounds}
-    return Saved(lambda Z: booster.predict(rows(Z), iteration_range=used), writers, stated)
+
+    def proba(Z):
+        return booster.predict(rows(Z), iteration_range=used)
+
+    return Saved(proba, lambda Z: proba(Z) > 0.5, writers, stated)
 
 
 def _spelt_out(X):
@@ -149,7 +159,7 @@ def _pipeline(rng, X, y, words):
         rng, [RandomForestClassifier(5, max_depth=5, random_state=0), HistGradientBoostingClassifier(max_iter=5)]
     )
     model = make_pipeline(front, last).fit(X, y)
-    return Saved(lambda Z: model.predict_proba(Z)[:, 1], _pickled(model, PICKLES if kind < 2 else ["m.joblib"]), stated)
+    return _saved(model, _pickled(model, PICKLES if kind < 2 else ["m.joblib"]), stated)
 
 
 MODELS = [_catboost, _lightgbm, _xgboost, _pipeline, _catboost, _xgboost_on_numbers, _pipeline]
@@ -175,8 +185,8 @@ def run_file_trial(seed, n_rows):
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
         saved = MODELS[seed % len(MODELS)](rng, training, (score > score.median()).astype(int).to_numpy(), words)
         X = _draw_rows(rng, words, has_marker, n_rows)[0]
-        own = saved.proba(X)
-        y = np.where(rng.random(n_rows) < 0.05, own <= 0.5, own > 0.5).astype(int)
+        own, answer = saved.proba(X), saved.predict(X).astype(int)
+        y = np.where(rng.random(n_rows) < 0.05, 1 - answer, answer)
 
         reach, changes = int(rng.integers(1, 5)), {}
         moved = [X.assign(income=(X.income + step).clip(0)) for step in range(-reach, reach + 1)]
@@ -184,8 +194,8 @@ def run_file_trial(seed, n_rows):
         if rng.random() < 0.4 and words in (WORDS["plain"], WORDS["padded"]) and "rounds" not in saved.stated:
             changes["k"] = {"to": words[:1]}
             moved += [Z.assign(k=pd.Series(words[:1] * n_rows, dtype=object)) for Z in moved]
-        is_broken = np.any([(saved.proba(Z) > 0.5) != y for Z in moved], axis=0)
-        truth = np.where((own > 0.5) != y, "misclassified", np.where(is_broken, "vulnerable", "robust"))
+        is_broken = np.any([saved.predict(Z) != y for Z in moved], axis=0)
+        truth = np.where(answer != y, "misclassified", np.where(is_broken, "vulnerable", "robust"))
 
         table, model = pick(rng, list(TABLES)), pick(rng, list(saved.writers))
         paths = [str(Path(folder, name)) for name in (table, model, "threat.json")]
