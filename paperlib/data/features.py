@@ -113,5 +113,7 @@ def _with_categories(cells: pd.Categorical, new: np.ndarray, written: np.ndarray
     codes[written] = [places.setdefault(category, len(places)) for category in new.tolist()]
     categories = cells.categories
     if added := list(places)[len(categories) :]:
-        categories = categories.append(pd.Index(added, categories.dtype if categories.dtype.kind in "iu" else None))
+        # A model that reads the categories as numbers is also tried between them.
+        is_whole = categories.dtype.kind in "iu" and all(isinstance(c, int | float) and c % 1 == 0 for c in added)
+        categories = categories.append(pd.Index(added, categories.dtype if is_whole else None))
     return pd.Categorical.from_codes(codes, categories, cells.ordered)

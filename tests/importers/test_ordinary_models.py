@@ -167,3 +167,11 @@ def test_reading_an_encoder_takes_memory_in_proportion_to_its_categories():
 
     peak(20)  # which compiles what is not cached
     assert peak(4000) < 12 * peak(400)
+
+
+def test_a_categorical_of_integers_that_the_model_reads_as_numbers_can_be_probed_between_them():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"n": rng.integers(0, 9, 200), "k": pd.Categorical(rng.choice([7, 3, 12, 9], 200))})
+    y = (X.n > 4) ^ (X.k.astype(int) > 8)
+    model = DecisionTreeClassifier(random_state=0).fit(X, y)
+    assert (verify(model, X, y, STEP).verdict == np.where(X.n.isin([4, 5]), "vulnerable", "robust")).all()
