@@ -14,9 +14,9 @@ quick: $(READY)
 full: $(READY)
 	$(BIN)/paperlib run full
 
-# Rewrites results/ and figures/ from a full run.
+# Updates results/ and figures/. It runs the jobs that have changed, and those that RERUN names.
 publish: $(READY)
-	$(BIN)/paperlib run full --publish .
+	$(BIN)/paperlib run full --publish . $(if $(RERUN),--rerun $(RERUN))
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist loadfile

@@ -1,4 +1,4 @@
-"""Where the compendium (notebooks/, params/ and results/) is, what is installed, and how any file is written."""
+"""Where the compendium's notebooks, plans and results are, what is installed, and how any file is written."""
 
 import os
 import uuid
@@ -8,7 +8,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
 
-# A wheel carries notebooks/, params/ and results/ inside the package; a checkout has them beside it.
+# A wheel carries the compendium inside the package; a checkout has it beside the package.
 HOME = _PACKAGE / "compendium" if (_PACKAGE / "compendium").is_dir() else _PACKAGE.parent
 
 
@@ -27,11 +27,6 @@ def installed_version(library: str) -> str | None:
         return metadata.version(library)
     except metadata.PackageNotFoundError:  # such as xgboost, when it was installed as xgboost-cpu
         return None
-
-
-def dataset_name(path: str | Path) -> str:
-    """The short name under which a dataset's results are saved: "loans" for "tables/loans.csv.gz"."""
-    return Path(path).name.partition(".")[0]
 
 
 def write_whole(path: str | Path, content: str | bytes) -> None:

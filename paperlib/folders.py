@@ -47,7 +47,7 @@ class OutputFolder:
             parent = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
             if not parent.is_dir() or not os.access(parent, os.W_OK):
                 raise ValueError(f"Cannot write {str(path)!r}: {str(parent)!r} is not a folder that you may change.")
-            if os.path.lexists(path) and not self._owns(name):
+            if os.path.lexists(path) and not self.owns(name):
                 cause = "has changed since paperlib wrote it" if name in self._digests else "is not paperlib's"
                 raise ValueError(f"{path} {cause}, and would be replaced. Move it away, or choose another folder.")
 
@@ -73,7 +73,7 @@ class OutputFolder:
         for folder in {self.path, *((self.path / name).parent for name in self._digests if _is_inside(name))}:
             remove_partials(folder)
         for name in self._digests.keys() - set(keep):
-            if self._owns(name):
+            if self.owns(name):
                 if self._digest(name) in inputs:
                     continue
                 (self.path / name).unlink()
@@ -86,7 +86,8 @@ class OutputFolder:
     def _digest(self, name: str) -> str | None:
         return digest(self.path / name) if self._is_file(name) else None
 
-    def _owns(self, name: str) -> bool:
+    def owns(self, name: str) -> bool:
+        """Whether the file is there, just as the command wrote it."""
         return name in self._digests and self._digest(name) in self._digests[name]
 
     def _save(self, digests: Mapping[str, list[str]]) -> None:

@@ -7,7 +7,7 @@ import json
 import linecache
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -62,12 +62,33 @@ def check_namespace(namespace: Mapping[str, Any]) -> None:
     plain = {name: value for name, value in namespace.items() if type(value) in (*_TYPES.values(), type(None))}
     annotations = _annotations(namespace)
     types = {name: kind for name, kind in annotations.items() if set(re.findall(r"\w+", kind)) <= {*_TYPES, "None"}}
+    suspects = _set_as_parameters(namespace.get("_ih", ()), types)
     for name, value in plain.items():
         # A name such as seed2 or my_seed is made from a parameter's on purpose.
         others = [known for known in types if not re.search(rf"_{known}|{known}[_\d]", name)]
-        nearly = difflib.get_close_matches(name, others, cutoff=0.75)
+        nearly = difflib.get_close_matches(name, others, cutoff=0.75) if suspects is None or name in suspects else []
         if name in types or any(_has_type(value, types[known]) for known in nearly):
             check_parameters({name: value}, types)
+
+
+def _set_as_parameters(history: Sequence[str], types: Mapping[str, str]) -> set[str] | None:
+    """The names that were assigned from the last run of the parameters cell up to the next call of `start`.
+
+    Any other variable is left from an earlier run, or from a line that is gone. Without a history, this gives None.
+    """
+    cells = []
+    for cell in history:
+        with suppress(SyntaxError, ValueError):  # the history also has the cells that could not be run
+            cells.append((cell, declared(cell)))
+    counts = [sum(name in types and kind != "object" for name, kind in names.items()) for _, names in cells]
+    if not any(counts):
+        return None
+    found: set[str] = set()
+    for cell, names in cells[max(at for at, count in enumerate(counts) if 2 * count > max(counts)) :]:
+        found |= set(names)
+        if "start(" in cell:
+            break
+    return found
 
 
 def _annotations(namespace: Mapping[str, Any]) -> dict[str, str]:

@@ -18,6 +18,8 @@ TableLike: TypeAlias = Union["np.ndarray", "pd.DataFrame", "IntoDataFrame", "spa
 Labels: TypeAlias = Union["np.ndarray", "pd.Series", Sequence[Hashable]]
 # The classes whose rows attack: one label, several, or None for all.
 AttackerLabels: TypeAlias = Hashable | Iterable[Hashable] | None
+# The probability from which a binary model answers a class: the one that is named, or else its second.
+Cutoff: TypeAlias = float | Mapping[Any, float]
 # "inf", 2, 1 or 0.
 Norm: TypeAlias = Literal["inf"] | float
 # Each column's unit: one number, one for each column, or a mapping by name.

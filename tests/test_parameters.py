@@ -53,6 +53,20 @@ def test_in_a_kernel_that_keeps_no_history(shell, injected):
     check(shell.user_ns, injected)
 
 
+def test_only_the_latest_run_of_the_parameters_can_hold_a_misspelling(shell):
+    def run(*cells):
+        for cell in cells:
+            shell.run_cell(cell, store_history=True)
+        check_namespace(shell.user_ns)
+
+    start = "# page = start(globals())"
+    with pytest.raises(ValueError, match="did you mean 'radius'"):
+        run(f"{PARAMETERS}\nraduis = 0.5", start)
+    run(PARAMETERS, start)  # the line is gone, and its variable is still there
+    run("titles = 'a later cell has this name'", start)
+    run(PARAMETERS, start)
+
+
 @pytest.mark.parametrize("injected", CASES)
 def test_in_a_kernel_in_which_the_reader_has_tried_other_things(shell, injected):
     for cell in ("seed: str = 'an earlier edit'", PARAMETERS, *SCRATCH, injected):

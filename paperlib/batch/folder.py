@@ -35,7 +35,7 @@ def foreseen(jobs: Iterable[Job]) -> set[str]:
     """
     names = {RECORD, f"results/{SOURCE}"}
     for job in jobs:
-        code = "\n".join(cell.source for cell in job.cells if cell.cell_type == "code")
+        code = "\n".join(cell.source for cell in job.written.cells if cell.cell_type == "code")
         dataset = saved_as(job.settings)
         for word in re.findall(r"""["']([\w-]{1,60})(?=["'])""", code):
             names |= {f"results/{word}/{dataset}.csv", f"figures/{word}-{dataset}.png"}

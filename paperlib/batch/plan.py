@@ -1,17 +1,19 @@
 """A plan file, checked and turned into jobs before any of them runs."""
 
 import json
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import nbformat
 from pydantic import BaseModel, Field, ValidationError
 
-from paperlib.data.datasets import DRUG_FILE, NAMES, DatasetUnavailable, drug_file
+from paperlib.batch.modules import local_modules
+from paperlib.cells import code_of, text_of
+from paperlib.data.datasets import DRUG_FILE, NAMES, TABLES, DatasetUnavailable, dataset_name, drug_file
 from paperlib.data.spelling import did_you_mean
-from paperlib.files import dataset_name, find_compendium, installed_version
+from paperlib.files import find_compendium, installed_version
 from paperlib.folders import digest
 from paperlib.parameters import check_parameters, declared, defaults, parameters_cell
 from paperlib.threats import load_threat
@@ -44,6 +46,7 @@ class Job:
     notebook: str  # its path among the inputs
     parameters: dict[str, Any]
     inputs: dict[str, bytes]  # by their paths in the job's folder
+    watched: dict[str, str] = field(default_factory=dict)  # digests of the other files that it reads, where they are
 
     @property
     def executed(self) -> str:
@@ -51,8 +54,8 @@ class Job:
         return f"notebooks/{self.name}.ipynb"
 
     @property
-    def cells(self) -> list[nbformat.NotebookNode]:
-        return nbformat.reads(self.inputs[self.notebook].decode(), 4).cells
+    def written(self) -> nbformat.NotebookNode:
+        return _parsed(self.inputs[self.notebook])
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -61,11 +64,23 @@ class Job:
 
     @property
     def key(self) -> str:
-        """A digest of everything that could change the job's output, which a notebook's stored outputs cannot."""
-        digests = {path: digest(content) for path, content in self.inputs.items()}
-        digests[self.notebook] = str([(cell.cell_type, cell.source, cell.metadata.get("tags")) for cell in self.cells])
-        text = json.dumps([self.parameters, digests, versions(), _library_digest()], sort_keys=True)
-        return digest(text.encode())[:16]
+        """A digest of everything that could change the job's output, which a notebook's prose cannot."""
+        return self._digest(versions(), _library_digest())
+
+    @property
+    def published_key(self) -> str:
+        """Like `key`, but most changes to the libraries leave it alone.
+
+        The notebook's saved outputs stand for them. nbval holds those to today's code, so they change whenever a
+        library changes what this notebook computes or says.
+        """
+        return self._digest(text_of(self.written))
+
+    def _digest(self, *more: object) -> str:
+        # Drug's file is left out, since not every machine has it. Its reader accepts only one content.
+        digests = {path: digest(content) for path, content in self.inputs.items() if path != f"data/{DRUG_FILE}"}
+        facts = [self.parameters, digests | {self.notebook: code_of(self.written)}, self.watched, *more]
+        return digest(json.dumps(facts, sort_keys=True).encode())[:16]
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,7 @@ class Plan:
     notice: str
     jobs: list[Job]
     left_out: str  # why the jobs on Drug were dropped, or "" if they were not
+    all_jobs: list[Job]  # with those
 
     def summary(self, results: dict[str, bytes]) -> Job | None:
         """The last job, which reads the others' rows. None if a table that it needs is missing."""
@@ -83,7 +99,7 @@ class Plan:
         if not (has_tables and (self.home / path).exists()):
             return None
         inputs = {path: (self.home / path).read_bytes()} | results
-        return Job(SUMMARY, path, {"results": "results", "out": OUT}, inputs)
+        return _with_modules(Job(SUMMARY, path, {"results": "results", "out": OUT}, inputs), [self.home / "notebooks"])
 
 
 def load_plan(name: str) -> Plan:
@@ -118,7 +134,7 @@ def load_plan(name: str) -> Plan:
                 job.inputs[f"data/{DRUG_FILE}"] = content
         except DatasetUnavailable as error:
             kept, left_out = [job for job in kept if job not in on_drug], f"Drug is left out. {error}"
-    return Plan(path.stem, home, plan.notice, kept, left_out)
+    return Plan(path.stem, home, plan.notice, kept, left_out, list(jobs.values()))
 
 
 def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, earlier: dict[str, Job]) -> Job:
@@ -158,7 +174,20 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
     own = f"params/{saved_as(job.settings)}.yml"  # a notebook may read its dataset's default radius from there
     if (file := find_compendium(own, [home]) / own).is_file():
         job.inputs[own] = file.read_bytes()
+    job.watched.update({file.name: digest(file) for file in TABLES.glob(f"{saved_as(job.settings)}.csv.gz")})
+    return _with_modules(job, [source.parent, beside])
+
+
+def _with_modules(job: Job, folders: list[Path]) -> Job:
+    modules = local_modules((source for source, _ in code_of(job.written)), folders, job.parameters.values())
+    job.inputs.update(modules.beside)
+    job.watched.update({path: digest(content) for path, content in modules.elsewhere.items()})
     return job
+
+
+@lru_cache(32)
+def _parsed(notebook: bytes) -> nbformat.NotebookNode:
+    return nbformat.reads(notebook.decode(), 4)
 
 
 def saved_as(settings: dict[str, Any]) -> str:

@@ -4,9 +4,10 @@ import json
 import platform
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -16,24 +17,40 @@ from tqdm import tqdm
 from paperlib.batch.execute import NotebookFailed, run_job
 from paperlib.batch.folder import DONE, PAPER, RECORD, ZIPS, foreseen, published_folder, run_folder
 from paperlib.batch.plan import Job, Plan, versions
+from paperlib.batch.published import Made, Output, Published
+from paperlib.cells import with_prose
 from paperlib.cluster import connect
+from paperlib.data.spelling import did_you_mean
 from paperlib.files import remove_partials, write_whole
 from paperlib.folders import digest
 from paperlib.paper import SOURCE, Source
 
 
 class Run:
-    """One run of a plan. `files` gathers what the finished jobs wrote, and `failures` a message for each other job."""
+    """One run of a plan. `files` gathers what the finished jobs wrote, and `failures` a message for each other job.
 
-    def __init__(self, plan: Plan, out: Path) -> None:
-        self.plan, self.out = plan, out
+    A job is not run if `out` has its zip, or if it is unchanged in the folder `published`, unless `rerun` names it.
+    """
+
+    def __init__(self, plan: Plan, out: Path, published: Path | None = None, rerun: Sequence[str] = ()) -> None:
+        self.plan, self.out = replace(plan, jobs=plan.all_jobs, left_out="") if published else plan, out
         self.files: dict[str, bytes] = {}
         self.failures: list[str] = []
+        self._made: dict[str, Made] = {}
         # The summary is expected too if the plan's jobs may save every table that it reads.
-        summary = plan.summary(dict.fromkeys(foreseen(plan.jobs), b""))
-        self._expected = [*plan.jobs, summary] if summary else plan.jobs
+        jobs = self.plan.jobs
+        summary = plan.summary(dict.fromkeys(foreseen(jobs), b""))
+        self._expected = [*jobs, summary] if summary else jobs
         self._foreseen = sorted(foreseen(self._expected))
-        self._input_digests = {digest(content) for job in plan.jobs for content in job.inputs.values()}
+        self._input_digests = {digest(content) for job in jobs for content in job.inputs.values()}
+        self._rerun = _named(rerun, self._expected)
+        self._firsts = {job.notebook: job.name for job in reversed(self._expected)}.values()
+        self._published = Published(published) if published else None
+        if published:  # a file of someone's that is in the way is refused before any work
+            published_folder(published, self._foreseen, self._expected).check(self._foreseen)
+        runnable = {job.name for job in plan.jobs}
+        if stuck := [job.name for job in jobs if job.name not in runnable and not self._finished(job)]:
+            raise ValueError(f"To publish, {stuck[0]} has to run. {plan.left_out}")
 
     def execute(self, n_jobs: int = -1, scheduler: str | None = None) -> None:
         """Run what is left of the plan, then the summary, and write the paper from whatever finished."""
@@ -47,20 +64,16 @@ class Run:
             results = {path: content for path, content in self.files.items() if path.startswith("results/")}
             if summary := self.plan.summary(results):
                 self._finish([summary], executor)
-        self.files[RECORD] = self._record()
         shown: dict[str, nbformat.NotebookNode] = {}  # each notebook once, on the first of its datasets
         for job in [summary, *jobs] if summary else jobs:
-            if executed := self.files.get(job.executed):
-                shown.setdefault(Path(job.notebook).stem, nbformat.reads(executed.decode(), 4))
+            if (executed := self.files.get(job.executed)) and (name := Path(job.notebook).stem) not in shown:
+                shown[name], self._made[job.name].is_shown = nbformat.reads(executed.decode(), 4), True
+        self.files[RECORD] = self._record()
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
-        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)), versions())
-        self.files[f"results/{SOURCE}"] = source.dumps().encode()
+        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)), self._versions())
+        self.files[f"results/{SOURCE}"] = source.dumps(self.files).encode()
         folder.write(self.files | {PAPER: source.render().encode()})
         folder.tidy(keep=[*self.files, PAPER], inputs=self._input_digests)
-
-    def check_publishing(self, folder: Path) -> None:
-        """Refuse a folder in which `publish` would replace someone's file. Call it before `execute`."""
-        published_folder(folder, self._foreseen, self._expected).check(self._foreseen)
 
     def publish(self, folder: Path) -> None:
         """Make `folder`'s results/ and figures/ those of this run. Files of the user's own stay."""
@@ -69,12 +82,23 @@ class Run:
         published.write(files)
         published.tidy(keep=files, inputs=self._input_digests)
 
+    def _zip(self, job: Job) -> Path:
+        return self.out / DONE / job.name / f"{job.key}.zip"
+
+    def _finished(self, job: Job) -> Output | None:
+        """A job's output, if it need not run. A zip comes first, since it was made with today's libraries."""
+        if job.name in self._rerun:
+            return None
+        if (path := self._zip(job)).exists():
+            return _unzipped(path)
+        return self._published.kept(job, job.name in self._firsts) if self._published else None
+
     def _finish(self, jobs: list[Job], executor: Executor) -> None:
-        """Run the jobs that have no zip yet, and then unpack every job's zip into `files`."""
-        zips = {job.name: self.out / DONE / job.name / f"{job.key}.zip" for job in jobs}
-        for path in zips.values():
-            remove_partials(path.parent)
-        futures = {executor.submit(run_job, job): job for job in jobs if not zips[job.name].exists()}
+        """Run the jobs that have no output yet, and then gather every job's output in `files`."""
+        outputs = {job.name: self._finished(job) for job in jobs}
+        for job in jobs:
+            remove_partials(self.out / DONE / job.name)
+        futures = {executor.submit(run_job, job): job for job in jobs if not outputs[job.name]}
         done = len(jobs) - len(futures)
         if done:
             print(f"{done} of {len(jobs)} unchanged since the last run", file=sys.stderr)
@@ -82,9 +106,10 @@ class Run:
             for count, future in enumerate(as_completed(futures), done + 1):
                 job, outcome = futures[future], "done"
                 try:
-                    write_whole(zips[job.name], future.result())
-                    for old in set(zips[job.name].parent.glob(ZIPS)) - {zips[job.name]}:
+                    write_whole(path := self._zip(job), future.result())
+                    for old in set(path.parent.glob(ZIPS)) - {path}:
                         old.unlink()
+                    outputs[job.name] = _unzipped(path)
                 except Exception as error:  # whatever stopped this job, the others go on
                     cause = error if isinstance(error, NotebookFailed) else f"{type(error).__name__}: {error}"
                     self.failures.append(f"{job.name}: {cause}")
@@ -92,23 +117,52 @@ class Run:
                 bar.update()
                 bar.write(f"[{count}/{len(jobs)}] {job.name} {outcome}", file=sys.stderr)
         for job in jobs:
-            if zips[job.name].exists():
-                self._unpack(job, zips[job.name])
+            if output := outputs[job.name]:
+                self._gather(job, output)
 
-    def _unpack(self, job: Job, path: Path) -> None:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                if name not in self.files:
-                    self.files[name] = archive.read(name)
-                elif name.startswith("results/"):
-                    self.failures.append(f"{job.name}: an earlier job wrote {name} too. Put them in separate plans.")
+    def _gather(self, job: Job, output: Output) -> None:
+        for name, content in output.files.items():
+            if name == job.executed:
+                content = nbformat.writes(with_prose(nbformat.reads(content.decode(), 4), job.written)).encode()
+            if name not in self.files:
+                self.files[name] = content
+            elif name.startswith("results/"):
+                self.failures.append(f"{job.name}: an earlier job wrote {name} too. Put them in separate plans.")
+        names = sorted(output.files.keys() - {job.executed})
+        self._made[job.name] = Made(key=job.published_key, files=names, is_shown=False, versions=output.versions)
+
+    def _versions(self) -> dict[str, str | None]:
+        """Each library's version, or its several ones if some jobs were kept from an earlier run."""
+        used = {name: {made.versions.get(name) for made in self._made.values()} for name in versions()}
+        return {name: " and ".join(sorted(filter(None, found))) or None for name, found in used.items()}
 
     def _record(self) -> bytes:
-        """The versions, and every job's parameters with their defaults, seeds included."""
-        jobs = {job.name: job.settings for job in self.plan.jobs}
-        made_with = {"python": platform.python_version()} | versions()
-        record = {"version": 1, "plan": self.plan.name, "versions": made_with, "jobs": jobs}
+        """The versions, every job's parameters with their defaults, seeds included, and how each job was made."""
+        record = {
+            "version": 1,
+            "plan": self.plan.name,
+            "versions": {"python": platform.python_version()} | versions(),
+            "jobs": {job.name: job.settings for job in self.plan.jobs},
+            "made": {name: made.model_dump() for name, made in self._made.items()},
+        }
         return (json.dumps(record, indent=1) + "\n").encode()
+
+
+def _named(names: Sequence[str], jobs: Sequence[Job]) -> set[str]:
+    """The jobs that these names stand for. Each is a job's or a notebook's."""
+    known: dict[str, set[str]] = {}
+    for job in jobs:
+        for name in (job.name, Path(job.notebook).stem):
+            known.setdefault(name, set()).add(job.name)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"The plan has no job or notebook {name!r}{did_you_mean(name, known) or '.'}")
+    return set().union(*(known[name] for name in names))
+
+
+def _unzipped(path: Path) -> Output:
+    with zipfile.ZipFile(path) as archive:
+        return Output({name: archive.read(name) for name in archive.namelist()}, versions())
 
 
 @contextmanager

@@ -15,7 +15,8 @@ def register(commands: Any) -> None:
     add("--jobs", type=count, default=-1, metavar="N", help="notebooks at once (default: one per core)")
     add("--scheduler", metavar="URL", help="run the notebooks on this Dask scheduler's workers")
     add("--out", type=Path, metavar="DIR", help="where to write, and to resume from (default: runs/PLAN)")
-    add("--publish", type=Path, metavar="DIR", help="after a full run, rewrite DIR/results and DIR/figures")
+    add("--publish", type=Path, metavar="DIR", help="update DIR/results and DIR/figures from the full plan")
+    add("--rerun", nargs="+", action="extend", default=[], metavar="NAME", help="jobs or notebooks to run in any case")
     run.set_defaults(run=_run)
 
     init = commands.add_parser("init", help="copy the notebooks, parameters and tables out for editing")
@@ -34,16 +35,14 @@ def _run(args: argparse.Namespace) -> int:
     from paperlib.batch.plan import load_plan
 
     plan = load_plan(args.plan)
-    if args.publish and (plan.name != "full" or plan.left_out):
-        raise ValueError(f"Only the whole of the full plan can be published. {plan.left_out}".strip())
-    if plan.left_out:
+    if args.publish and plan.name != "full":
+        raise ValueError("Only the full plan can be published.")
+    if plan.left_out and not args.publish:
         print(plan.left_out, file=sys.stderr)
 
     from paperlib.batch.run import Run
 
-    run = Run(plan, args.out or Path("runs", plan.name))
-    if args.publish:
-        run.check_publishing(args.publish)
+    run = Run(plan, args.out or Path("runs", plan.name), args.publish, args.rerun)
     try:
         run.execute(args.jobs, args.scheduler)
     finally:
@@ -58,7 +57,7 @@ def _run(args: argparse.Namespace) -> int:
 def _init(args: argparse.Namespace) -> int:
     from paperlib.data.datasets import TABLES
 
-    patterns = ("notebooks/*.ipynb", "params/**/*.yml", "results/**/*.*")
+    patterns = ("notebooks/*.ipynb", "params/**/*.yml", "results/**/*.*", "figures/*.png")
     copies = {args.folder / path.relative_to(HOME): path for pattern in patterns for path in HOME.glob(pattern)}
     copies |= {args.folder / "tables" / path.name: path for path in TABLES.iterdir()}
     for copy, source in copies.items():

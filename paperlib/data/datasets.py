@@ -31,6 +31,15 @@ class DatasetUnavailable(OSError):
     """A table that is not bundled could not be fetched."""
 
 
+def dataset_name(dataset: str | Path) -> str:
+    """The short name under which a dataset's results are saved: "loans" for "tables/loans.csv.gz".
+
+    A file that is named like a bundled table gets "own_" in front, so that no paper's values are taken for it.
+    """
+    name = Path(dataset).name.partition(".")[0]
+    return f"own_{name}" if name in NAMES and dataset != name else name
+
+
 def load_dataset(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """Load a benchmark table.
 

@@ -40,9 +40,9 @@ class RobustBoostingClassifier(IntervalClassifier):
         trees that the training rows do not support. The log loss halves this rate and doubles this caution.
     random_state : int, RandomState or None
         Seeds the random first sides, which find pairs of splits that pay only together, and all other draws.
-    loss : {"bounded", "log"}
-        The bounded loss aims at accuracy under attack, and gives up on rows that it cannot save. Take the log loss for
-        probabilities, for a cut-off of your own, or for a rare class.
+    loss : {"log", "bounded"}
+        The log loss gives probabilities, and serves a rare class or a cut-off of your own. The bounded loss aims only
+        at accuracy under attack. It gives up on rows that it cannot save, and its `predict_proba` is no probability.
     class_weight : mapping or "balanced", optional
         Multiplies the weight of each class's rows. The probabilities are then those of a table with that mix.
     monotone_constraints : mapping or list, optional
@@ -78,7 +78,7 @@ class RobustBoostingClassifier(IntervalClassifier):
     caution: float = 1.0
     random_state: int | np.random.RandomState | None = 0
     _: KW_ONLY
-    loss: Literal["bounded", "log"] = "bounded"
+    loss: Literal["log", "bounded"] = "log"
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
     monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None
     n_iter_no_change: int | None = None
@@ -146,6 +146,9 @@ class RobustBoostingClassifier(IntervalClassifier):
 
         check_is_fitted(self, "ensemble_")
         return to_lightgbm(self.ensemble_, getattr(self, "_leaf_counts", None))  # a model of version 1 has none
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"loss": "bounded"} | state)  # a model of version 1 had that loss, and no such parameter
 
     def _check_parameters(self) -> None:
         self._check_counts(n_estimators=1, max_depth=1)

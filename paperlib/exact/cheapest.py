@@ -22,7 +22,7 @@ from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import position_of, prepare
 from paperlib.threats import Threat
 from paperlib.threats.allowed import AllowedMoves
-from paperlib.types import Model, TableLike
+from paperlib.types import Cutoff, Model, TableLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,7 +74,7 @@ def cheapest(
     timeout: float | None = 10,
     max_nodes: int | None = None,
     n_jobs: int | None = -1,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     progress: bool | None = None,
 ) -> Cheapest:
     """The least that each row has to pay for another answer from the model, and a change that does it.

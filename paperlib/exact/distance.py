@@ -16,7 +16,7 @@ from paperlib.exact.reasons import LIMIT, NEAR_TIE, ProofResult
 from paperlib.exact.solver import new_tasks
 from paperlib.importers import prepare
 from paperlib.threats.metric import HUGE, Metric
-from paperlib.types import Model, Norm, Scale, TableLike
+from paperlib.types import Cutoff, Model, Norm, Scale, TableLike
 
 # The square of an L2 distance outside these bounds overflows or underflows, so it is measured again in other units.
 SHORTEST, LONGEST, RESCALE = 1e-140, HUGE**0.49, 2.0**600
@@ -58,7 +58,7 @@ def min_distance(
     timeout: float | None = 10,
     max_nodes: int | None = None,
     n_jobs: int | None = -1,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     progress: bool | None = None,
 ) -> Nearest:
     """The radius of the smallest `Ball(radius, norm, scale)` in which the model's answer changes, for each row.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,10 +31,10 @@ from paperlib.exact.outcomes import Rows, link_of
 from paperlib.exact.reasons import ProofResult
 from paperlib.exact.solver import ALL_METHODS, new_tasks, share_of_limits, solve_within_budget
 from paperlib.exact.within import Block, attacking_rows, search_blocks
-from paperlib.importers import own_proba, position_of, prepare_rows
+from paperlib.importers import labels_of, own_proba, position_of, prepare_rows
 from paperlib.importers.cutoffs import binary_proba, with_one_output, with_one_score
 from paperlib.threats import Threat
-from paperlib.types import Model, TableLike
+from paperlib.types import Cutoff, Labels, Model, TableLike
 
 HALVINGS = 8  # of the gap that a row has at its limit
 MARGIN = 1e-6  # on a bound without a witness: more than the rounding of any library's link
@@ -89,6 +89,8 @@ def score_range(
     model: Model,
     X: TableLike,
     threat: Threat,
+    y: Labels | None = None,
+    cutoff: Cutoff | None = None,
     *,
     label: Hashable | None = None,
     timeout: float | None = 10,
@@ -101,7 +103,12 @@ def score_range(
     Parameters
     ----------
     model, X, threat
-        As in `verify`. The threat's `labels` refer to the model's own answers, and other rows stay as they are.
+        As in `verify`.
+    y : array-like, optional
+        The true labels. If the threat has `labels`, only the rows of those classes move.
+    cutoff : float or mapping, optional
+        As in `verify`. Without `y`, the threat's `labels` refer to the model's answers at this cut-off. With neither,
+        every row moves.
     label : label, optional
         The class whose probability is bounded. The default is the second of the model's classes. A regressor has
         none, and its prediction is bounded. So is the margin of a bare booster with a custom objective.
@@ -123,39 +130,71 @@ def score_range(
     >>> span.lower.tolist(), span.upper.tolist(), span.lower_examples.tolist()
     ([0.0, 0.0, 0.5], [0.0, 0.5, 1.0], [[0], [2], [6]])
     """
-    ensemble, table = prepare_rows(model, X, threat, as_values=label is None)
-    require_probabilities(ensemble.trees)
+    ensemble, table = prepare_rows(model, X, threat, cutoff=cutoff, as_values=label is None and cutoff is None)
     k, attacking = position_of(ensemble, label, "label"), np.ones(len(table), bool)
-    if threat.labels is not None:  # otherwise the model need not be asked for its answers
-        attacking = attacking_rows(ensemble, threat, ensemble.replay(table))
-    score = _Score(ensemble, 1 if k is None else k)
-    ends, tables, reason = [], [], np.full(len(table), "", object)
-    for way in (-1, 1):
-        tasks = score.tasks(score.at(table, way), way, timeout, max_nodes)
-        search = partial(_search, score.ensemble)
-        found = search_blocks(
-            ensemble, table, threat, tasks, attacking, search, n_jobs=n_jobs, progress=progress, warns=way > 0
-        )
-        reached = own_proba(ensemble, found.table)[:, score.k]
-        is_exact = ~attacking | ((tasks["answer"] == ROBUST) & found.is_allowed)
-        if ensemble.trees.head is not None:
-            # The search has ruled out all that lies beyond the far end of its best point's range of error. That range
-            # can be wide, as where calibrated probabilities that are all nearly 0 are divided by their sum.
-            at_best = way * score.sign * score.ensemble.scores(found.table.values)[:, 1]
-            is_exact &= ~attacking | is_rounding(ensemble.trees, at_best, tasks["bound"])
-        if not is_exact.all():
-            bound = score.proba(tasks["bound"], way)
-            bound[~found.proves] = way * np.inf
-            bound += way * MARGIN * np.maximum(1, abs(bound))
-            if ensemble.trees.link != VALUE:
-                bound = bound.clip(min(0, reached.min()), max(1, reached.max()))
-            reached = np.where(is_exact, reached, bound)
-        ends.append(reached)
-        tables.append(found.table)
-        reason = np.where(is_exact, reason, found.why_open(~is_exact, tasks, tasks["answer"] == UNKNOWN))
-    least, most = tables
-    rows = Rows(table.frame.copy(), table.values), Rows(least.frame, least.values), Rows(most.frame, most.values)
-    return ScoreRange(ends[0], ends[1], least.native(), most.native(), reason == "", _rows=rows, _reason=reason)
+    if y is not None or cutoff is not None:
+        own = labels_of(ensemble, table, None if y is None else np.asarray(y))
+        attacking = attacking if threat.labels is None else attacking_rows(ensemble, threat, own)
+    effort: dict[str, Any] = {"timeout": timeout, "max_nodes": max_nodes, "n_jobs": n_jobs, "progress": progress}
+    least, most = (
+        furthest(ensemble, table, threat, 1 if k is None else k, way, attacking, warns=way > 0, **effort)
+        for way in (-1, 1)
+    )
+    reason = np.where(most.reason == "", least.reason, most.reason)
+    rows = (
+        Rows(table.frame.copy(), table.values),
+        Rows(least.table.frame, least.table.values),
+        Rows(most.table.frame, most.table.values),
+    )
+    examples = least.table.native(), most.table.native()
+    return ScoreRange(least.bound, most.bound, *examples, reason == "", _rows=rows, _reason=reason)
+
+
+class End(NamedTuple):
+    """One end of each row's range."""
+
+    bound: np.ndarray  # no change within the threat goes past it
+    reached: np.ndarray  # what the user's model gives the rows of `table`
+    table: Table  # the furthest point that was found for each row
+    reason: np.ndarray  # why the two differ
+
+
+def furthest(
+    ensemble: Ensemble,
+    table: Table,
+    threat: Threat,
+    k: int,
+    way: int,
+    attacking: np.ndarray,
+    *,
+    timeout: float | None,
+    max_nodes: int | None,
+    n_jobs: int | None,
+    progress: bool | None = False,
+    warns: bool = False,
+) -> End:
+    """How far up (`way` = 1) or down (-1) the attacking rows can take the probability of class `k`."""
+    require_probabilities(ensemble.trees)
+    score = _Score(ensemble, k)
+    tasks, search = score.tasks(score.at(table, way), way, timeout, max_nodes), partial(_search, score.ensemble)
+    found = search_blocks(
+        ensemble, table, threat, tasks, attacking, search, n_jobs=n_jobs, progress=progress, warns=warns
+    )
+    bound = reached = own_proba(ensemble, found.table)[:, k]
+    is_exact = ~attacking | ((tasks["answer"] == ROBUST) & found.is_allowed)
+    if ensemble.trees.head is not None:
+        # The search has ruled out all that lies beyond the far end of its best point's range of error. That range
+        # can be wide, as where calibrated probabilities that are all nearly 0 are divided by their sum.
+        at_best = way * score.sign * score.ensemble.scores(found.table.values)[:, 1]
+        is_exact &= ~attacking | is_rounding(ensemble.trees, at_best, tasks["bound"])
+    if not is_exact.all():
+        bound = score.proba(tasks["bound"], way)
+        bound[~found.proves] = way * np.inf
+        bound += way * MARGIN * np.maximum(1, abs(bound))
+        if ensemble.trees.link != VALUE:
+            bound = bound.clip(min(0, reached.min()), max(1, reached.max()))
+        bound = np.where(is_exact, reached, bound)
+    return End(bound, reached, found.table, found.why_open(~is_exact, tasks, tasks["answer"] == UNKNOWN))
 
 
 class _Score:

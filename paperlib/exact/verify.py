@@ -20,7 +20,7 @@ from paperlib.exact.tolerance import search_tolerance
 from paperlib.exact.within import Block, attacking_rows, search_blocks
 from paperlib.importers import position_of, prepare, prepare_rows
 from paperlib.threats import Threat
-from paperlib.types import Labels, Model, TableLike
+from paperlib.types import Cutoff, Labels, Model, TableLike
 
 VERDICTS = np.array(["robust", "vulnerable", "unknown", "misclassified"], dtype=object)
 
@@ -91,7 +91,7 @@ def verify(
     timeout: float | None = 10,
     max_nodes: int | None = None,
     n_jobs: int | None = -1,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     progress: bool | None = None,
 ) -> Report:
     """Prove each row robust against `threat`, or find a change that makes the model wrong on it.
@@ -118,8 +118,9 @@ def verify(
         With `timeout=None`, the answers are the same on every machine.
     n_jobs : int, default -1
         Threads over rows; -1 is one for each core.
-    cutoff : float, optional
-        A binary model answers its second class when that class's probability is at least this.
+    cutoff : float or mapping, optional
+        A binary model answers a class when that class's probability is at least this. Name the class, as in
+        ``{"bad": 0.1}``. A bare number is about the second of the model's classes.
     progress : bool, optional
         Whether to show a progress bar. By default only a terminal gets one.
 

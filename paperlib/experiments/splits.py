@@ -111,7 +111,10 @@ def folds(X: pd.DataFrame, y: np.ndarray, n_folds: int, seed: int = 0, *, scaled
     ----------
     X, y : DataFrame and ndarray
         As `numeric_table` gives them.
-    n_folds, seed : int
+    n_folds : int
+        How many folds to make. Each row is a test row in one of them.
+    seed : int, default 0
+        For the shuffle that deals the rows to the folds.
     scaled : bool, default True
         With False, the same folds hold DataFrames in the table's own units and dtypes.
 
@@ -137,11 +140,14 @@ def select(models: Mapping[str, Entry], names: Sequence[str] | None) -> dict[str
     Parameters
     ----------
     models : mapping
-    names : list of str, or None for all
+        Every model that the notebook offers, by its name.
+    names : list of str or None
+        Those to keep. None keeps all, and a name that is not offered is an error.
 
     Returns
     -------
     dict
+        The chosen entries, in the order of `names`.
 
     Examples
     --------

@@ -94,6 +94,7 @@ def paired_intervals(differences: pd.DataFrame, by: str) -> pd.DataFrame:
     Parameters
     ----------
     differences : DataFrame
+        A column for each comparison, of one method's score minus another's. Its index is as in `paired_interval`.
     by : str
         The level of the index that makes the groups.
 

@@ -22,14 +22,14 @@ from paperlib.importers.readings import ASK_OUTPUT, read_as
 from paperlib.importers.widening import widened
 from paperlib.threats import Ball, Metric, check_threat
 from paperlib.threats.validation import is_single, show
-from paperlib.types import Labels, Model, TableLike
+from paperlib.types import Cutoff, Labels, Model, TableLike
 
 
 def as_ensemble(
     model: Model,
     X: TableLike | None = None,
     *,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     output: Output | None = None,
     trust_code: bool = False,
 ) -> Ensemble:
@@ -42,8 +42,9 @@ def as_ensemble(
     X : table, optional
         A table like those to come. Only a booster that has not recorded which columns held categories needs it,
         since the result adapts itself to each kind of table that it meets.
-    cutoff : float, optional
-        A binary model answers its second class when that class's probability is at least this.
+    cutoff : float or mapping, optional
+        A binary model answers a class when that class's probability is at least this. Name the class, as in
+        ``{"bad": 0.1}``. A bare number is about the second of the model's classes.
     output : {"margin", "probability"}, optional
         Makes a classifier of a bare booster that does not record being one. A margin, as from a custom objective, is
         cut at 0. A probability, as from the squared error on labels of 0 and 1, is cut at 0.5.
@@ -84,13 +85,13 @@ def as_ensemble(
 
 
 def _convert(
-    model: Model, X: Any, cutoff: float | None, as_values: bool, output: Output | None = None, trust_code: bool = False
+    model: Model, X: Any, cutoff: Cutoff | None, as_values: bool, output: Output | None = None, trust_code: bool = False
 ) -> Ensemble:
     """With `as_values`, a model that may be a regressor is read as one."""
     if isinstance(own := getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
         model = own  # our own classifiers predict by this very ensemble
     if isinstance(model, Ensemble):
-        return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff))
+        return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff, model.classes_))
     parsed = read_as(import_model(model, X), output, trust_code, as_values)
     for note in parsed.predictor.notes:
         warnings.warn(note, stacklevel=3)
@@ -111,7 +112,7 @@ def prepare(
     y: Labels | None,
     threat: Any,
     *,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     proof: bool = True,
 ) -> tuple[Ensemble, Table, np.ndarray]:
     """The first step of every entry point: the ensemble, the rows as it reads them, and `labels_of` the rows.
@@ -129,7 +130,13 @@ def prepare(
 
 
 def prepare_rows(
-    model: Model, X: TableLike, threat: Any, *, cutoff: float | None = None, proof: bool = True, as_values: bool = False
+    model: Model,
+    X: TableLike,
+    threat: Any,
+    *,
+    cutoff: Cutoff | None = None,
+    proof: bool = True,
+    as_values: bool = False,
 ) -> tuple[Ensemble, Table]:
     """`prepare` without the labels, and for regressors too. For `as_values`, see `_convert`."""
     has_no_limit = isinstance(threat, Metric)

@@ -1,6 +1,7 @@
 """Turning a binary model's cut-off on its probability into a cut-off on the trees' score, to the last bit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 
 import numpy as np
 
@@ -20,14 +21,29 @@ from paperlib.ensemble import (
 from paperlib.head import TERM, UNIT
 from paperlib.importers.links import Link
 from paperlib.importers.splits import last_true
+from paperlib.types import Cutoff
 
 
-def with_cutoff(trees: Trees, link: Link | None, cutoff: float) -> Trees:
-    """Trees that answer the second class where its probability is at least `cutoff`."""
-    single = with_one_score(trees)
-    if not 0 < cutoff < 1:
-        raise ValueError(f"The cut-off is a probability between 0 and 1, not {cutoff!r}.")
-    return cut_where(single, lambda scores: binary_proba(single, link, scores)[:, 1].astype(float) < cutoff)
+def read_cutoff(cutoff: Cutoff, classes: np.ndarray) -> tuple[int, float]:
+    """The position of the class that a cut-off is about, and the probability from which that class is answered."""
+    label, level = None, cutoff
+    if isinstance(cutoff, Mapping):
+        if len(cutoff) != 1:
+            raise ValueError(f"A cut-off names one class and its probability, as in {{'bad': 0.1}}, not {cutoff!r}.")
+        ((label, level),) = cutoff.items()
+        if label not in classes.tolist():
+            raise ValueError(f"The cut-off names {label!r}, but the model's classes are {classes.tolist()}.")
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"The cut-off is a probability between 0 and 1, not {level!r}.")
+    return 1 if label is None else classes.tolist().index(label), float(level)
+
+
+def with_cutoff(trees: Trees, link: Link | None, cutoff: Cutoff, classes: np.ndarray) -> Trees:
+    """Trees that answer the cut-off's class where its probability is at least the cut-off."""
+    with_one_score(trees)  # a model that takes no cut-off is refused before the cut-off is read
+    k, level = read_cutoff(cutoff, classes)
+    single = with_one_score(trees, by_first=k == 0)
+    return cut_where(single, lambda scores: (binary_proba(single, link, scores)[:, k].astype(float) >= level) != k)
 
 
 def with_one_score(trees: Trees, by_first: bool = False) -> Trees:

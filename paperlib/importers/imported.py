@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from paperlib.importers.families import import_model
 from paperlib.importers.predictor import Output, ParsedModel, Predictor
 from paperlib.importers.readings import ASK_OUTPUT, read_as
 from paperlib.importers.splits import absent_as_missing, on_columns
+from paperlib.types import Cutoff
 
 WIDE = 10_000_000  # cells, past which only the columns that the trees split on are read from a sparse matrix
 KEPT_FORMS = 8  # ensembles for other forms of table that one ensemble remembers
@@ -29,7 +31,7 @@ class ImportedEnsemble(Ensemble):
     used: tuple[int, ...] | None = None  # where its columns are in a wide sparse matrix
 
     @classmethod
-    def of(cls, parsed: ParsedModel, X: Any, cutoff: float | None, *, convert: bool = False) -> Self:
+    def of(cls, parsed: ParsedModel, X: Any, cutoff: Cutoff | None, *, convert: bool = False) -> Self:
         """The ensemble for tables like `X`. With `convert`, the model always gets them in its training dtypes."""
         source = None if X is None else source_of(X)
         predictor, given, used = parsed.predictor, None, None
@@ -49,7 +51,10 @@ class ImportedEnsemble(Ensemble):
             trees = on_columns(trees, np.searchsorted(used, np.arange(len(columns))))
             columns = tuple(columns[j] for j in used)
         if cutoff is not None:
-            trees, predictor = with_cutoff(trees, predictor.link, cutoff), replace(predictor, cutoff=cutoff)
+            trees, predictor = (
+                with_cutoff(trees, predictor.link, cutoff, predictor.classes),
+                replace(predictor, cutoff=copy(cutoff)),
+            )
         form = None if source is None else source.form
         ensemble = cls(trees, columns, predictor.classes, predictor.named, predictor=predictor, form=form, used=used)
         ensemble.derived["parsed"] = parsed
@@ -92,7 +97,7 @@ class ImportedEnsemble(Ensemble):
             self.derived["as regressor"] = self.of(self._reading(None, as_values=True), None, None)
         return self.derived["as regressor"]
 
-    def meet(self, X: Any, also: Iterable[Hashable] = (), cutoff: float | None = None) -> tuple[Self, Table]:
+    def meet(self, X: Any, also: Iterable[Hashable] = (), cutoff: Cutoff | None = None) -> tuple[Self, Table]:
         source, cutoff = source_of(X), self.predictor.cutoff if cutoff is None else cutoff
         others: list[Self] = self.derived.setdefault("forms", [])
         for ensemble in (self, *others):
@@ -131,7 +136,7 @@ def import_renamed(
     model: Any,
     X: Any,
     own_names: Mapping[Any, Any],
-    cutoff: float | None,
+    cutoff: Cutoff | None,
     as_values: bool = False,
     output: Output | None = None,
     trust_code: bool = False,

@@ -13,8 +13,10 @@ from paperlib.data.features import Column, encode, is_numeric
 from paperlib.data.frames import ArrowSource, Source, SparseSource, source_of
 from paperlib.data.table import Table
 from paperlib.ensemble import positions
+from paperlib.importers.cutoffs import read_cutoff
 from paperlib.importers.links import Link, both_classes
 from paperlib.importers.splits import TreesAndColumns
+from paperlib.types import Cutoff
 
 Output = Literal["margin", "probability"]
 
@@ -40,7 +42,7 @@ class Predictor:
     is_single: bool = False  # whether its `predict_proba` gives float32
     is_pipeline: bool = False  # with steps before the trees
     custom_method: str = ""  # the name of a predicting method that the user has overridden
-    cutoff: float | None = None
+    cutoff: Cutoff | None = None
     accepted_form: Hashable = None  # the `Source.form` of the tables that it takes without conversion
     # What it has seen in training, for the columns whose categories its trees take from the table at hand.
     seen: Mapping[Hashable, Container[Any]] = field(default_factory=dict)
@@ -54,7 +56,8 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         """The position in `classes` of the model's answer for each row, or a regressor's prediction."""
         if self.cutoff is not None:
-            return (self.predict_proba(X)[:, 1] >= self.cutoff).astype(np.int64)
+            k, level = read_cutoff(self.cutoff, self.classes)
+            return np.where(self.predict_proba(X)[:, k] >= level, k, 1 - k)
         output = self._output("predict", X)
         if self.returns == "values":
             return output.astype(np.float64).reshape(len(output))

@@ -9,6 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
@@ -75,14 +76,31 @@ def _inverted(transformer: Any, link: Link, trees: Trees, scores: np.ndarray) ->
     return both_classes(np.asarray(transformer.inverse_transform(inner.clip(-largest, largest)))[:, 0])
 
 
+def own_cutoff(model: Any) -> dict[Any, float] | None:
+    """The cut-off on a probability that a threshold wrapper holds, with its class, if the model ends in one."""
+    if isinstance(model, Pipeline):
+        return own_cutoff(model[-1])
+    if isinstance(model, BaseSearchCV | FrozenEstimator):
+        return own_cutoff(_wrapped(model))
+    if not isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return None
+    threshold, positive = _threshold(model)
+    label = _wrapped(model).classes_[1] if positive is None else positive
+    return None if model.response_method == "decision_function" else {label: float(threshold)}
+
+
+def _threshold(model: Any) -> tuple[Any, Any]:
+    """A wrapper's threshold, and its positive label if it has named one."""
+    if isinstance(model, TunedThresholdClassifierCV):
+        return model.best_threshold_, model._curve_scorer._get_pos_label()
+    default = 0.0 if model.response_method == "decision_function" else 0.5
+    return default if model.threshold == "auto" else model.threshold, model.pos_label
+
+
 def _thresholded(model: Any, inner: Predictor, trees: Trees) -> Trees:
     """The wrapper answers its positive label, which may be the first class, where its response reaches a threshold."""
     is_margin = model.response_method == "decision_function"
-    if isinstance(model, TunedThresholdClassifierCV):
-        threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
-    else:
-        threshold, positive = model.threshold, model.pos_label
-        threshold = (0.0 if is_margin else 0.5) if threshold == "auto" else threshold
+    threshold, positive = _threshold(model)
     if is_margin and trees.head is not None:
         raise TypeError(f"This {type(model).__name__} cuts a committee's decision_function. Let it use predict_proba.")
     first_is_positive = bool(positive is not None and positive == inner.classes[0])

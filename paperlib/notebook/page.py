@@ -14,7 +14,8 @@ from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from paperlib.files import dataset_name, locate, write_whole
+from paperlib.data.datasets import dataset_name
+from paperlib.files import locate, write_whole
 from paperlib.notebook.progress import watch_cells
 from paperlib.threats.documents import read_document
 
@@ -100,11 +101,11 @@ class Page:
         image = _png(figure)
         self._write(f"figures/{name}.png" if shared else f"figures/{name}-{self.name}.png", image)
         bundle = {"image/png": base64.b64encode(image).decode(), "text/plain": f"<{name}>"}
-        self._picture = display(bundle, raw=True, metadata={"caption": caption}, display_id=True), bundle, caption
+        display(bundle, raw=True, metadata={"caption": caption})
         display({"text/markdown": f"*{literal(caption)}*"}, raw=True, metadata={"is_caption": True})
 
     def explore(self, draw: Callable[..., Figure], **sliders: tuple[float, float, float, float]) -> None:
-        """Show sliders that redraw the last figure. A run with nobody at the keyboard gets none.
+        """Show sliders, and under them a figure that they redraw. A run with nobody at the keyboard gets none.
 
         Parameters
         ----------
@@ -119,7 +120,6 @@ class Page:
         kernel = getattr(get_ipython(), "kernel", None)
         if not (kernel and kernel.get_parent()["content"].get("allow_stdin")):
             return
-        picture, bundle, caption = self._picture
         controls = {
             name: (ipywidgets.IntSlider if isinstance(step, int) else ipywidgets.FloatSlider)(
                 value=value, min=least, max=most, step=step, description=name, continuous_update=False
@@ -127,14 +127,16 @@ class Page:
             for name, (value, least, most, step) in sliders.items()
         }
 
-        def redraw(_: object) -> None:
-            image = _png(draw(**{name: control.value for name, control in controls.items()}))
-            redrawn = bundle | {"image/png": base64.b64encode(image).decode()}
-            picture.update(redrawn, raw=True, metadata={"caption": caption})
+        # The picture is a widget too, so it outlasts a reload of the browser, and no saved figure is written over.
+        picture = ipywidgets.Image(layout={"width": "100%", "max_width": "800px"})
 
+        def redraw(_: object = None) -> None:
+            picture.value = _png(draw(**{name: control.value for name, control in controls.items()}))
+
+        redraw()
         for control in controls.values():
             control.observe(redraw, "value")
-        for view in (ipywidgets.VBox([*controls.values()])._repr_mimebundle_(), {"text/html": _SLIDER_STYLE}):
+        for view in (ipywidgets.VBox([*controls.values(), picture])._repr_mimebundle_(), {"text/html": _SLIDER_STYLE}):
             display(view, raw=True, metadata={"is_control": True})
 
     def table(self, rows: pd.DataFrame, digits: int = 3, index: bool = True, *, caption: str = "") -> None:
@@ -145,6 +147,7 @@ class Page:
         rows : DataFrame
             Row labels of several levels are joined into one, which can stay in view while a wide table scrolls.
         digits : int, default 3
+            The decimal places of each number that is not whole.
         index : bool, default True
             Whether to show the row labels.
         caption : str, optional
@@ -189,7 +192,7 @@ class Page:
 
     def _write(self, path: str, content: str | bytes) -> None:
         if out := self._parameters.get("out"):
-            write_whole(Path(out, path), content)
+            write_whole(Path(out, path).expanduser(), content)
 
 
 def _with_plain_labels(rows: pd.DataFrame) -> pd.DataFrame:

@@ -216,6 +216,7 @@ def _with_legend(figure: Figure) -> Figure:
     letters = int(15.7 * figure.get_figwidth())  # about so many fit across the figure
     fitting = letters // (max(map(len, handles), default=0) + 7)
     n_lines = math.ceil(len(handles) / max(fitting, 1))
+    figure.set_figheight(figure.get_figheight() + 0.2 * max(n_lines - 5, 0))  # a tall legend must not crush the panels
     legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=-(-len(handles) // n_lines))
     plt.setp(legend.get_texts(), parse_math=False)
     return figure

@@ -84,4 +84,4 @@ def test_the_committed_results_can_be_published_over(monkeypatch):
     jobs = [*plan.jobs, plan.summary(dict.fromkeys(foreseen(plan.jobs), b""))]
     committed = {(top / path).as_posix() for top in map(Path, ("results", "figures")) for path in contents(top)}
     assert committed <= foreseen(jobs)
-    Run(plan, Path("runs/full")).check_publishing(HOME)
+    Run(plan, Path("runs/full"), HOME)

@@ -16,6 +16,7 @@ SMOTE = '"SMOTE": __import__("imblearn").over_sampling.SMOTE(random_state=seed),
 def test_one_line_adds_a_classifier_to_the_leaderboard(shown):
     first = '"Gradient boosting": GradientBoostingClassifier(random_state=seed),'
     edit = {first: f'{first}\n        "My stump": DecisionTreeClassifier(max_depth=1, random_state=0),'}
+    edit['"BBM-RS": defences.RiskScoreClassifier(threat),'] = ""  # and any other can go
     notebook = run_cells(source_of("07"), {"n_folds": 2, "clean_weights": [0.25]}, edit)
 
     fold = folds(*numeric_table("heart"), 2)[0]
@@ -36,6 +37,15 @@ def test_one_line_adds_a_resampler_beside_aada(shown):
     assert sum("SMOTE" in text for text in shown["text"]) == 4  # Table 1, the gains, and two sentences
     for figure in ("boundaries", "accuracies", "gains"):
         assert any("SMOTE" in label for label in shown["figures"][figure]), figure
+
+
+def test_a_table_that_is_named_like_one_of_the_paper_s_gets_no_published_values(shown, tmp_path):
+    table, labels = numeric_table("diabetes")
+    table.assign(label=labels)[:150].to_csv(tmp_path / "heart.csv", index=False)
+    parameters = {"dataset": str(tmp_path / "heart.csv"), "n_folds": 2, "lipschitz_rows": 1, "models": ["CART"]}
+    notebook = run_cells(source_of("02"), parameters)
+    assert notebook.cells.paper.isna().all() and set(notebook.rows.dataset) == {"own_heart"}
+    assert not any("Jung" in text for text in shown["text"])
 
 
 def test_one_line_puts_a_resampler_to_the_exact_attacker(shown):

@@ -8,6 +8,9 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from paperlib.batch.plan import load_plan
+from paperlib.batch.published import Published
+from paperlib.cells import text_of
 from paperlib.cli import main
 from paperlib.files import HOME
 from paperlib.notebook import literal
@@ -46,19 +49,22 @@ def test_a_user_s_text_stays_text(tmp_path):
         assert driver.find_element("tag name", "body").text.count(HOSTILE) == 5 and driver.title != "run"
 
 
-def test_the_published_page_is_of_today_s_notebooks_and_results():
+def test_the_published_page_is_of_today_s_notebooks_and_results(monkeypatch):
+    monkeypatch.setattr("paperlib.batch.plan.drug_file", lambda: b"")
     source = Source.read(HOME / "results" / SOURCE)
-    today = {path.stem: nbformat.read(path, 4).cells for path in (HOME / "notebooks").glob("*.ipynb")}
+    today = {path.stem: nbformat.read(path, 4) for path in (HOME / "notebooks").glob("*.ipynb")}
     assert (source.plan, source.notices, set(source.notebooks)) == ("full", [], set(today))
-    for name, notebook in source.notebooks.items():
-        cells = [cell for cell in notebook["cells"] if "injected-parameters" not in cell["metadata"]["tags"]]
-        assert [cell["source"] for cell in cells] == [cell.source for cell in today[name]], f"{name}: run make publish"
+    assert '"image/png"' not in (HOME / "results" / SOURCE).read_text()
 
-    # nbval holds the summary's own outputs to the results, and this holds the page to those outputs.
-    def shown(cells):
-        return [out["data"].get("text/plain") for cell in cells for out in cell.get("outputs", []) if out["data"]]
+    # A job's key covers its notebook's saved outputs, which nbval holds to today's code.
+    plan, published = load_plan(str(HOME / "params/full.yml")), Published(HOME)
+    results = {path.relative_to(HOME).as_posix(): path.read_bytes() for path in HOME.glob("results/*/*.csv")}
+    stale = [job.name for job in [*plan.all_jobs, plan.summary(results)] if not published.kept(job, is_shown=False)]
+    assert not stale, "run make publish"
 
-    assert shown(source.notebooks["00_summary"]["cells"]) == shown(today["00_summary"])
+    # These two run with the same parameters in both places.
+    for name in ("00_summary", "08_audit"):
+        assert text_of(source.notebook(name)) == text_of(today[name])
 
 
 def test_the_command_replaces_only_its_own_page(tmp_path, monkeypatch, capsys):
@@ -79,7 +85,7 @@ EMPTY = {"plan": "mine", "notebooks": {}, "notices": []}
         (None, "There is no"),
         ('{"plan": ', "damaged"),
         (json.dumps(EMPTY | {"notebooks": {"a": {"cells": 3}}}), "damaged"),
-        (json.dumps(EMPTY | {"version": 2}), "later paperlib"),
+        (json.dumps(EMPTY | {"version": 3}), "later paperlib"),
     ],
 )
 def test_results_that_hold_no_page_are_refused(content, cause, tmp_path, capsys):
