@@ -40,7 +40,7 @@ def images(part: str) -> tuple[np.ndarray, np.ndarray]:
 def main() -> bool:
     (X, y), (X_test, y_test), threat = images("train"), images("t10k"), Ball(0.1)
     start = time.process_time()
-    model = RobustBoostingClassifier(threat, **SETTINGS).fit(X / 255, y)
+    model = RobustBoostingClassifier(threat, loss="bounded", **SETTINGS).fit(X / 255, y)
     minutes = (time.process_time() - start) / 60
     lower, upper = verify(model, X_test / 255, y_test, threat, timeout=None).robust_accuracy
     print(f"{model.ensemble_.n_trees:,} trees, fitted in {minutes:.1f} CPU minutes")

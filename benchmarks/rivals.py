@@ -5,6 +5,7 @@ python benchmarks/rivals.py [unseen] [published]
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ from paperlib.experiments import paired_interval
 OURS = "Robust boosting"
 # Six settings for each learner, of which one is its default.
 SEARCHES: dict[str, tuple[Any, Any]] = {
-    OURS: (defences.RobustBoostingClassifier, {"clean_weight": [0.25, 0.1], "caution": [1, 2, 0.5]}),
+    OURS: (
+        partial(defences.RobustBoostingClassifier, loss="bounded"),
+        {"clean_weight": [0.25, 0.1], "caution": [1, 2, 0.5]},
+    ),
     "Andriushchenko and Hein": (
         defences.ProvableBoostingClassifier,
         [
@@ -65,7 +69,7 @@ def contest(name: str, X: pd.DataFrame, y: pd.Series, radius: float) -> list[dic
         majority = np.mean(y.iloc[test] == y.iloc[train].mode()[0])
         rows.append({"dataset": name, "method": "Majority class", "robust": majority, "clean": majority})
         for method, (learner, grid) in SEARCHES.items():
-            start, scorer = time.process_time(), robust_scorer(threat, max_nodes=1000)
+            start, scorer = time.process_time(), robust_scorer(threat, "accuracy", max_nodes=1000)
             search = GridSearchCV(learner(threat), grid, scoring=scorer, cv=folds, error_score="raise")
             model = search.fit(X.iloc[train], y.iloc[train]).best_estimator_
             scores = judged(model, X.iloc[test], y.iloc[test], threat)

@@ -52,7 +52,7 @@ def against_peer(kind: str, size: int, chosen: list[Case], make: Any) -> pd.Data
         model = make(Ball(radius))
         rows.append({"dataset": name, "seconds": seconds(model, fold.X_train, fold.y_train)})
         if kind == "tree":
-            rows[-1]["robust"] = robust_scorer(Ball(radius))(model, fold.X_test, fold.y_test)
+            rows[-1]["robust"] = robust_scorer(Ball(radius), "accuracy")(model, fold.X_test, fold.y_test)
     table = pd.DataFrame(rows).assign(peer_seconds=theirs["seconds"], peer_robust=theirs["robust"])
     table = table.dropna(axis=1).groupby("dataset", sort=False).mean()
     return table.assign(speed_up=table.peer_seconds / table.seconds)
@@ -74,8 +74,12 @@ def groot() -> bool:
 
 def boosting() -> bool:
     chosen = cases(SMALL, 1)
-    table = against_peer("boosting", 30, chosen, lambda t: RobustBoostingClassifier(t, n_estimators=30, max_depth=4))
-    default = [seconds(RobustBoostingClassifier(Ball(r)), fold.X_train, fold.y_train) for _, r, fold in chosen]
+    table = against_peer(
+        "boosting", 30, chosen, lambda t: RobustBoostingClassifier(t, n_estimators=30, max_depth=4, loss="bounded")
+    )
+    default = [
+        seconds(RobustBoostingClassifier(Ball(r), loss="bounded"), fold.X_train, fold.y_train) for _, r, fold in chosen
+    ]
     table["speed_up_at_our_default"] = table.peer_seconds / default
     show("Provably robust boosting, 30 trees of depth 4", table)
     return table.speed_up.min() >= 30
@@ -117,7 +121,7 @@ def fit_million(model: Any) -> dict[str, float]:
 
 
 def million() -> bool:
-    models = {"ours": RobustBoostingClassifier(Ball(0.02), n_estimators=100), "LightGBM": plain(100, 6)}
+    models = {"ours": RobustBoostingClassifier(Ball(0.02), n_estimators=100, loss="bounded"), "LightGBM": plain(100, 6)}
     # A process for each, so that its peak memory is its own. The peak includes Python and the table.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         table = pd.DataFrame(pool.map(fit_million, models.values()), index=list(models))

@@ -1,6 +1,6 @@
 """Robust boosting as a credit score, and against a budget. Every figure under attack is exact.
 
-python benchmarks/scorer.py [loans] [budget]
+python benchmarks/scorer.py [rare] [loans] [budget]
 """
 
 import warnings
@@ -16,7 +16,7 @@ from peers import run_parts
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 
-from paperlib import Changes, ThreatWarning, load_dataset, score_range, verify
+from paperlib import Ball, Changes, ThreatWarning, load_dataset, score_range, verify
 from paperlib.defences import AdversarialTrainingClassifier, RobustBoostingClassifier, views
 
 # Each table's label, the columns left out, what a bad loan may do, and the target for the AUC under attack.
@@ -29,6 +29,17 @@ LOANS = {
         0.73,
     ),
 }
+# Tables in which one class has under a fifth of the rows: each one's label, and the columns left out.
+RARE = {
+    "AER/HMDA": ("deny", []),
+    "ISLR/Caravan": ("Purchase", []),
+    "ISLR/Default": ("default", []),
+    "modeldata/attrition": ("Attrition", []),
+    "modeldata/lending_club": ("Class", ["addr_state"]),
+    "modeldata/mlc_churn": ("churn", []),
+    "openintro/email": ("spam", ["time"]),
+}
+REACH = 0.1  # how far each number may move there, in standard deviations
 # Twelve settings for each, chosen by the log loss on three folds of the training rows.
 PLAIN = {"num_leaves": [4, 12], "n_estimators": [100, 200, 400], "min_child_samples": [20, 100]}
 OURS = {"max_depth": [2, 6], "caution": [1, 0.5, 1.5], "clean_weight": [0.25, 0.5]}
@@ -38,12 +49,40 @@ FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 def as_a_score(model: Any, X: pd.DataFrame, y: np.ndarray, threat: Changes) -> dict[str, float]:
     """Every row of class 1 makes its probability as low as it can."""
     proba = model.predict_proba(X)[:, 1]
-    span = score_range(model, X[y == 1], threat.with_labels(None), timeout=None)
+    span = score_range(model, X[y == 1], threat, timeout=None)
     assert span.exact.all()
     attacked = proba.copy()
     attacked[y == 1] = span.lower
     scores = {"AUC": roc_auc_score(y, proba), "attacked AUC": roc_auc_score(y, attacked)}
     return scores | {"log loss": log_loss(y, proba), "mean probability": proba.mean()}
+
+
+def rare() -> bool:
+    """The default booster's probabilities, whether only the rare class attacks or every row does."""
+    rows = []
+    for name, (label, leave_out) in RARE.items():
+        X, labels = tables.load(name, label, leave_out)
+        y = (labels == labels.value_counts().idxmin()).to_numpy(int)
+        X, X_test, y, y_test = train_test_split(X, y, test_size=1 / 3, stratify=y, random_state=0)
+        ball = Ball(REACH, scale=X.select_dtypes("number").std())
+        plain = LGBMClassifier(learning_rate=0.03, reg_lambda=1.0, n_jobs=1, verbose=-1)
+        models = {
+            "LightGBM, tuned": GridSearchCV(plain, PLAIN, scoring="neg_log_loss", cv=FOLDS),
+            "the rare class attacks": RobustBoostingClassifier(ball.with_labels([1])),
+            "every row attacks": RobustBoostingClassifier(ball),
+        }
+        for title, model in models.items():
+            proba = model.fit(X, y).predict_proba(X_test)[:, 1]
+            found = {"log loss": log_loss(y_test, proba), "mean probability": proba.mean(), "rate": y_test.mean()}
+            rows.append({"table": name, "model": title, **found})
+    table = pd.DataFrame(rows).set_index(["table", "model"])
+    losses = table["log loss"].unstack()
+    ratios = losses.div(losses.pop("LightGBM, tuned"), axis=0).mean()
+    print(
+        f"\nOn a third of the rows\n{table.round(4).to_string()}\n\nMean log loss over LightGBM's\n{ratios.round(3).to_string()}"
+    )
+    ours = table.drop("LightGBM, tuned", level="model")
+    return bool((ratios <= 1.1).all() and (abs(ours["mean probability"] / ours["rate"] - 1) <= 0.25).all())
 
 
 def loans() -> bool:
@@ -52,12 +91,12 @@ def loans() -> bool:
         X, labels = tables.load(f"modeldata/{name}", label, leave_out)
         y, threat = (labels == "bad").to_numpy(int), Changes(changes, labels=1)
         plain = LGBMClassifier(learning_rate=0.03, reg_lambda=1.0, n_jobs=1, verbose=-1)
-        ours = RobustBoostingClassifier(threat, loss="log")
+        ours = RobustBoostingClassifier(threat)
         models = {
             "LightGBM, tuned": GridSearchCV(plain, PLAIN, scoring="neg_log_loss", cv=FOLDS),
             "Log loss, tuned": GridSearchCV(ours, OURS, scoring="neg_log_loss", cv=FOLDS),
             "Log loss, defaults": ours,
-            "Bounded loss, defaults": RobustBoostingClassifier(threat),
+            "Bounded loss": RobustBoostingClassifier(threat, loss="bounded"),
         }
         rows = [
             {"model": title, **as_a_score(model.fit(X.iloc[train], y[train]), X.iloc[test], y[test], threat)}
@@ -90,8 +129,8 @@ def budget() -> bool:
         X, y = load_dataset(name)
         X, X_test, y, y_test = train_test_split(X.astype(float), y, test_size=1 / 3, stratify=y, random_state=0)
         for method, model, n_plans in (
-            ("the box around the threat", RobustBoostingClassifier(threat), 1),
-            ("plans", RobustBoostingClassifier(threat), views.MAX_PLANS),
+            ("the box around the threat", RobustBoostingClassifier(threat, loss="bounded"), 1),
+            ("plans", RobustBoostingClassifier(threat, loss="bounded"), views.MAX_PLANS),
             ("adversarial training", AdversarialTrainingClassifier(threat, n_jobs=1), 1),
             ("plain LightGBM", LGBMClassifier(n_estimators=300, max_depth=6, num_leaves=64, n_jobs=1, verbose=-1), 1),
         ):
@@ -107,4 +146,4 @@ def budget() -> bool:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ThreatWarning)  # a robust model may well leave out a column that can be faked
-    run_parts(loans, budget)
+    run_parts(rare, loans, budget)

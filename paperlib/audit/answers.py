@@ -1,93 +1,97 @@
-"""The audit's first screen: its questions, answered in plain sentences. The first of each is the answer in short."""
+"""The audit's first screen, in plain sentences. The first of each answer is that answer in short.
+
+All of them but `others` count the same rows, the attackers. They name no argument: that is left to the notes.
+"""
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
-from paperlib.audit.exposure import Exposure
 from paperlib.audit.findings import Findings
-from paperlib.audit.formatting import percent, points
-from paperlib.audit.hardening import HELPS, NO_HELP, UNCLEAR, Hardening, why_not
+from paperlib.audit.hardening import HELPS, NO_HELP, UNCLEAR, why_not
 from paperlib.audit.inputs import AuditInput
 from paperlib.audit.rows import BLOCK
+from paperlib.audit.ways import rounded
 
 MAX_NAMED = 6  # columns in one sentence
-COMMON = 0.1  # a way through is worth a mention if it is the cheapest for this share of the rows
-LOPSIDED = 0.8  # accuracy misleads if one class has this share of the rows
 FEW = 0.25  # a model that gives a class less than this share as often as it occurs may have the wrong cut-off
-ADVICE = {
+VERBS = {"stopped": "stops", "right": "is right on", "unchanged": "keeps its answer on"}
+RETRAINING = {
     HELPS: "Retraining helps.",
     NO_HELP: "Retraining does not help.",
     UNCLEAR: "It is unclear whether retraining helps.",
 }
-QUESTIONS = {"ways": "How?", "checks": "What should we verify?", "hardening": "Should we retrain?"}
+QUESTIONS = {
+    "checks": "What could we verify?",
+    "hardening": "Should we retrain?",
+    "ways": "How do they get through?",
+    "others": "Who else could?",
+}
+PARTS = {
+    "ways": "The ways through",
+    "hardening": "Retraining",
+    "exposure": "The count of the other rows",
+    "groups": "The breakdown by group",
+    "curve": "The curve",
+    "features": "The ranking of the columns",
+}
 
 
 def answers(findings: Findings) -> dict[str, list[str]]:
-    """The sentences under each of the keys risk, warnings, ways, checks and hardening. Some may have none."""
-    exposure, scores = findings.exposure, findings.results()["scores"]
-    headline = _who(findings.inputs, exposure) if exposure else _accuracy(findings, scores)
-    return {
-        "risk": [*headline, *_recall(findings.inputs, scores)],
-        "warnings": [*_open_rows(findings), *findings.idle, *_blanks(exposure), *_cutoff(findings.inputs, scores)],
-        "ways": [*_ways(exposure)] if exposure and len(exposure.ways) else [],
-        "checks": [*_checks(exposure)] if exposure and exposure.n_priced else [*_most_used(findings)],
-        "hardening": [*_hardening(findings.inputs, findings.hardening)],
+    """The sentences under each key, in the order in which they are read. Some keys may have none."""
+    found: dict[str, list[str]] = {key: [] for key in ("risk", "warnings", "advice", *QUESTIONS)}
+    found["warnings"] = [*_warnings(findings)]
+    if findings.one_answer:
+        cause, remedy = findings.one_answer
+        return found | {"risk": [_one_answer(findings), cause], "advice": [remedy]}
+    found |= {
+        "risk": [*_risk(findings)],
+        "checks": [*_checks(findings)],
+        "hardening": [*_hardening(findings)],
+        "ways": [*_ways(findings)],
+        "others": [*_others(findings)],
     }
+    if (key := advised(findings)) == "advice":
+        found[key] = [_no_remedy(findings)]
+    return {name: found[name] for name in ("risk", "warnings", key, *found)}
 
 
-def _share(part: float, whole: float = 1) -> str:
-    """A whole percentage, which is 0% or 100% only if it is exactly that."""
-    return "under 1%" if 0 < part / whole < 0.01 else "over 99%" if 0.99 < part / whole < 1 else f"{part / whole:.0%}"
+def advised(findings: Findings) -> str:
+    """The key of the answer that is the audit's one piece of advice: the remedy that stops more, if either helps."""
+    checks, hardening = findings.checks, findings.hardening
+    gains = {"advice": 0.0}
+    if checks is not None and len(checks):
+        gains["checks"] = checks["together"][checks["together"] > 0].iloc[0] / len(findings.sample)
+    if hardening and hardening.advice == HELPS:
+        gains["hardening"] = hardening.gain["gain"]
+    return "advice" if findings.one_answer else max(gains, key=gains.__getitem__)
+
+
+def who(findings: Findings) -> str:
+    """The attackers, as the end of a phrase such as "the 20 rows"."""
+    inputs = findings.inputs
+    if inputs.tolerance is not None or (counted := inputs.counted).all():
+        return "rows"
+    classes = _listed(list(map(inputs.class_in_words, np.flatnonzero(counted).tolist())), "or")
+    return f"rows that truly are {classes}" if inputs.has_labels else f"rows that are answered {classes}"
+
+
+def notes(findings: Findings) -> Iterator[str]:
+    """What lies behind the first screen's warnings, for whoever runs the audit."""
+    inputs = findings.inputs
+    reasons = findings.attackers.outcome.reasons() | findings.outcome.reasons()
+    for reason, count in reasons.items():
+        yield f"{count:,} {'rows are' if count > 1 else 'row is'} unknown. {reason}"
+    for part, error in findings.failures.items():
+        yield f"{PARTS[part]} failed with {error}"
+    if len(inputs.class_names) == 2 and (findings.one_answer or any(_seldom(findings))):
+        label = inputs.class_names[_rarely_given(findings)]
+        yield f"A `cutoff` can name its class: {label}=0.1 in the command, or {{{label!r}: 0.1}} in Python."
 
 
 def _listed(names: Sequence[str], word: str = "and") -> str:
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _who(inputs: AuditInput, exposure: Exposure) -> Iterator[str]:
-    classes = exposure.classes
-    rows, through, unknown, deserved = (int(classes[key].sum()) for key in ("rows", "through", "unknown", "deserved"))
-    if not rows:
-        yield "The model gives no row an answer that the threat tries to escape, so there is nobody to get through."
-        return
-    count = f"{'At least ' * bool(unknown)}{through:,} of the {rows:,}"
-    labels = inputs.model.classes_
-    if inputs.threat.attackers(labels, labels).sum() + (inputs.goal is not None) < len(labels):
-        whose = f" that the model answers {_listed(list(map(inputs.in_words, classes['label'])), 'or')}"
-    else:
-        whose = "" if inputs.goal is None else " that the model turns down"
-    if inputs.goal is None:
-        yield f"{count} rows{whose} ({_share(through, rows)}) could get another answer."
-        worst = classes.assign(share=classes["through"] / classes["rows"]).nlargest(3, "share").query("through > 0")
-        if len(classes) > 1 and through:
-            parts = [
-                f"{_share(row.share)} of those answered {inputs.in_words(row.label)}" for row in worst.itertuples()
-            ]
-            yield f"That includes {_listed(parts)}."
-    else:
-        yield f"{count} rows{whose} ({_share(through, rows)}) could get through."
-        goal = inputs.in_words(inputs.goal_name)
-        if inputs.has_labels and through:
-            yield f"Of those, {deserved:,} had been turned down rightly, and {through - deserved:,} by mistake."
-        yield f"To get through is to be answered {goal}."
-    yield _scope(inputs)
-    if unknown:
-        yield f"For {unknown:,} more, there is neither a way through nor a proof that there is none."
-    elif not through:
-        yield "That is proved, for the changes that the threat allows and no others."
-
-
-def _open_rows(findings: Findings) -> Iterator[str]:
-    for reason, count in findings.outcome.reasons().items():
-        yield f"{count:,} {'rows are' if count > 1 else 'row is'} unknown. {reason}"
-
-
-def _scope(inputs: AuditInput) -> str:
-    table = inputs.read(inputs.X[:BLOCK])
-    names = [str(name) for name in table.frame.columns[inputs.own_columns(table)]]
-    which = f"only {_listed(names)}" if 0 < len(names) <= MAX_NAMED else f"{len(names):,} columns"
-    return f"This assumes that they can change {which}, within the limits of the threat."
 
 
 def _count(total: int, lower: float, upper: float | None = None) -> str:
@@ -95,136 +99,158 @@ def _count(total: int, lower: float, upper: float | None = None) -> str:
     return " to ".join(dict.fromkeys(f"{round(total * end):,}" for end in (lower, lower if upper is None else upper)))
 
 
-def _accuracy(findings: Findings, scores: pd.DataFrame) -> Iterator[str]:
-    clean, lower, upper = scores.loc[0, ["clean", "lower", "upper"]]
-    yield f"The model is right on {percent(clean)} of rows, and on {percent(lower, upper)} under attack."
-    if (tolerance := findings.inputs.tolerance) is not None:
-        truth = "the true value" if findings.inputs.has_labels else "what it is without an attack"
-        yield f"It is a regressor. A prediction counts as right if it is within {tolerance:g} of {truth}."
+def _one_answer(findings: Findings) -> str:
+    inputs, answer = findings.inputs, findings.outcome.before[0]
+    given = f"answers {inputs.class_in_words(answer)}" if inputs.tolerance is None else f"predicts {rounded(answer)}"
+    return f"The model {given} for every row, so this audit cannot say that it is safe."
 
 
-def _recall(inputs: AuditInput, scores: pd.DataFrame) -> Iterator[str]:
-    if inputs.tolerance is not None:
+def _risk(findings: Findings) -> Iterator[str]:
+    inputs, counts, verb = findings.inputs, findings.attackers.outcome.counts(), VERBS[findings.measure]
+    if not (total := len(findings.attackers)):
+        yield f"The table has no {who(findings)}, so it cannot show what lying would gain."
         return
-    if not inputs.has_labels:
-        yield "There are no true labels, so the audit does not say whether the model's answers are right."
-        return
-    recalls = scores.query("measure == 'recall'").reset_index(drop=True)
-    watched, commonest = recalls.loc[inputs.watched], recalls.loc[recalls["rows"].idxmax()]
-    if total := watched["rows"]:
-        yield (
-            f"Of the {total:,} rows that truly are {inputs.in_words(watched['label'])}, the model catches "
-            f"{_count(total, watched['clean'])}, and {_count(total, watched['lower'], watched['upper'])} if all cheat."
-        )
-        yield from _any_wrong_answer(inputs)
-    if LOPSIDED < (share := commonest["rows"] / len(inputs.y)) < 1:
-        yield (
-            f"Accuracy ({percent(scores['clean'][0])}) says little here: always answering "
-            f"{inputs.in_words(commonest['label'])} would be right on {percent(share)}."
-        )
-
-
-def _any_wrong_answer(inputs: AuditInput) -> Iterator[str]:
-    if inputs.goal is not None and len(inputs.class_names) > 2:
-        yield f"There, cheating counts if it gets any wrong answer, and not only {inputs.in_words(inputs.goal_name)}."
-
-
-def _those(exposure: Exposure) -> str:
-    is_sample = exposure.n_priced < exposure.classes["through"].sum()
-    return f"a sample of {exposure.n_priced:,} who get through" if is_sample else "those who get through"
-
-
-def _cutoff(inputs: AuditInput, scores: pd.DataFrame) -> Iterator[str]:
-    if len(inputs.class_names) == 2 and inputs.cutoff is None and inputs.has_labels:
-        given, actual = (
-            scores.query(f"measure == '{m}'")["rows"].iloc[inputs.watched] for m in ("precision", "recall")
-        )
-        if given < FEW * actual:
-            yield (
-                f"The model answers {inputs.in_words(inputs.class_names[inputs.watched])} for only {given:,} rows, "
-                f"though {actual:,} truly are. If you deploy it with a cut-off of your own, give that as `cutoff`."
-            )
-
-
-def _blanks(exposure: Exposure | None) -> Iterator[str]:
-    for blank in exposure.blanks.query("through > 0")[:3].itertuples() if exposure else ():
-        yield (
-            f"Filling in a blank {blank.column} with a usual value ({blank.usual}) would get {blank.through:,} of the "
-            "others through. The threat leaves those blanks as they are, so they are not in the count above."
-        )
-
-
-def _ways(exposure: Exposure) -> Iterator[str]:
-    common = [way for way in exposure.ways[:3].itertuples() if way.rows >= COMMON * exposure.n_priced]
-    cheapest = "the cheapest way found is" if exposure.n_inexact else "no way is cheaper than"
-    if not common:
-        yield "No one way is common: it differs from row to row."
+    attacked = _count(1, counts["robust"], counts["robust"] + counts["unknown"])
+    if inputs.has_labels:
+        clean = total - counts["misclassified"]
+        yield f"The model {verb} {clean:,} of the {total:,} {who(findings)}. If they all lie, it {verb} {attacked}."
     else:
-        first, *others = ((_share(way.rows, exposure.n_priced), _listed(way.columns)) for way in common)
-        yield f"For {first[0]} of {_those(exposure)}, {cheapest} to change {first[1]}."
-        if len(common[0].columns) <= 3:
-            yield f"In row {common[0].row:,}, {common[0].attack}."
-        if others:
-            yield "Next is " + ", and then ".join(f"{columns} ({share})" for share, columns in others) + "."
-    if exposure.median_share < 1:
-        yield f"Half of them use no more than {_share(exposure.median_share)} of what the threat allows."
+        yield f"Of the {total:,} {who(findings)}, the model {verb} {attacked} if they all lie."
+    table = inputs.read(inputs.X[:BLOCK])
+    names = sorted(map(str, table.frame.columns[inputs.own_columns(table)]))
+    which = f"only {_listed(names)}" if 0 < len(names) <= MAX_NAMED else f"{len(names):,} columns"
+    yield f"They can change {which}, within the limits of the threat."
+    if inputs.tolerance is not None:
+        truth = "the true value" if inputs.has_labels else "what it is without a lie"
+        yield f"A prediction counts as {findings.measure} within {inputs.tolerance:g} of {truth}."
+    if inputs.goal is not None and len(inputs.class_names) > 2:
+        yield f"A row is stopped unless it can be answered {inputs.in_words(inputs.goal_name)}."
+    if cutoff := inputs.deployed_cutoff:
+        yield f"The model answers {inputs.class_in_words(cutoff[0])} from a probability of {cutoff[1]:.4g}."
+    if inputs.tolerance is not None and (ways := findings.ways):
+        bound, among = "at least" if ways.n_inexact else "up to", " in a sample of the rows" * (ways.n_rows < total)
+        yield f"A lie can move a prediction by {bound} {rounded(ways.furthest)}{among}."
+    if not counts["vulnerable"] + counts["unknown"]:
+        yield "That lying gains them nothing is proved, for those changes and no others."
 
 
-def _checks(exposure: Exposure) -> Iterator[str]:
-    if not len(exposure.checks):
-        if exposure.has_open_checks:
-            yield "It is not known: no few columns are proved to stop any row."
-        else:
-            yield "No few columns will do: each row has a way round those that were tried."
+def _warnings(findings: Findings) -> Iterator[str]:
+    if findings.has_seen_rows:
+        yield "The model learnt from most of these very rows, so it looks better here than it will on new ones."
+    if "unknown" in findings.attackers.verdict:
+        yield "Some rows have neither a way through nor a proof that there is none. The notes say why."
+    yield from findings.idle
+    if not findings.one_answer:
+        yield from _seldom(findings)
+    for blank in findings.exposure.blanks.query("through > 0")[:1].itertuples() if findings.exposure else ():
+        yield (
+            f"Filling in a blank {blank.column} with a usual value would get {blank.through:,} more through. "
+            "The threat leaves those blanks as they are."
+        )
+    for part in findings.failures:
+        yield f"{PARTS[part]} could not be worked out, and the notes say why. The rest holds."
+
+
+def _rarely_given(findings: Findings) -> int:
+    return int(np.bincount(findings.outcome.before, minlength=2).argmin())
+
+
+def _seldom(findings: Findings) -> Iterator[str]:
+    inputs = findings.inputs
+    if len(inputs.class_names) == 2 and inputs.has_labels:
+        k = _rarely_given(findings)
+        if np.sum(findings.outcome.before == k) < FEW * np.sum(inputs.model.positions(inputs.y) == k):
+            doubt = "may be meant for the other class" if inputs.deployed_cutoff else "that is deployed was not given"
+            yield f"The model answers {inputs.class_in_words(k)} far less often than that is true. The cut-off {doubt}."
+
+
+def _those(count: int, findings: Findings) -> str:
+    is_sample = count < np.sum(findings.attackers.verdict == "vulnerable")
+    return f"{'a sample of' if is_sample else 'the'} {count:,} who get through by lying"
+
+
+def _checks(findings: Findings) -> Iterator[str]:
+    if (checks := findings.checks) is None or findings.features is None:
         return
-    shares = exposure.checks["stopped"].map(lambda rows: _share(rows, exposure.n_priced))
-    (first, stopped), *others = zip(exposure.checks["column"], shares, strict=True)
-    yield f"Verify {first} first."
-    yield f"If it could not be faked, that would stop {stopped} of {_those(exposure)}."
-    if len(exposure.ways) and exposure.ways["columns"][0] != [first]:
-        yield "That allows for those who would switch to another way."
-    if others := others[: shares.nunique() - 1]:  # a last check may add too little to show
-        parts = [f"{column} as well would stop {share}" for column, share in others]
-        yield f"Verifying {', and then '.join(parts)}."
-    if exposure.has_open_checks:
+    is_open = findings.features["unknown"].any()
+    if not len(checks):
+        yield (
+            "No few columns are proved to stop anyone."
+            if is_open
+            else "No few columns will do: there is a way round each."
+        )
+        return
+    first = int(np.argmax(checks["together"] > 0)) + 1  # so many columns are needed to stop anyone
+    names, stopped = checks["feature"].tolist(), checks["together"].tolist()
+    those = _those(int(np.sum(findings.sample.verdict == "vulnerable")), findings)
+    yield f"Verify {_listed(names[:first])} first."
+    yield f"If {'it' if first == 1 else 'they'} could not be faked, that would stop {stopped[first - 1]:,} of {those}."
+    if names[first:]:
+        yield f"Verifying {_listed(names[first:])} as well would stop {stopped[-1]:,}."
+    if is_open:
         yield "A row counts as stopped only if that is proved, and some are unknown, so a check may stop more."
 
 
-def _most_used(findings: Findings) -> Iterator[str]:
-    for best in findings.features[:1].itertuples() if findings.exposure is None else ():
-        yield f"{percent(best.used)} of the attacks change {best.feature}."
-        yield f"If it could not be changed, accuracy under attack would rise by {100 * best.gain:.1f} points."
+def _no_remedy(findings: Findings) -> str:
+    if not len(findings.attackers):
+        return "Audit a table that has such rows."
+    if "vulnerable" in findings.attackers.verdict:
+        return "Nothing that was tried is shown to help, so do not rely on this model alone where people gain by lying."
+    if "unknown" in findings.attackers.verdict:
+        return "Settle the unknown rows before you rely on the model."
+    return "Check that the threat holds every change that people could make. Against this one, nothing needs doing."
 
 
-def _hardening(inputs: AuditInput, hardening: Hardening | None) -> Iterator[str]:
+def _hardening(findings: Findings) -> Iterator[str]:
+    inputs, hardening, verb = findings.inputs, findings.hardening, VERBS[findings.measure]
     if hardening is None:
-        yield "It was not tried."
-        yield why_not(inputs) or "Ask for it with `harden`."
+        if "hardening" not in findings.failures:
+            yield "It was not tried."
+            yield why_not(inputs) or "An audit can train a model against the threat, if it is asked to."
         return
-    yield ADVICE[hardening.advice]
-    yield hardening.reason
-    label = inputs.class_names[hardening.watched]
-    recalls = hardening.comparison.query("measure == 'recall'").loc[lambda rows: rows["label"] == label]
-    old, new = recalls.itertuples()
-    if not old.rows:
-        return
-    gain = hardening.gains.loc[lambda rows: rows["label"] == label].iloc[0]
-    yield (
-        f"Of the {old.rows:,} compared rows that are {inputs.in_words(label)}, it catches "
-        f"{_count(old.rows, new.lower, new.upper)} if all cheat, and yours {_count(old.rows, old.lower, old.upper)} "
-        f"(a difference of {points(gain['gain_from'])} to {points(gain['gain_to'])} points, with 95% confidence)."
-    )
-    yield from _any_wrong_answer(inputs)
-    yield f"If nobody cheats, it catches {_count(old.rows, new.clean)}, and yours {_count(old.rows, old.clean)}."
-    yield from _price(inputs, hardening)
+    yield RETRAINING[hardening.advice]
+    if hardening.advice != HELPS:
+        yield hardening.reason
+    old, new = hardening.stopped.itertuples()
+    if old.rows:
+        yield (
+            f"On rows that it has not seen, a retrained model {verb} {_count(old.rows, new.lower, new.upper)} of "
+            f"{old.rows:,} who lie, and yours {_count(old.rows, old.lower, old.upper)}."
+        )
+    yield from _price(inputs, hardening.comparison)
 
 
-def _price(inputs: AuditInput, hardening: Hardening) -> Iterator[str]:
-    """What the new model does to the rows of the other classes, when nobody cheats."""
-    label = inputs.class_names[hardening.watched]
-    others = hardening.comparison.query("measure == 'recall'").loc[lambda rows: rows["label"] != label]
+def _price(inputs: AuditInput, comparison: pd.DataFrame) -> Iterator[str]:
+    """What the new model does to the rows of the other classes, or else to all rows, when nobody lies."""
+    apart = [name for name, is_counted in zip(inputs.class_names, inputs.counted, strict=True) if not is_counted]
+    others = comparison.query("measure == 'recall'").loc[lambda rows: rows["label"].isin(apart or inputs.class_names)]
     old, new = (others["rows"] * (1 - others["clean"])).groupby(others["model"]).sum().round().astype(int)
-    if total := others["rows"].sum() // 2:
-        is_refusal = inputs.goal is not None and len(inputs.class_names) == 2
-        verb = "wrongly turns down" if is_refusal else "is wrong on"
-        yield f"{'The price: it' if new > old else 'It'} {verb} {new:,} of the other {total:,} rows, and yours {old:,}."
+    if others["rows"].any():
+        is_refusal = inputs.goal is not None and len(apart) == 1
+        verb = f"turns down {new:,} honest rows" if is_refusal else f"is wrong on {new:,} {'other ' * bool(apart)}rows"
+        yield f"{'It' if is_refusal else 'If nobody lies, it'} {verb}, and yours {old:,}."
+
+
+def _ways(findings: Findings) -> Iterator[str]:
+    if not (ways := findings.ways) or not len(ways.table):
+        return
+    first = ways.table.iloc[0]
+    if findings.inputs.tolerance is None:
+        found = "no way was found that is" if ways.n_inexact else "no way is"
+        change = first["columns"][0] if first["columns"] else "several columns at once"
+        yield f"For {first['rows']:,} of {_those(ways.n_rows, findings)}, {found} cheaper than to change {change}."
+    yield f"In one row, {first['attack']}." if first["attack"].count(" from ") <= 4 else "The report has an example."
+
+
+def _others(findings: Findings) -> Iterator[str]:
+    inputs = findings.inputs
+    if not findings.exposure or not (others := findings.exposure.others)["rows"]:
+        return
+    through = _count(1, others["through"], others["through"] + others["unknown"])
+    if inputs.goal is not None:
+        which = f"truly are {inputs.in_words(inputs.goal_name)} and are turned down by mistake"
+        yield f"Of the {others['rows']:,} rows that {which}, {through} could also get through."
+    else:
+        which = f"are {'rightly ' * inputs.has_labels}answered {inputs.class_in_words(int(np.argmin(inputs.counted)))}"
+        yield f"Of the {others['rows']:,} rows that {which}, {through} could get another answer."
+    yield "They are not counted above."

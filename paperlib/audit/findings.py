@@ -2,36 +2,63 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from paperlib.audit import measures
+from paperlib.audit.attackers import Attackers
 from paperlib.audit.exposure import Exposure
+from paperlib.audit.gate import Gate
 from paperlib.audit.hardening import Hardening
 from paperlib.audit.inputs import AuditInput
 from paperlib.audit.rows import Limits, Outcome
+from paperlib.audit.ways import KEYS, Ways
+
+MAX_CHECKS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """An optional part is None if it does not apply, or if it failed. `failures` then has its error."""
+
     inputs: AuditInput
     outcome: Outcome
     limits: Limits
-    n_sampled: int
-    curve: pd.DataFrame
-    features: pd.DataFrame
-    attacks: pd.DataFrame
+    scores: pd.DataFrame
+    gate: Gate
+    attackers: Attackers
+    sample: Attackers  # those on which the curve and the features are measured
+    one_answer: tuple[str, str] | None  # if every row gets the same answer, the likely cause and what to do
+    has_seen_rows: bool  # whether the model is known to have learnt from this table
+    idle: tuple[str, ...]  # sentences on a threat, or columns of it, that can cross no split
+    exposure: Exposure | None  # a regressor turns nobody down, and has none
+    groups: pd.DataFrame | None
+    curve: pd.DataFrame | None
+    ways: Ways | None
+    features: pd.DataFrame | None
     hardening: Hardening | None
-    exposure: Exposure | None = None  # a regressor turns nobody down, and has none
-    idle: tuple[str, ...] = ()  # sentences on a threat, or columns of it, that can cross no split
+    failures: dict[str, str]
+
+    @property
+    def measure(self) -> str:
+        """What the audit calls a row that does not get through."""
+        return "stopped" if self.inputs.goal is not None else "right" if self.inputs.has_labels else "unchanged"
+
+    @property
+    def checks(self) -> pd.DataFrame | None:
+        """The columns to verify: the first few of `features`, without last ones that stop no more rows."""
+        if self.features is None:
+            return None
+        first = self.features[:MAX_CHECKS]
+        return first[: np.argmax([0, *first["together"]])]
 
     def results(self) -> dict[str, pd.DataFrame]:
         """The tidy tables, by the names under which they are shown."""
         tables = {
-            "scores": measures.scores(self.inputs, self.outcome),
-            "groups": measures.by_group(self.inputs, self.outcome),
+            "scores": self.scores,
+            "groups": self.groups,
             "curve": self.curve,
-            "attacks": self.attacks,
+            "attacks": self.ways.table if self.ways else pd.DataFrame(columns=KEYS),
             "features": self.features,
-            "hardening": self.hardening.comparison if self.hardening else None,
+            "hardening": self.hardening.stopped if self.hardening else None,
         }
         return {name: rows for name, rows in tables.items() if rows is not None}

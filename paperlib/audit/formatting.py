@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paperlib.audit.findings import Findings
+from paperlib.audit.ways import rounded
 
 
 def percent(lower: float, upper: float | None = None) -> str:
@@ -54,7 +55,12 @@ def hardening_table(findings: Findings) -> pd.DataFrame:
     comparison, quality = findings.hardening.comparison, findings.hardening.quality
     counts = comparison.query("model == 'audited' and measure == 'recall'")["rows"].to_numpy()
     k, words = findings.hardening.watched, [findings.inputs.in_words(name) for name in findings.inputs.class_names]
-    rows = {f"Rows answered {words[k]}": list(map(percent, quality["answered"]))}
+    stopped, measure = findings.hardening.stopped, findings.measure.capitalize()
+    rows = {
+        f"{measure}, of the attackers, if none lies": [*map(percent, stopped["clean"]), "–"],
+        f"{measure}, of the attackers, if all lie": [*map(percent, stopped["lower"], stopped["upper"]), "–"],
+        f"Rows answered {words[k]}": list(map(percent, quality["answered"])),
+    }
     floors = [counts.max() / counts.sum(), *(np.arange(len(counts)) == counts.argmax())]
     for place, title in enumerate(["Accuracy", *(f"Recall of {word}" for word in words)]):
         both = comparison.query("measure != 'precision'")[place :: len(floors)]
@@ -70,28 +76,23 @@ def hardening_table(findings: Findings) -> pd.DataFrame:
 
 
 def attack_table(attacks: pd.DataFrame) -> pd.DataFrame:
-    """The ways of `Exposure`, or a regressor's attacks."""
+    """The table of `Ways`."""
     examples = [f"Row {row:,}: {attack}" for row, attack in zip(attacks["row"], attacks["attack"], strict=True)]
-    if "columns" not in attacks:
-        return pd.DataFrame({"Share of the budget": list(map(percent, attacks["cost"]))}, examples)
-    costs = [f"{cost:,.4g}" for cost in attacks["median_cost"]]
-    columns = {"Rows": [f"{n:,}" for n in attacks["rows"]], "Median cost": costs, "An example at that cost": examples}
-    return pd.DataFrame(columns, [", ".join(names) for names in attacks["columns"]])
+    if "push" in attacks:
+        return pd.DataFrame({"The prediction moves by": list(map(rounded, attacks["push"]))}, examples)
+    costs = list(map(rounded, attacks["median_cost"]))
+    columns = {"Rows": [f"{n:,}" for n in attacks["rows"]], "Median cost": costs, "An example": examples}
+    return pd.DataFrame(columns, [names[0] if names else "Several columns at once" for names in attacks["columns"]])
 
 
 def feature_table(features: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Attacks that change it": features["used"].map(percent),
-            "Accuracy under attack if frozen": list(map(percent, features["lower"], features["upper"])),
-            "Gain, in points": list(map(points, features["gain"])),
-        }
-    ).set_axis(list(features["feature"]))
+    counts = features.set_index("feature")[["stopped", "together"]].map("{:,}".format).rename_axis(None)
+    return counts.set_axis(["Stopped by verifying it alone", "Together with those above"], axis=1)
 
 
-def curve_table(curve: pd.DataFrame) -> pd.DataFrame:
-    accuracy = list(map(percent, curve["lower"], curve["upper"]))
-    return pd.DataFrame([accuracy], ["Accuracy"], [f"{share:.0%}" for share in curve["budget"]])
+def curve_table(curve: pd.DataFrame, measure: str) -> pd.DataFrame:
+    shares = list(map(percent, curve["lower"], curve["upper"]))
+    return pd.DataFrame([shares], [measure.capitalize()], [f"{share:.0%}" for share in curve["budget"]])
 
 
 def tables(findings: Findings) -> dict[str, pd.DataFrame]:
@@ -99,7 +100,7 @@ def tables(findings: Findings) -> dict[str, pd.DataFrame]:
     layouts: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
         "scores": partial(score_table, in_words=findings.inputs.in_words),
         "groups": score_table,
-        "curve": curve_table,
+        "curve": partial(curve_table, measure=findings.measure),
         "attacks": attack_table,
         "features": feature_table,
         "hardening": lambda _: hardening_table(findings),

@@ -1,8 +1,10 @@
 """Training a model against the threat, and comparing it fairly with the audited one."""
 
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,20 @@ import pandas as pd
 from scipy.stats import norm
 from sklearn.metrics import log_loss, roc_auc_score
 
-from paperlib.audit.inputs import AuditInput
-from paperlib.audit.measures import sampled, scores
+from paperlib.audit.attackers import find_attackers
+from paperlib.audit.inputs import AuditInput, table_digest
+from paperlib.audit.measures import accuracy, scores
 from paperlib.audit.rows import BLOCK, Limits, Outcome, attack_rows
 from paperlib.audit.training import MAX_TRAINING_ROWS, check_hardening, hold_out, train_hardened
 from paperlib.ensemble import COUNTS
-from paperlib.exact.score_range import score_range
+from paperlib.exact.metrics import score_probabilities
 from paperlib.importers import as_ensemble, own_proba
 from paperlib.threats import ThreatWarning
 
 HELPS, NO_HELP, UNCLEAR = "helps", "does not help", "unclear"
 MAX_RANKED = 5000  # rows for the AUC under attack, which needs each row's very worst score
 RANKING_NODES = 2000  # for each of those. Where they do not suffice, that AUC is a range
+LEARNT_FROM = "paperlib_table="  # starts a line of the saved model's header. LightGBM skips keys that it does not know
 SLACK = 0.2  # two models are at one operating point if their rarer answer's shares differ by at most this part of it
 
 
@@ -37,8 +41,11 @@ class Hardening:
     watched: int  # the class that `quality` is about, as a position
     quality: pd.DataFrame  # what does not depend on a cut-off, for both and for the majority class
     gains: pd.DataFrame  # in accuracy and in each class's recall under attack, with paired intervals
+    stopped: pd.DataFrame  # the share of the attackers that each stops
+    gain: dict[str, float]  # in that share, with its paired interval
     advice: str
     reason: str
+    exported: str  # the model in LightGBM's format
 
 
 def why_not(inputs: AuditInput) -> str | None:
@@ -66,16 +73,23 @@ def harden_model(
     trainer: Callable[..., Any] | None = None,
     max_rows: int = MAX_TRAINING_ROWS,
 ) -> Hardening:
-    k = inputs.watched
+    k, counted, whole = inputs.watched, inputs.counted, inputs
+    columns = inputs.read(inputs.X[:1]).frame.columns  # the new model reads the same columns and categories as the old
+    order = inputs.in_own_order()
     if inputs.training is None:
-        seen, held = hold_out(inputs.y, inputs.held_out, inputs.seed)
-        X, y, inputs, outcome = inputs.X.iloc[seen], inputs.y[seen], inputs.take(held), outcome.take(held)
+        seen, held = (order[rows] for rows in hold_out(inputs.y[order], inputs.held_out, inputs.seed))
+        training = inputs.take(seen)
     else:
-        X, y = inputs.training
-    check_hardening(inputs.threat, y, len(inputs.class_names))
-    rows = np.sort(np.random.default_rng(inputs.seed).permutation(len(y))[:max_rows])
-    columns = list(inputs.read(X[:1]).frame)  # so that the new model reads the same columns and categories as the old
-    model = train_hardened(trainer, X[columns].iloc[rows], y[rows], inputs.threat, inputs.seed)
+        training, held = replace(inputs, X=inputs.training[0], y=inputs.training[1], groups=None), order
+    inputs, outcome = inputs.take(held), outcome.take(held)
+    check_hardening(inputs.threat, training.y, len(inputs.class_names))
+    rows = training.shuffled()[:max_rows]
+    model = train_hardened(trainer, training.X[columns].iloc[rows], training.y[rows], inputs.threat, inputs.seed)
+    exported = model.to_lightgbm().model_to_string()
+    if whole.training is None or whole.origin.is_baseline:  # so that an audit of it on this same table can say so
+        model._learnt_from = table_digest(pd.concat([training.X[columns], inputs.X[columns]]), columns)
+        exported = exported.replace("\nnum_class=", f"\n{LEARNT_FROM}{model._learnt_from}\nnum_class=", 1)
+
     cutoff = None
     if len(inputs.class_names) == 2:
         cutoff = matching_cutoff(model.predict_proba(inputs.X)[:, 1], (outcome.before == 1).sum())
@@ -83,11 +97,27 @@ def harden_model(
     found = attack_rows(new.model, new.X, new.y, new.threat, limits, scheduler)
     sides = {"audited": (inputs, outcome), "hardened": (new, found)}
     comparison = pd.concat([scores(*side).assign(model=name) for name, side in sides.items()], ignore_index=True)
-    quality = pd.DataFrame([*(_quality(*side, k, limits) for side in sides.values()), _majority(inputs, k, y)])
+    quality = pd.DataFrame([*(_quality(*side, k, limits) for side in sides.values()), _majority(inputs, k, training.y)])
     quality.insert(0, "model", [*sides, "majority"])
-    gains = _gains(inputs, outcome.verdict, found.verdict)
-    advice = _advice(inputs, outcome, found, gains)
-    return Hardening(model, comparison, len(rows), len(inputs.y), cutoff, k, quality, gains, *advice)
+    verdicts = {}
+    for name, side in sides.items():
+        attackers = find_attackers(*side, counted, limits, scheduler)
+        verdicts[name] = attackers.verdict[np.argsort(attackers.rows)]  # in one order for both, so that they pair up
+    stopped = pd.DataFrame({"model": name, "rows": len(own), **accuracy(own)} for name, own in verdicts.items())
+    gains, gain = _gains(inputs, outcome.verdict, found.verdict), _gain(*verdicts.values())
+    advice = _advice(inputs, outcome, found, gains, gain, verdicts["audited"])
+    return Hardening(
+        model, comparison, len(rows), len(inputs.y), cutoff, k, quality, gains, stopped, gain, *advice, exported
+    )
+
+
+def learnt_from(model_file: str | Path | None) -> str:
+    """The digest of the table that a model learnt from, if its file is one that an audit has written."""
+    if not model_file:
+        return ""
+    with open(model_file, "rb") as file:
+        found = re.search(rf"\n{LEARNT_FROM}(\w{{64}})".encode(), file.read(200))
+    return found[1].decode() if found else ""
 
 
 def matching_cutoff(proba: np.ndarray, count: int) -> float:
@@ -108,29 +138,37 @@ def paired_gain(gained: int, lost: int, total: int) -> tuple[float, float]:
     return max(up - down - margin, -1), min(up - down + margin, 1)
 
 
+def _gain(old: np.ndarray, new: np.ndarray) -> dict[str, float]:
+    """An unknown row counts against the hardened model at the interval's lower end, and for it at the upper."""
+    proved = [verdict == "robust" for verdict in (old, new)]
+    possible = [np.isin(verdict, ["robust", "unknown"]) for verdict in (old, new)]
+    low = paired_gain((proved[1] & ~possible[0]).sum(), (~proved[1] & possible[0]).sum(), len(old))[0]
+    high = paired_gain((possible[1] & ~proved[0]).sum(), (~possible[1] & proved[0]).sum(), len(old))[1]
+    gain = (proved[1].sum() - possible[0].sum()) / max(len(old), 1)
+    return {"gain": float(gain), "gain_from": float(low), "gain_to": float(high)}
+
+
 def _gains(inputs: AuditInput, old: np.ndarray, new: np.ndarray) -> pd.DataFrame:
-    """An unknown row counts against the hardened model at an interval's lower end, and for it at the upper."""
-    truth, found = inputs.model.positions(inputs.y), []
+    truth = inputs.model.positions(inputs.y)
     parts = [("recall", name, truth == k) for k, name in enumerate(inputs.class_names) if k in truth]
-    for measure, label, rows in [("accuracy", None, truth >= 0), *parts]:
-        proved = [verdict[rows] == "robust" for verdict in (old, new)]
-        possible = [np.isin(verdict[rows], ["robust", "unknown"]) for verdict in (old, new)]
-        low = paired_gain((proved[1] & ~possible[0]).sum(), (~proved[1] & possible[0]).sum(), rows.sum())[0]
-        high = paired_gain((possible[1] & ~proved[0]).sum(), (~possible[1] & proved[0]).sum(), rows.sum())[1]
-        found.append((measure, label, proved[1].mean() - possible[0].mean(), low, high))
-    gains = pd.DataFrame(found, columns=["measure", "label", "gain", "gain_from", "gain_to"])
-    return gains.assign(label=pd.Series([label for _, label, *_ in found], dtype=object))
+    parts.insert(0, ("accuracy", None, truth >= 0))
+    gains = pd.DataFrame(
+        {"measure": measure, "label": None, **_gain(old[rows], new[rows])} for measure, _, rows in parts
+    )
+    return gains.assign(label=pd.Series([label for _, label, _ in parts], dtype=object))
 
 
-def _advice(inputs: AuditInput, old: Outcome, new: Outcome, gains: pd.DataFrame) -> tuple[str, str]:
-    """Whether retraining helps, and the reason in words."""
+def _advice(
+    inputs: AuditInput, old: Outcome, new: Outcome, gains: pd.DataFrame, gain: dict[str, float], stopped: np.ndarray
+) -> tuple[str, str]:
+    """Whether retraining helps, and why. `stopped` has the audited model's verdicts on the attackers."""
     truth, overall = inputs.model.positions(inputs.y), gains.iloc[0]
     attacking = inputs.spelt(np.unique(truth[inputs.threat.attackers(inputs.y, inputs.model.classes_)])).tolist()
     recalls = gains[1:].loc[lambda rows: rows["label"].isin(attacking)]
     recall = pd.Series(new.verdict != "misclassified").mul(new.verdict != "vulnerable").groupby(truth).mean()
     given = [np.bincount(side.before, minlength=2) for side in (old, new)]
-    if not np.isin(old.verdict, ["vulnerable", "unknown"]).any():
-        return NO_HELP, "Cheating turns none of the audited model's right answers on the compared rows wrong."
+    if not np.isin(stopped, ["vulnerable", "unknown"]).any():
+        return NO_HELP, "On the rows that were compared, lying gets nobody past the audited model."
     if len(recall) > 1 and recall.mean() <= 1 / len(recall):
         return NO_HELP, "Under attack, the new model tells the classes apart no better than giving everyone one answer."
     if len(inputs.class_names) == 2 and abs(given[0] - given[1]).max() > SLACK * given[0].min():
@@ -140,15 +178,16 @@ def _advice(inputs: AuditInput, old: Outcome, new: Outcome, gains: pd.DataFrame)
     for row in recalls.sort_values("gain_to").query("gain < 0").itertuples():
         verdict, verb = (NO_HELP, "catches") if row.gain_to < 0 else (UNCLEAR, "may catch")
         return verdict, f"Under attack, the new model {verb} fewer of the rows that are {inputs.in_words(row.label)}."
-    # Where only one of two classes attacks, the other's many rows would add nothing but noise to the comparison.
-    is_one_sided = len(inputs.class_names) == 2 and len(recalls) == 1
-    judged = recalls.iloc[0] if is_one_sided else overall
-    if judged["gain_from"] <= 0:
+    if gain["gain_to"] < 0:
+        return NO_HELP, "More of those who lie get past the new model."
+    if gain["gain_from"] <= 0:
         return UNCLEAR, "On these rows, the difference under attack could be chance."
     if overall["gain"] < 0:
-        return UNCLEAR, "Under attack, the new model catches more of those who cheat, but is right less often overall."
-    better = "catches more of those who cheat" if is_one_sided else "is right more often under attack"
-    return HELPS, f"The new model {better}, by more than chance would explain."
+        return (
+            UNCLEAR,
+            "Fewer of those who lie get past the new model, but under attack it is right less often overall.",
+        )
+    return HELPS, "Fewer of those who lie get past the new model, by more than chance would explain."
 
 
 def _quality(inputs: AuditInput, outcome: Outcome, k: int, limits: Limits) -> dict[str, float]:
@@ -160,10 +199,11 @@ def _quality(inputs: AuditInput, outcome: Outcome, k: int, limits: Limits) -> di
     proba = own_proba(inputs.model, inputs.model.read(inputs.X)).astype(float).clip(0, 1)
     found |= _calibration(truth, proba, k) | {"auc": _auc(truth, proba)}
     if proba.shape[1] == 2:
-        part = sampled(inputs, outcome, MAX_RANKED)[0]
-        ends = _attacked_proba(part, limits)
-        truth = part.model.positions(part.y)
-        found["attacked_auc_lower"], found["attacked_auc_upper"] = (_auc(truth, np.c_[-end, end]) for end in ends)
+        part = inputs.take(inputs.shuffled()[:MAX_RANKED])
+        table, truth, effort = part.read(part.X), part.model.positions(part.y), limits.effort(RANKING_NODES)
+        with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+            ends = score_probabilities("roc_auc", None, part.model, table, truth, part.threat, 1, **effort)
+        found["attacked_auc_lower"], found["attacked_auc_upper"] = ends
     return found
 
 
@@ -185,20 +225,3 @@ def _auc(truth: np.ndarray, proba: np.ndarray) -> float:
     """The mean over the classes of each against the rest."""
     present = np.unique(truth)
     return float(np.mean([roc_auc_score(truth == k, proba[:, k]) for k in present])) if len(present) > 1 else np.nan
-
-
-def _attacked_proba(inputs: AuditInput, limits: Limits) -> np.ndarray:
-    """The second class's probability when each row that attacks does its worst: a proven bound, and a real attack."""
-    model, rows = inputs.model, np.flatnonzero(inputs.threat.attackers(inputs.y, inputs.model.classes_))
-    ends = np.tile(own_proba(model, model.read(inputs.X))[:, 1].astype(float), (2, 1))
-    if len(rows):
-        nodes = min(limits.max_nodes or RANKING_NODES, RANKING_NODES)
-        effort: dict[str, Any] = {"max_nodes": nodes, "timeout": limits.timeout, "n_jobs": limits.n_jobs}
-        with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-            X, threat = inputs.X.iloc[rows], inputs.threat.with_labels(None)
-            span = score_range(model, X, threat, label=model.classes_[1], progress=False, **effort)
-        least, most = (
-            own_proba(model, model.read(found))[:, 1] for found in (span.lower_examples, span.upper_examples)
-        )
-        ends[:, rows] = np.where(model.positions(inputs.y[rows]), [span.lower, least], [span.upper, most])
-    return ends

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from paperlib.ensemble import VALUE, Ensemble
 from paperlib.importers import how_to_classify, labels_of, position_of, prepare_rows
 from paperlib.importers.imported import ImportedEnsemble
 from paperlib.threats import Threat, ThreatWarning
-from paperlib.types import Labels, Model, TableLike
+from paperlib.types import Cutoff, Labels, Model, TableLike
 
 
 def audit_model(
@@ -33,7 +33,7 @@ def audit_model(
     harden: bool = True,
     *,
     goal: Hashable | None = None,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     tolerance: float | None = None,
     by: Hashable | pd.Series | None = None,
     training: tuple[TableLike, Labels] | None = None,
@@ -46,6 +46,8 @@ def audit_model(
     timeout: float | None = None,
     n_jobs: int = -1,
     scheduler: str | None = None,
+    metric: str | None = None,
+    fpr: float | None = None,
     seed: int = 0,
     origin: Origin | None = None,
 ) -> Audit:
@@ -61,15 +63,15 @@ def audit_model(
         Whether to train a model against the threat and compare the two. Where that cannot be done, the audit says why.
     goal : label, optional
         The answer that people want. By default it is the class that the threat's `labels` leave out, if only one is.
-    cutoff, tolerance : float, optional
-        As in `verify`. Give the cut-off that is deployed. A regressor needs a tolerance.
+    cutoff, tolerance : optional
+        As in `verify`. Give the cut-off that is deployed, as in ``{"bad": 0.1}``. A regressor needs a tolerance.
     by : column name or Series, optional
         The groups to break the results down by.
     training : tuple of table and labels, optional
         Rows for the hardened model to learn from, such as the audited model's own. All of `X` is then compared.
     held_out : float, default 0.3
         Without `training`, the share of each class that the hardened model does not learn from, and is compared on.
-    trainer, max_rows, sample, budgets, max_nodes, timeout, n_jobs, scheduler
+    trainer, max_rows, sample, budgets, max_nodes, timeout, n_jobs, scheduler, metric, fpr
         As in `Audit.run`.
     seed : int, default 0
         For the split, the samples and the hardening.
@@ -95,7 +97,7 @@ def audit_model(
     inputs = checked_inputs(model, X, y, threat, **choices, held_out=held_out, seed=seed, origin=origin)  # type: ignore[arg-type]
     audit = Audit(inputs, harden and hardening.why_not(inputs) is None)
     effort = {"max_nodes": max_nodes, "timeout": timeout, "n_jobs": n_jobs, "scheduler": scheduler, "sample": sample}
-    audit.run(**effort, budgets=budgets, trainer=trainer, max_rows=max_rows)  # type: ignore[arg-type]
+    audit.run(**effort, budgets=budgets, trainer=trainer, max_rows=max_rows, metric=metric, fpr=fpr)  # type: ignore[arg-type]
     return audit
 
 
@@ -106,7 +108,7 @@ def checked_inputs(
     threat: Threat,
     *,
     goal: Hashable | None,
-    cutoff: float | None,
+    cutoff: Cutoff | None,
     tolerance: float | None,
     by: Hashable | pd.Series | None,
     training: tuple[TableLike, Labels] | None,
@@ -124,6 +126,7 @@ def checked_inputs(
     if origin is None:
         target = None if (name := getattr(y, "name", None)) in (None, "") else str(name)
         origin = Origin("the table", target, type(model).__name__, tuple(ensemble.classes_.tolist()))
+        origin = replace(origin, learnt_from=getattr(model, "_learnt_from", ""))
     notes = [*origin.notes, *(str(warning.message) for warning in caught if warning.category is ThreatWarning)]
     if isinstance(ensemble, ImportedEnsemble):
         notes += ensemble.predictor.notes
@@ -154,8 +157,12 @@ def checked_inputs(
     )
 
 
-def check_settings(cutoff: float | None, held_out: float, tolerance: float | None) -> None:
-    for name, share in (("The cut-off is a probability", cutoff), ("`held_out` is a share", held_out)):
+def check_settings(cutoff: Cutoff | None, held_out: float, tolerance: float | None) -> None:
+    levels = cutoff.values() if isinstance(cutoff, Mapping) else [cutoff]
+    for name, share in (
+        *(("The cut-off is a probability", level) for level in levels),
+        ("`held_out` is a share", held_out),
+    ):
         if share is not None and not 0 < share < 1:
             raise ValueError(f"{name} between 0 and 1, not {share!r}.")
     if tolerance is not None and not (np.ndim(tolerance) == 0 and 0 <= tolerance < np.inf):

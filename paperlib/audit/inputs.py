@@ -1,15 +1,23 @@
 """What is audited: a model, its rows and a threat."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from paperlib.data.table import Table
+from paperlib.data.features import is_numeric
+from paperlib.data.table import Table, same
 from paperlib.ensemble import Ensemble
+from paperlib.importers.cutoffs import read_cutoff
+from paperlib.importers.imported import ImportedEnsemble
+from paperlib.importers.wrappers import own_cutoff
 from paperlib.threats import Threat
 from paperlib.threats.idle import idle_messages
+from paperlib.types import Cutoff
+
+LOPSIDED = 0.8  # accuracy misleads if one class has more than this share of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +33,7 @@ class Origin:
     is_baseline: bool = False  # whether the model was trained for the audit, on the table's other rows
     rows: np.ndarray | None = None  # where the audited rows stand in the table, if they are only some
     scores: tuple[str, ...] = ()  # the columns of the deployed model's scores, which the reading has reproduced
+    learnt_from: str = ""  # for a model that an audit hardened, the `table_digest` of the table that it learnt from
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +44,7 @@ class AuditInput:
     X: pd.DataFrame  # its index is the row's position in the user's table
     y: np.ndarray  # in the model's own labels
     threat: Threat
-    cutoff: float | None
+    cutoff: Cutoff | None  # as the user gave it
     groups: pd.Series | None  # the column to break the results down by
     training: tuple[pd.DataFrame, np.ndarray] | None  # other rows, for a hardened model to learn from
     held_out: float  # without those, the share of the rows that it does not see
@@ -55,6 +64,29 @@ class AuditInput:
         return None if self.goal is None else self.class_names[self.model.classes_.tolist().index(self.goal)]
 
     @property
+    def deployed_cutoff(self) -> tuple[int, float] | None:
+        """The position of the cut-off's class and its probability, if the user gave one or the model holds one."""
+        cutoff = self.cutoff
+        if cutoff is None and isinstance(self.model, ImportedEnsemble):
+            cutoff = self.model.predictor.cutoff or own_cutoff(self.model.predictor.model)
+        if isinstance(cutoff, dict) and not 0 < next(iter(cutoff.values())) < 1:  # a wrapper may hold any threshold
+            return None
+        return None if cutoff is None else read_cutoff(cutoff, self.model.classes_)
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Which classes the audit is about: those that attack.
+
+        If all do, and one fills most of the table, a count of all rows would hide the rest. So that one is left out.
+        """
+        classes = self.model.classes_
+        attacks = self.threat.attackers(classes, classes).copy()
+        if self.tolerance is None and attacks.all():
+            counts = np.bincount(self.model.positions(self.y), minlength=len(classes))
+            attacks &= (counts <= LOPSIDED * len(self.y)) | (counts == len(self.y))
+        return attacks
+
+    @property
     def watched(self) -> int:
         """The class whose recall matters most, as a position: the rarest of those that attack."""
         classes = self.model.classes_
@@ -67,6 +99,9 @@ class AuditInput:
             return f"“{self.origin.target} = {label}”"
         return f"“{label}”" if isinstance(label, str) else f"class {label}"
 
+    def class_in_words(self, k: int) -> str:
+        return self.in_words(self.class_names[k])
+
     def own_columns(self, table: Table) -> np.ndarray:
         """Which columns the attacker changes, without those that only follow from others."""
         return self.threat.movable(table) & ~np.isin(np.arange(len(table.columns)), self.threat.derived_columns(table))
@@ -74,6 +109,14 @@ class AuditInput:
     def take(self, rows: np.ndarray) -> Self:
         groups = None if self.groups is None else self.groups.iloc[rows]
         return replace(self, X=self.X.iloc[rows], y=self.y[rows], groups=groups)
+
+    def in_own_order(self) -> np.ndarray:
+        """The rows' positions, in an order that depends on their content alone."""
+        return np.lexsort((self.model.positions(self.y), row_hashes(self.X, self.read(self.X[:1]).frame.columns)))
+
+    def shuffled(self) -> np.ndarray:
+        """The rows' positions in a seeded random order. It gives the same rows, however the table is sorted."""
+        return self.in_own_order()[np.random.default_rng(self.seed).permutation(len(self.y))]
 
     def spelt(self, answers: np.ndarray) -> np.ndarray:
         """The model's answers as the table writes them."""
@@ -104,8 +147,27 @@ class AuditInput:
         return [f"{who} {budget}", *changes]
 
 
-def is_wrong(answers: np.ndarray, truth: np.ndarray, tolerance: float | None) -> np.ndarray:
+def row_hashes(X: pd.DataFrame, columns: pd.Index) -> np.ndarray:
+    """A number for each row's cells in these columns, whatever their order and the dtypes of their numbers."""
+    cells = X[sorted(columns, key=str)]
+    cells = cells.astype({name: float for name in cells if is_numeric(cells[name].dtype)})
+    return pd.util.hash_pandas_object(cells, index=False, categorize=False).to_numpy()
+
+
+def table_digest(X: pd.DataFrame, columns: pd.Index) -> str:
+    """A name for a table's content, from which no row can be read."""
+    return hashlib.sha256(np.sort(row_hashes(X, columns)).tobytes()).hexdigest()
+
+
+def is_wrong(answers: np.ndarray, truth: np.ndarray, tolerance: float | np.ndarray | None) -> np.ndarray:
     return np.asarray(answers != truth if tolerance is None else abs(answers - truth) > tolerance)
+
+
+def own_changes(inputs: AuditInput, table: Table, after: np.ndarray) -> np.ndarray:
+    """The cells that differ, without those of columns that only follow from others."""
+    changed = ~same(table.values, after)
+    changed[:, inputs.threat.derived_columns(table)] = False
+    return changed
 
 
 def encode_like(table: Table, examples: pd.DataFrame) -> np.ndarray:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from paperlib.audit.asking import by_scores, check_fractions, check_percentages, check_unseen, check_version
 from paperlib.audit.columns import Columns, read_columns
+from paperlib.audit.hardening import learnt_from
 from paperlib.audit.in_memory import check_kind, check_settings, checked_inputs
 from paperlib.audit.inputs import Origin
 from paperlib.audit.settling import Settler
@@ -35,7 +36,7 @@ from paperlib.importers.predictor import Output
 from paperlib.importers.widening import widened
 from paperlib.threats import Ball, Threat, ThreatWarning, load_threat
 from paperlib.threats.validation import is_number
-from paperlib.types import Model
+from paperlib.types import Cutoff, Model
 
 MAX_CLASSES = 100
 
@@ -94,7 +95,7 @@ def read_inputs(
     radius: float = 0.05,
     has_labels: bool = True,
     goal: Hashable | None = None,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     tolerance: float | None = None,
     by: str | None = None,
     classes: Sequence[str] | None = None,
@@ -137,8 +138,9 @@ def read_inputs(
         Without true labels, the audit is of the model's own answers.
     goal : label, optional
         As in `audit_model`, spelt as in the table.
-    cutoff, tolerance : float, optional
-        As in `verify`. A regressor needs a tolerance, and is right where it is that near to the target.
+    cutoff, tolerance : optional
+        As in `verify`, with a cut-off's class spelt as in the table. A regressor needs a tolerance, and is right where
+        it is that near to the target.
     by : str, optional
         A column to break the results down by.
     classes : sequence of str, optional
@@ -209,6 +211,9 @@ def read_inputs(
         warnings.filterwarnings("always", ".* was read as |The model was saved with")
         model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
         check_version(caught, stated)
+        if model is not None and isinstance(cutoff, Mapping):
+            own_classes = _classes_of(model)
+            cutoff = _own_cutoff(cutoff, _class_names(own_classes, classes), own_classes)
         kind = None if not has_labels else "classes" if tolerance is None else "values"
         converting: dict[str, Any] = {
             "cutoff": cutoff,
@@ -254,6 +259,7 @@ def read_inputs(
     if model is None:
         names = _classes_to_learn(y, classes)
         labels, own_classes, table = pd.Index(names).get_indexer(y), list(range(len(names))), Table.of(X)
+        cutoff = _own_cutoff(cutoff, names, own_classes) if isinstance(cutoff, Mapping) else cutoff
     else:
         notes += [columns.scores.note] if columns.scores else []
         convert = partial(import_renamed, settled.model, own_names=columns.own_names, **converting)
@@ -295,9 +301,8 @@ def read_inputs(
         )
     files = {role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()}
     about = Path(dataset).name, str(y.name) if has_labels else None, type(model).__name__, tuple(names), files
-    origin = Origin(
-        *about, tuple(notes), training is not None, rows, tuple(columns.scores.names if columns.scores else ())
-    )
+    checked = tuple(columns.scores.names if columns.scores else ())
+    origin = Origin(*about, tuple(notes), training is not None, rows, checked, learnt_from(model_file))
     options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": groups, "training": training}
     return Inputs(ensemble, X, labels, threat, options | {"held_out": held_out, "seed": seed, "origin": origin})
 
@@ -355,6 +360,17 @@ def _own(label: Any, names: list[Any], own: list[Any], where: str) -> Any:
     if (meant := spelt_as(label, names)) not in names:
         raise ValueError(f"The {where} names the label {meant!r}, but the classes are {names}.")
     return own[names.index(meant)]
+
+
+def _classes_of(model: Any) -> list[Any]:
+    """A model's classes, before its table is read. A bare booster's are 0 and 1."""
+    with suppress(ValueError):  # some models cannot be read without a table
+        return import_model(model, None).predictor.classes.tolist() or [0, 1]
+    return np.asarray(getattr(model, "classes_", [0, 1])).tolist()
+
+
+def _own_cutoff(cutoff: Mapping[Any, float], names: list[Any], own: list[Any]) -> dict[Any, float]:
+    return {_own(label, names, own, "option `cutoff`"): level for label, level in cutoff.items()}
 
 
 def _is_identifier(column: pd.Series) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from paperlib.audit.answers import answers
+from paperlib.audit.answers import advised, answers, notes, who
 from paperlib.audit.findings import Findings
 from paperlib.audit.folder import HARDENED, NOTEBOOK, STAGING, audit_folder, remove_staging
 from paperlib.audit.inputs import AuditInput, encode_like
@@ -24,11 +24,12 @@ from paperlib.ensemble import Ensemble
 from paperlib.files import installed_version
 
 FORMAT_VERSION = 1
+ATTACKERS = ("stopped", "through", "unknown", "missed")  # what each verdict means for an attacker
 PLAIN = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "string", "datetime64", "date")
 LIBRARIES = ("paperlib", "numpy", "pandas", "scikit-learn", "xgboost", "lightgbm", "catboost", "numba")
 
 
-def write_audit(folder: str | Path, findings: Findings) -> list[Path]:
+def write_audit(folder: Path, findings: Findings) -> list[Path]:
     """Finish every file in a temporary folder, and only then move them into place, with summary.json last."""
     out = audit_folder(folder)
     out.path.mkdir(parents=True, exist_ok=True)
@@ -37,7 +38,7 @@ def write_audit(folder: str | Path, findings: Findings) -> list[Path]:
         summary = summarise(findings)
         texts = {"report.html": render(findings, summary)}
         if findings.hardening:
-            texts[HARDENED] = findings.hardening.model.to_lightgbm().model_to_string()
+            texts[HARDENED] = findings.hardening.exported
         texts["summary.json"] = json.dumps(summary, indent=2, allow_nan=False, default=str) + "\n"
         for name, text in texts.items():
             Path(staging, name).write_bytes(text.encode(errors="replace"))
@@ -54,10 +55,20 @@ def write_audit(folder: str | Path, findings: Findings) -> list[Path]:
 def summarise(findings: Findings) -> dict[str, Any]:
     """The content of summary.json, whose keys docs/audit.md lists."""
     inputs, hardening, exposure, results = findings.inputs, findings.hardening, findings.exposure, findings.results()
+    cutoff, ways, checks = inputs.deployed_cutoff, findings.ways, findings.checks
+    attackers = {"who": who(findings), "measure": findings.measure, "rows": len(findings.attackers)}
+    attackers |= dict(zip(ATTACKERS, findings.attackers.outcome.counts().values(), strict=True))
+    if checks is not None:
+        checks = checks[["feature", "together"]].set_axis(["column", "stopped"], axis=1)
     return {
         "format_version": FORMAT_VERSION,
         **_headline(results["scores"]),
         "answers": answers(findings),
+        "advice": advised(findings),
+        "attackers": attackers,
+        "has_one_answer": findings.one_answer is not None,
+        "gate": findings.gate._asdict(),
+        "failures": findings.failures,
         "rows": len(inputs.y),
         "verdicts": findings.outcome.counts(),
         "unknown_reasons": [{"reason": text, "rows": count} for text, count in findings.outcome.reasons().items()],
@@ -66,20 +77,23 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "target": inputs.origin.target,
         "has_labels": inputs.has_labels,
         "goal": inputs.goal_name,
-        "cutoff": inputs.cutoff,
+        "cutoff": cutoff and cutoff[1],
+        "cutoff_class": cutoff and inputs.class_names[cutoff[0]],
         "tolerance": inputs.tolerance,
         "scores": _records(results["scores"]),
-        "groups": _records(results.get("groups")),
-        "sampled_rows": findings.n_sampled,
-        "curve": _records(findings.curve),
-        "features": _records(findings.features),
-        "cheapest_attacks": _records(findings.attacks),
+        "groups": _records(findings.groups),
+        "sampled_rows": len(findings.sample),
+        "curve": _records(findings.curve) or [],
+        "features": _records(findings.features) or [],
+        "cheapest_attacks": _records(results["attacks"]),
+        "furthest_move": ways.furthest if ways and inputs.tolerance is not None else None,
         "exposure": exposure
         and {
             "classes": _records(exposure.classes),
-            "priced_rows": exposure.n_priced,
-            "inexact_rows": exposure.n_inexact,
-            "checks": _records(exposure.checks),
+            "others": exposure.others,
+            "priced_rows": ways.n_rows if ways else 0,
+            "inexact_rows": ways.n_inexact if ways else 0,
+            "checks": _records(checks) or [],
             "blanks": _records(exposure.blanks),
         },
         "hardened": hardening
@@ -92,11 +106,13 @@ def summarise(findings: Findings) -> dict[str, Any]:
             "scores": _records(hardening.comparison),
             "cutoff": hardening.cutoff,
             "advice": hardening.advice,
+            "attackers": _records(hardening.stopped),
+            "gain": hardening.gain,
             "gains": _records(hardening.gains),
             "quality": _records(hardening.quality),
             "columns": _columns(hardening.model.ensemble_),
         },
-        "notes": [*inputs.notes, *findings.idle, *_whole_number_notes(inputs)],
+        "notes": [*notes(findings), *inputs.notes, *findings.idle, *_whole_number_notes(inputs)],
         "model": "baseline" if inputs.origin.is_baseline else inputs.origin.model_type,
         "settings": {"seed": inputs.seed, "max_nodes": findings.limits.max_nodes, "timeout": findings.limits.timeout},
         "inputs": inputs.origin.files,
@@ -128,8 +144,8 @@ def _whole_number_notes(inputs: AuditInput) -> Iterator[str]:
     stuck = whole & ~actual.slides(table.values)
     if whole.any():
         yield (
-            f"Whole numbers stay whole in {', '.join(map(str, names[whole]))}"
-            + (f", so {', '.join(map(str, names[stuck]))} cannot move at all" if stuck.any() else "")
+            f"Whole numbers stay whole in {', '.join(sorted(map(str, names[whole])))}"
+            + (f", so {', '.join(sorted(map(str, names[stuck])))} cannot move at all" if stuck.any() else "")
             + ". To let a column take fractions, make it a float column, or for a file name it in `continuous`."
         )
 

@@ -2,33 +2,41 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jinja2
 import matplotlib.pyplot as plt
 import pandas as pd
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from paperlib.audit.answers import QUESTIONS
 from paperlib.audit.findings import Findings
 from paperlib.audit.formatting import percent, points, tables
+from paperlib.audit.inputs import LOPSIDED
 from paperlib.plots import audit as plots
 from paperlib.plots.style import WIDTH, styled
 
 NARROW = 4.0  # inches: the figures for a phone, on which wider ones would have tiny text
-FIGURES: dict[str, Callable[[pd.DataFrame], Figure]] = {
-    "groups": lambda rows: plots.before_and_after(rows, "group"),
-    "curve": plots.curve,
-    "features": plots.features,
-    "hardening": lambda rows: plots.before_and_after(rows.query("measure == 'accuracy'"), "model"),
-}
 
 
-def drawn(findings: Findings) -> dict[str, pd.DataFrame]:
-    """The results that have a figure."""
-    return {name: rows for name, rows in findings.results().items() if name in FIGURES}
+def figures(findings: Findings) -> dict[str, Callable[[], Figure]]:
+    """A way to draw each figure that the audit has."""
+    measure, results = findings.measure, findings.results()
+    drawing: dict[str, Callable[[pd.DataFrame], Figure]] = {
+        "groups": partial(plots.before_and_after, key="group", title="Accuracy"),
+        "curve": partial(plots.curve, measure=measure),
+        "features": plots.features,
+        "hardening": partial(plots.before_and_after, key="model", title=f"Attackers {measure}"),
+    }
+    found: dict[str, Callable[[], Figure]] = {}
+    if len(findings.attackers) and not findings.one_answer:
+        found["risk"] = partial(plots.risk, findings.attackers.outcome.counts(), measure)
+    return found | {name: partial(draw, results[name]) for name, draw in drawing.items() if name in results}
 
 
 def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = False) -> str:
@@ -37,20 +45,36 @@ def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = F
         loader=jinja2.PackageLoader("paperlib.audit", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters["count"] = "{:,}".format
-    figures = {name: FIGURES[name](rows) for name, rows in drawn(findings).items() if len(rows)}
+    pages.filters["with_code"] = _with_code
+    images, notes = (
+        {},
+        [note for note in summary["notes"] if note not in findings.idle],
+    )  # those are on the first screen
+    for name, draw in figures(findings).items():
+        try:
+            images[name] = [_image(draw(), width) for width in (WIDTH, NARROW)]
+        except Exception as error:  # the page does without it
+            notes.append(f"The figure {name!r} could not be drawn, because of {type(error).__name__}: {error}")
     return pages.get_template("report.html.j2").render(
         s=summary,
         in_notebook=in_notebook,
         inputs=findings.inputs,
         origin=findings.inputs.origin,
-        notes=[note for note in summary["notes"] if note not in findings.idle],  # those are on the first screen
+        notes=notes,
         threat=findings.inputs.describe_threat(),
         tables={name: rows for name, rows in tables(findings).items() if len(rows)},
-        images={name: [_image(figure, width) for width in (WIDTH, NARROW)] for name, figure in figures.items()},
+        images=images,
+        commonest=findings.scores.query("measure == 'recall'").nlargest(1, "rows").to_dict("records"),
+        lopsided=LOPSIDED,
         questions=QUESTIONS,
         percent=percent,
         points=points,
     )
+
+
+def _with_code(text: str) -> Markup:
+    """Escape a message of the library's, and set the arguments that it names as code."""
+    return Markup(re.sub(r"`([a-z_]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _image(figure: Figure, width: float) -> str:

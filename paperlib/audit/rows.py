@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,11 @@ class Limits:
     n_jobs: int = -1
     tolerance: float | None = None
     goal: Any = None
+
+    def effort(self, most_nodes: int | None = None) -> dict[str, Any]:
+        """The limits alone, for another question than `verify`. A harder one may get fewer nodes."""
+        nodes = min((limit for limit in (self.max_nodes, most_nodes) if limit is not None), default=None)
+        return {"max_nodes": nodes, "timeout": self.timeout, "n_jobs": self.n_jobs, "progress": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,23 +93,35 @@ def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.
     if len(vulnerable := np.flatnonzero(report.verdict == "vulnerable")):
         part, witnesses, truth = table.take(vulnerable), values[vulnerable], truth[vulnerable]
 
-        def work(rows: slice, _: Any) -> np.ndarray:
-            return _pruned(model, threat, part.take(rows), witnesses[rows], truth[rows], limits.tolerance)
+        def wins(answers: np.ndarray, rows: Any) -> np.ndarray:
+            if limits.goal is None:
+                return is_wrong(answers, truth[rows], limits.tolerance)
+            return np.asarray(model.classes_[answers] == limits.goal)
+
+        def work(span: slice, _: Any) -> np.ndarray:
+            return prune(model, threat, part.take(span), witnesses[span], lambda new, at: wins(new, span.start + at))
 
         pruned = np.concatenate(over_rows(work, len(part), n_jobs=limits.n_jobs, block=2048))
         after[vulnerable] = model.replay(part.moved(pruned))
         # Keep the whole witness if the model's own predict disagrees.
-        if (refuted := ~is_wrong(after[vulnerable], truth, limits.tolerance)).any():
+        if (refuted := ~wins(after[vulnerable], slice(None))).any():
             pruned[refuted] = witnesses[refuted]
             after[vulnerable] = model.replay(part.moved(pruned))
         values[vulnerable] = pruned
     return Outcome(report.verdict, before, after, table.moved(values).native(), report.reason)
 
 
-def _pruned(
-    model: Ensemble, threat: Threat, table: Table, witnesses: np.ndarray, truth: np.ndarray, tolerance: float | None
+def prune(
+    model: Ensemble,
+    threat: Threat,
+    table: Table,
+    witnesses: np.ndarray,
+    wins: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Undo, a column at a time, each change that a witness does not need. The search makes every change that helps."""
+    """Undo, a column at a time, each change that a witness does not need. The search makes every change that helps.
+
+    `wins(answers, rows)` says whether those answers would still do for the rows at those positions.
+    """
     allowed, values = without_twins(model, table, threat).allowed_moves(table), witnesses.copy()
     linked = [list(choice.columns) for choice in allowed.choices if len(choice.columns) > 1]
     linked += [list(group.columns) for group in allowed.groups if group.is_tied and group.moves]
@@ -117,6 +135,6 @@ def _pruned(
         if any(columns[0] in group for group in linked):  # any other column may always keep its own value
             trial = allowed.followed(table.values, trial)
             rows = rows[allowed.allows(table.values, trial)[rows]]
-        rows = rows[is_wrong(model.decide(trial[rows]), truth[rows], tolerance)]
+        rows = rows[wins(model.decide(trial[rows]), rows)]
         values[rows] = trial[rows]
     return values

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from paperlib.audit import formatting, measures, outputs, report
+from paperlib.audit import formatting, gate, measures, outputs, report, ways
+from paperlib.audit.attackers import find_attackers
 from paperlib.audit.exposure import measure_exposure
 from paperlib.audit.findings import Findings
 from paperlib.audit.hardening import harden_model
-from paperlib.audit.inputs import AuditInput
+from paperlib.audit.inputs import AuditInput, table_digest
 from paperlib.audit.rows import Limits, attack_rows
 from paperlib.audit.training import MAX_TRAINING_ROWS
 from paperlib.results import Result
+from paperlib.threats.validation import is_non_negative
+
+Part = TypeVar("Part")
 
 
 class Audit(Result):
     """The audit of one model. `audit_model` returns one that has run, and `load_audit` one that waits for `run`.
+
+    Do not make one yourself: its arguments are what those two functions have read and checked.
 
     Attributes
     ----------
@@ -49,6 +55,12 @@ class Audit(Result):
         self._inputs, self._harden = inputs, harden
         self._found: Findings | None = None
         self.y = inputs.spelt(inputs.model.positions(inputs.y))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Version 0.1.0 measured other things. Its summary, verdicts and hardened model stay, and `run` does the rest.
+        if not hasattr(self._found, "attackers"):
+            self._found = None
 
     def describe(self) -> list[str]:
         """Say what is audited.
@@ -89,20 +101,30 @@ class Audit(Result):
         budgets: Sequence[float] = measures.BUDGETS,
         trainer: Callable[..., Any] | None = None,
         max_rows: int = MAX_TRAINING_ROWS,
+        metric: str | None = None,
+        fpr: float | None = None,
     ) -> pd.DataFrame:
-        """Verify every row, then a sample at other budgets and with each column frozen, and harden if asked to.
+        """Verify every row, then the attackers at other budgets and with each column frozen, and harden if asked to.
+
+        If any but the first of those fails, the rest is kept, and ``summary["failures"]`` has the error.
 
         Parameters
         ----------
         max_nodes, timeout, n_jobs
-            As in `verify`.
+            The limits for each row and the threads, as in `verify`.
         scheduler : str, optional
             The address of a Dask scheduler, whose workers then verify the rows.
-        sample, budgets
-            The size of the sample, and the multiples of the threat's budget. 0 and 1 are always included.
-        trainer, max_rows
-            The hardened model is ``trainer(threat, random_state=seed)``, fitted to at most so many rows. The default
-            is `AdversarialTrainingClassifier` for rules, and otherwise `RobustBoostingClassifier` with the log loss.
+        sample : int, default 5000
+            The most attackers, drawn at random, that are searched at other budgets and with columns frozen.
+        budgets : sequence of float
+            The multiples of the threat's budget that make the curve. 0 and 1 are always included.
+        trainer : callable, optional
+            The hardened model is ``trainer(threat, random_state=seed)``. The default is `AdversarialTrainingClassifier`
+            for rules, and otherwise `RobustBoostingClassifier`.
+        max_rows : int, default 50_000
+            The most rows, drawn at random, that the hardened model learns from.
+        metric, fpr : optional
+            As in `robust_scorer`, for ``summary["gate"]``. By default that has the least recall of any class.
 
         Returns
         -------
@@ -110,20 +132,52 @@ class Audit(Result):
             Accuracy and each class's precision and recall: `clean`, and from `lower` to `upper` under attack.
         """
         inputs, limits = self._inputs, Limits(max_nodes, timeout, n_jobs, self._inputs.tolerance)
+        if sample < 1:
+            raise ValueError(f"The sample is at least one row, not {sample}.")
+        if not all(map(is_non_negative, budgets)):
+            raise ValueError(f"The budgets are multiples of the threat's own, of at least 0, not {budgets!r}.")
+        gate.check_gate(inputs, metric, fpr)
         outcome = attack_rows(inputs.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
-        idle = tuple(inputs.idle_columns(outcome.before, timeout))
-        part, found = measures.sampled(inputs, outcome, sample)
-        curve, examples = measures.budget_curve(part, found, limits, budgets)
-        exposure = measure_exposure(inputs, outcome, limits, sample) if inputs.tolerance is None else None
-        attacks = exposure.ways if exposure else measures.cheapest_attacks(part, examples)
-        features = measures.features(part, found, limits)
-        hardening = harden_model(inputs, outcome, limits, scheduler, trainer, max_rows) if self._harden else None
+        attackers = find_attackers(inputs, outcome, inputs.counted, limits, scheduler)
+        part, failures = attackers.first(sample), {}
+
+        def optional(title: str, applies: object, work: Callable[..., Part], *arguments: Any) -> Part | None:
+            try:
+                return work(*arguments) if applies else None
+            except Exception as error:  # whatever stopped this part, the others still hold
+                failures[title] = f"{type(error).__name__}: {error}"
+                return None
+
+        is_regressor, is_gamed = inputs.tolerance is not None, "vulnerable" in part.verdict
+        how = ways.largest_pushes if is_regressor else ways.cheapest_ways
+        found = optional("ways", is_regressor or is_gamed, how, part)
+        hardening = optional(
+            "hardening", self._harden, harden_model, inputs, outcome, limits, scheduler, trainer, max_rows
+        )
         self._found = Findings(
-            inputs, outcome, limits, len(part.y), curve, features, attacks, hardening, exposure, idle
+            inputs=inputs,
+            outcome=outcome,
+            limits=limits,
+            scores=measures.scores(inputs, outcome),
+            gate=gate.measure_gate(inputs, outcome, limits, metric, fpr),
+            attackers=attackers,
+            sample=part,
+            one_answer=gate.likely_cause(inputs, outcome) if gate.has_one_answer(inputs, outcome) else None,
+            has_seen_rows=_has_seen_rows(inputs),
+            idle=tuple(inputs.idle_columns(outcome.before, timeout)),
+            exposure=optional("exposure", not is_regressor, measure_exposure, inputs, outcome, attackers, limits),
+            groups=optional("groups", True, measures.by_group, inputs, outcome),
+            curve=optional("curve", len(part), measures.budget_curve, part, budgets),
+            ways=found,
+            features=optional(
+                "features", is_gamed, measures.freezing, part, None if is_regressor else found and found.table
+            ),
+            hardening=hardening,
+            failures=failures,
         )
         self.verdict, self.examples, self.summary = outcome.verdict, outcome.examples, outputs.summarise(self._found)
         self.hardened = hardening and hardening.model
-        return measures.scores(inputs, outcome)
+        return self._found.scores.copy()
 
     def table(self, name: str) -> pd.DataFrame:
         """Lay out a result for reading.
@@ -131,7 +185,7 @@ class Audit(Result):
         Parameters
         ----------
         name : {"scores", "groups", "curve", "attacks", "features", "hardening"}
-            There are groups only if the audit was given `by`.
+            There are groups only if the audit was given `by`, and features only if some row gets through by lying.
 
         Returns
         -------
@@ -144,13 +198,14 @@ class Audit(Result):
 
         Parameters
         ----------
-        name : {"groups", "curve", "features", "hardening"}
+        name : {"risk", "groups", "curve", "features", "hardening"}
+            "risk" is the first screen's picture, and the others go with the tables of the same names.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return report.FIGURES[name](self._present(name, report.drawn(self._findings())))
+        return self._present(name, report.figures(self._findings()))()
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write report.html, rows.csv and summary.json, and any hardened model as hardened.txt.
@@ -165,14 +220,14 @@ class Audit(Result):
         list of Path
             The files that were written.
         """
-        return outputs.write_audit(folder, self._findings())
+        return outputs.write_audit(Path(folder).expanduser(), self._findings())
 
     def _findings(self) -> Findings:
         if self._found is None:
             raise ValueError("The rows have no verdicts yet. Call the audit's `run` first.")
         return self._found
 
-    def _present(self, name: str, ready: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    def _present(self, name: str, ready: dict[str, Part]) -> Part:
         if name not in ready:
             raise ValueError(f"There is no result {name!r} to show this way. This audit has {list(ready)}.")
         return ready[name]
@@ -186,3 +241,9 @@ class Audit(Result):
 
     def _repr_html_(self) -> str:
         return report.render(self._found, self.summary, in_notebook=True) if self._found else super()._repr_html_()
+
+
+def _has_seen_rows(inputs: AuditInput) -> bool:
+    if not (digest := inputs.origin.learnt_from):
+        return False
+    return digest == table_digest(inputs.X, inputs.read(inputs.X[:1]).frame.columns[: len(inputs.model.columns)])

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from paperlib.data.features import is_numeric
 from paperlib.ensemble import Ensemble
 from paperlib.importers.imported import import_renamed
 from paperlib.threats import Threat, ThreatWarning
+from paperlib.types import Cutoff
 
 MAX_TRAINING_ROWS = 50_000  # for hardening
 
@@ -29,7 +29,7 @@ def hold_out(labels: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, n
 
 
 def train_baseline(
-    train: Callable[..., Any], X: pd.DataFrame, y: np.ndarray, cutoff: float | None
+    train: Callable[..., Any], X: pd.DataFrame, y: np.ndarray, cutoff: Cutoff | None
 ) -> tuple[Any, Ensemble]:
     """The model that `train` fits, and its ensemble for tables like `X`."""
     names = {name: f"x{j}" for j, name in enumerate(X)}  # LightGBM refuses many of the names that columns have
@@ -58,7 +58,7 @@ def train_hardened(
         present = [label for label in threat.labels if (y == label).any()]
         threat = threat.with_labels(present) if present else threat.with_labels(None).scaled(0)
     box = threat.for_box_learners()
-    default = partial(defences.RobustBoostingClassifier, loss="log") if box else defences.AdversarialTrainingClassifier
+    default = defences.RobustBoostingClassifier if box else defences.AdversarialTrainingClassifier
     model = (trainer or default)(box or threat, random_state=seed)
     if not hasattr(model, "to_lightgbm"):
         raise TypeError(f"An audit saves its hardened model for LightGBM, which {type(model).__name__} cannot do.")

@@ -20,7 +20,7 @@ _STATED = ("categories", "model_missing", "rounds", "output", "whole", "recomput
 # Arguments that go to the notebook under their own names.
 _PASSED = (
     *("target", "has_labels", "goal", "cutoff", "tolerance", "by", "classes", "allow_pickle", "allow_unseen", "harden"),
-    *("max_nodes", "timeout", "sample", "n_jobs", "scheduler", "seed", "scores"),
+    *("max_nodes", "timeout", "sample", "n_jobs", "scheduler", "seed", "scores", "metric", "fpr"),
 )
 
 
@@ -35,19 +35,26 @@ def register(commands: Any) -> None:
     add("--model", metavar="FILE", help="XGBoost, LightGBM, CatBoost or skops (default: train a baseline)")
     add("--out", type=Path, default=Path("audit"), metavar="DIR", help="where to write (default: audit)")
     add("--goal", metavar="LABEL", help="the answer that people want (default: from the threat's labels)")
-    add("--cutoff", type=_share, metavar="P", help="the probability from which the model answers its second class")
+    add("--cutoff", type=_cutoff, metavar="CLASS=P", help="the probability from which the model answers that class")
     add("--tolerance", type=float, metavar="T", help="for a regressor: how far a prediction may be from the target")
     add("--by", metavar="COLUMN", help="break the results down by this column")
     add("--classes", nargs="+", metavar="LABEL", help="the table's labels for the model's classes 0, 1, ...")
     add("--harden", action="store_true", help="train a model against the threat, compare it and save it")
-    add("--fail-under", type=_share, metavar="P", help=f"exit with {GATE_FAILED} if less than P is proved robust")
+    add(
+        "--fail-under",
+        type=_floor,
+        metavar="P",
+        help=f"exit with {GATE_FAILED} if less than P of any class is proved robust",
+    )
+    add("--metric", metavar="NAME", help="gate on this metric of robust_scorer instead, such as roc_auc")
+    add("--fpr", type=_share, metavar="P", help="the false-positive rate at which --metric recall is taken")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib model, which runs its code")
     add("--allow-unseen", action="store_true", help="audit rows with new categories, if the model takes them")
     _add_statements(audit)
     add = audit.add_argument_group("effort").add_argument
     add("--max-nodes", type=count, default=100_000, metavar="N", help="search nodes before a row is unknown (100000)")
     add("--timeout", type=_seconds, metavar="S", help="seconds before a row is unknown (no limit)")
-    add("--sample", type=count, default=5000, metavar="N", help="rows for the curve and the features (5000)")
+    add("--sample", type=count, default=5000, metavar="N", help="attackers for the curve and the features (5000)")
     add("--jobs", dest="n_jobs", type=count, default=-1, metavar="N", help="threads (one per core)")
     add("--scheduler", metavar="URL", help="verify the rows on this Dask scheduler's workers")
     add("--seed", type=int, default=0, metavar="N", help="for the split, the sample and the training (0)")
@@ -110,6 +117,16 @@ def _share(text: str) -> float:
     return float(text)
 
 
+def _cutoff(text: str) -> float | dict[str, float]:
+    label, _, level = text.rpartition("=")
+    return {label.strip(): _share(level.strip())} if label else _share(level)
+
+
+def _floor(text: str) -> float:
+    """A share, or a number under 0 for the negated log loss."""
+    return float(text) if re.fullmatch(r"-\d*\.?\d+", text) else _share(text)
+
+
 def _seconds(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
         raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not {text!r}")
@@ -123,7 +140,7 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 def _with_flags(message: str) -> str:
     """Rewrite the options that a message of the library names, such as `sep`, as flags, such as --sep."""
     names = [*_READING, "target", "goal", "cutoff", "tolerance", "classes", "allow_unseen", "harden", "max_nodes"]
-    names += [*_STATED, "scores", "timeout"]
+    names += [*_STATED, "scores", "timeout", "metric", "fpr"]
     message = message.replace(" (an argument of as_ensemble)", "")
     return re.sub(rf"`({'|'.join(names)})`", lambda found: "--" + found[1].replace("_", "-"), message)
 
@@ -132,6 +149,9 @@ def _audit(args: argparse.Namespace) -> int:
     from paperlib.audit.folder import NOTEBOOK, audit_folder, check_folder
     from paperlib.threats import load_threat
 
+    if args.fail_under is not None and (args.fail_under < 0) != (args.metric == "neg_log_loss"):
+        raise ValueError("--fail-under is a share from 0 to 1, but under 0 for --metric neg_log_loss, as in -0.3.")
+    args.out = args.out.expanduser()  # a shell leaves the ~ in --out=~/audit
     inputs = [Path(path) for path in (args.table, args.threat, args.model) if path]
     for path in inputs:
         if not path.is_file():
@@ -164,19 +184,33 @@ def _audit(args: argparse.Namespace) -> int:
     summary = json.loads((args.out / "summary.json").read_text())
     for note in summary["notes"]:
         print(f"Note: {_with_flags(note)}", file=sys.stderr)
-    lower, upper = summary["robust_accuracy"]
-    attacked = f"{lower:.1%}" if lower == upper else f"{lower:.1%} to {upper:.1%}"
-    counts = ", ".join(f"{n:,} {verdict}" for verdict, n in summary["verdicts"].items())
     for sentences in summary["answers"].values():
         if paragraph := " ".join(sentence for sentence in sentences if sentence not in summary["notes"]):
             print(_with_flags(paragraph))
-    if args.has_labels:
-        print(f"Accuracy is {summary['accuracy']:.1%}, and {attacked} under attack: {counts}.")
+    print("Of all rows: " + ", ".join(f"{n:,} {verdict}" for verdict, n in summary["verdicts"].items()) + ".")
+    if args.metric or args.fail_under is not None:
+        print(_gate_in_words(summary["gate"]))
     print(f"The report is {args.out / 'report.html'}.")
-    if args.fail_under is not None and lower < args.fail_under:
-        print(f"paperlib: {lower:.6g} is proved robust, which is under {args.fail_under:g}.", file=sys.stderr)
+    if args.fail_under is not None and (fault := _why_it_fails(summary["gate"], args.fail_under)):
+        print(f"paperlib: The gate fails: {fault}.", file=sys.stderr)
         return GATE_FAILED
     return 0
+
+
+def _gate_in_words(gate: dict[str, Any]) -> str:
+    name = "the least recall of any class, that" if gate["metric"] == "least_recall" else gate["metric"]
+    name += f" of {gate['label']!r}" * (gate["label"] is not None) + "," * (gate["metric"] == "least_recall")
+    name += f" at a false-positive rate of {gate['fpr']:g}" if gate["fpr"] is not None else ""
+    value = "undefined on these rows" if gate["value"] is None else f"proved to be at least {gate['value']:.6g}"
+    return f"Under attack, {name} is {value}."
+
+
+def _why_it_fails(gate: dict[str, Any], floor: float) -> str | None:
+    if gate["is_constant"]:
+        return "the model treats every row alike"
+    if gate["value"] is None:
+        return "the metric needs rows of both classes"
+    return f"{gate['value']:.6g} is under {floor:g}" if gate["value"] < floor else None
 
 
 def _threat(args: argparse.Namespace) -> int:

@@ -15,7 +15,6 @@ _SUPPLIES = {
     "pickles": """data.table ensemble exact.layout threats.language threats.regions threats.rules importers.cutoffs
         importers.feed importers.lightgbm importers.sklearn importers.wrappers importers.xgboost
         defences.lightgbm_rounds""",
-    "audit": "audit.case audit.measures audit.outputs audit.rows audit.words plots.audit",
     "aada": "experiments.aada experiments.exact experiments.protocol experiments.smoothness experiments.zoo",
     "summary": "experiments.aada_summary",
     "census": "experiments.census experiments.census_claims experiments.census_models experiments.verdicts",

@@ -7,6 +7,7 @@ has, and becomes a diagram of ordinary splits. The model keeps only the hashes o
 
 import json
 import math
+import re
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ from paperlib.importers.diagrams import Axis, Sets, by_table, substituted
 from paperlib.importers.predictor import ParsedModel, Predictor
 from paperlib.importers.splits import TreesAndColumns, through_float32
 
+STAND_IN = -1.23456785e38  # a float32 that no table holds
 FIELDS = {
     "model": "ctr_data features_info model_info oblivious_trees scale_and_bias trees",
     "features_info": "cat_features_hash categorical_features ctrs float_features",
@@ -110,9 +112,24 @@ def _count_tables(model: Any) -> int | None:
 
 
 def _exported(model: Any, **options: Any) -> Json:
+    if not options and any(-np.inf in borders for borders in model.get_borders().values()):
+        model = type(model)().load_model(blob=with_finite_borders(bytes(model._serialize_model())))
     with tempfile.TemporaryDirectory() as folder:
         model.save_model(path := str(Path(folder, "model.json")), format="json", **options)
-        return json.loads(Path(path).read_bytes())
+        return read_export(Path(path).read_bytes())
+
+
+def with_finite_borders(content: bytes) -> bytes:
+    """A .cbm file that CatBoost can export. It can learn a border of minus infinity, but cannot write one."""
+    size = min(int.from_bytes(content[4:8], "little"), len(content) - 8)
+    trees = np.frombuffer(content[8 : 8 + size - size % 4], "<f4").copy()
+    trees[trees == -np.inf] = STAND_IN
+    return content[:8] + trees.tobytes() + content[8 + trees.nbytes :]
+
+
+def read_export(text: bytes) -> Json:
+    """The model in CatBoost's JSON, with minus infinity back in the place of its stand-in."""
+    return json.loads(re.sub(rb"-1\.2345678\d*e\+38", b"-Infinity", text))
 
 
 def features_of(info: Json, kind: str) -> list[Json]:

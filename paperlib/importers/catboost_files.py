@@ -19,7 +19,9 @@ from paperlib.importers.catboost import (
     features_of,
     loss_of,
     other_tree,
+    read_export,
     width_of,
+    with_finite_borders,
 )
 from paperlib.importers.checks import MAX_CLASSES, MAX_COLUMNS, Refused, ensure, within
 
@@ -66,12 +68,12 @@ def _read_binary(content: bytes) -> Json:
     script = "import sys, catboost; catboost.CatBoost().load_model(sys.argv[1]).save_model(sys.argv[2], format='json')"
     with tempfile.TemporaryDirectory() as folder:
         given, written = Path(folder, "model.cbm"), Path(folder, "model.json")
-        given.write_bytes(content)
+        given.write_bytes(with_finite_borders(content))
         ended = subprocess.run([sys.executable, "-P", "-c", script, given, written], capture_output=True, timeout=600)
         if b"text features" in ended.stderr.lower() or b"embedding features" in ended.stderr.lower():
             raise TypeError("This CatBoost model reads text or embeddings. Only numbers and categories are supported.")
         ensure(ended.returncode == 0, "CatBoost cannot read it")
-        return json.loads(written.read_bytes())
+        return read_export(written.read_bytes())
 
 
 def _check_saved(saved: Json) -> None:

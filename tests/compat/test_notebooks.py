@@ -20,7 +20,6 @@ RUNS = {
     ),
     "06_exact_attacks": ({"models": ["CART"], "attack_rows": 2}, None),
     "07_robust_training": ({"n_folds": 2, "clean_weights": [0.25, 1.0]}, None),
-    "08_audit": ({"dataset": "heart", "by": "sex", "report_dir": "report"}, None),
 }
 
 

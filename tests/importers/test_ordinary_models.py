@@ -175,3 +175,15 @@ def test_a_categorical_of_integers_that_the_model_reads_as_numbers_can_be_probed
     y = (X.n > 4) ^ (X.k.astype(int) > 8)
     model = DecisionTreeClassifier(random_state=0).fit(X, y)
     assert (verify(model, X, y, STEP).verdict == np.where(X.n.isin([4, 5]), "vulnerable", "robust")).all()
+
+
+@pytest.mark.parametrize("has_blanks", [False, True])
+def test_a_catboost_model_that_has_learnt_a_border_at_minus_infinity(has_blanks, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"n": rng.integers(0, 9, 200), "logged": rng.normal(size=200), "k": rng.choice([*"abcd"], 200)})
+    X.loc[:40, "logged"], X.loc[50:70, "logged"] = -np.inf, np.nan if has_blanks else 0
+    model = CatBoostClassifier(iterations=10, depth=3, cat_features=["k"], **CATBOOST)
+    model.fit(X, (X.n > 4) ^ np.isinf(X.logged)).save_model(tmp_path / "model.cbm")
+    assert -np.inf in model.get_borders()[1]
+    expected = assert_exact(model, X, STEP, step_n(X)).verdict
+    assert (verify(load_model(tmp_path / "model.cbm"), X, None, STEP).verdict == expected).all()

@@ -1,0 +1,152 @@
+"""How the attackers get through: their cheapest changes, or for a regressor the largest."""
+
+import warnings
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from paperlib.audit.attackers import Attackers
+from paperlib.audit.inputs import AuditInput, encode_like, is_wrong, own_changes
+from paperlib.audit.rows import prune
+from paperlib.data.grids import FLOAT64
+from paperlib.data.table import Table, same
+from paperlib.exact.cheapest import Cheapest, cheapest
+from paperlib.exact.score_range import score_range
+from paperlib.threats import Threat, ThreatWarning
+
+MAX_PRICED = 1000  # rows whose cheapest or largest change is worked out, each of which takes many searches
+MAX_WAYS = 8
+PUSH_NODES = 10_000  # for each end of a prediction's range
+SHORT = 8  # significant digits, past which a number is rounded for reading
+KEYS = ["columns", "rows", "median_cost", "row", "attack", "cost"]
+
+
+class Ways(NamedTuple):
+    table: pd.DataFrame  # docs/audit.md has its keys
+    n_rows: int  # on which it was measured
+    n_inexact: int  # those whose change is not proved to be the cheapest, or the largest
+    furthest: float = np.nan  # that a regressor's prediction was moved
+
+
+def cheapest_ways(attackers: Attackers) -> Ways:
+    """For each column, the rows that have no cheaper way through than to change it alone. A row may have several such.
+
+    The rows that have none make one more way, which names no columns.
+    """
+    through = attackers.through.first(MAX_PRICED)
+    own, limits = through.inputs, through.limits
+    table = own.read(own.X)
+    names = table.frame.columns[own.own_columns(table)]
+
+    def priced(threat: Threat) -> Cheapest:
+        with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+            return cheapest(own.model, own.X, threat, goal=own.goal, **limits.effort())
+
+    def way(columns: list[str], found: Cheapest, is_taken: np.ndarray) -> list[tuple]:
+        # A way is shown by its middle row, since its very cheapest is only a row that lies on a threshold.
+        if not len(rows := np.flatnonzero(is_taken)):
+            return []
+        middle = rows[np.argsort(found.upper[rows], kind="stable")[len(rows) // 2]]
+        example = _examples(own.take(at := np.array([middle])), table.take(at), encode_like(table, found.examples)[at])[
+            0
+        ]
+        return [(columns, len(rows), found.upper[middle], *example)]
+
+    best, ways = priced(own.threat), []
+    needs_several = np.isfinite(best.upper)
+    for name in sorted(names, key=str):
+        alone = priced(own.threat.frozen(names.drop(name))) if len(names) > 1 else best
+        is_as_cheap = np.isfinite(alone.upper) & (alone.upper <= best.upper * (1 + 1e-9))
+        ways += way([str(name)], alone, is_as_cheap)
+        needs_several &= ~is_as_cheap
+    found = pd.DataFrame(ways + way([], best, needs_several), columns=KEYS)
+    found = found.sort_values("rows", ascending=False, kind="stable", ignore_index=True)[:MAX_WAYS]
+    return Ways(found, len(through), int((best.lower < best.upper).sum()))
+
+
+def largest_pushes(attackers: Attackers) -> Ways:
+    """How far a regressor's predictions can be moved, and the largest moves that take a right one out of tolerance."""
+    part = attackers.first(MAX_PRICED)
+    own, before = part.inputs, part.outcome.before
+    with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+        span = score_range(own.model, own.X, own.threat, **part.limits.effort(PUSH_NODES))
+    table = own.read(own.X)
+    ends = np.array([encode_like(table, examples) for examples in (span.lower_examples, span.upper_examples)])
+    after = np.array([own.model.replay(table.moved(values)) for values in ends])
+    pushes = abs(after - before)
+    breaking = pushes * (is_wrong(after, own.y, own.tolerance) & (part.verdict != "misclassified"))
+    rows = np.argsort(-breaking.max(axis=0), kind="stable")[: min(breaking.any(axis=0).sum(), MAX_WAYS)]
+    found = pd.DataFrame(columns=["row", "attack", "cost", "push"])
+    if len(rows):
+        end = breaking.argmax(axis=0)[rows]
+        reached, push = after[end, rows], pushes[end, rows]
+
+        def goes_as_far(new: np.ndarray, at: np.ndarray) -> np.ndarray:
+            return np.asarray(abs(new - reached[at]) <= 1e-6 * push[at])
+
+        values = prune(own.model, own.threat, table.take(rows), ends[end, rows], goes_as_far)
+        found = pd.DataFrame(
+            _examples(own.take(rows), table.take(rows), values), columns=["row", "attack", "cost"]
+        ).assign(push=push)
+    return Ways(found, len(part), int((~span.exact).sum()), float(pushes.max()))
+
+
+def _examples(own: AuditInput, table: Table, witnesses: np.ndarray) -> list[tuple[int, str, float]]:
+    """For each row: its number, its attack in words, and the share that the attack uses of what the threat allows."""
+    moved = table.moved(_rounded(own, table, witnesses))
+    changed, shares = own_changes(own, table, moved.values), own.threat.budget_share(table, moved.values)
+    answers, found = [own.spelt(own.model.replay(part)) for part in (table, moved)], []
+    for i, (old, new) in enumerate(zip(*answers, strict=True)):
+        changes = [
+            f"{f'column {name}' if isinstance(name, Integral) else name} from "
+            f"{readable(table.frame.iloc[i, j])} to {readable(moved.frame.iloc[i, j])}"
+            for j, name in sorted(enumerate(table.frame.columns), key=lambda column: str(column[1]))
+            if changed[i, j]
+        ]
+        if own.tolerance is None:
+            effect = f"turns {own.in_words(old)} into {own.in_words(new)}"
+        else:
+            effect = f"moves the prediction from {rounded(old)} to {rounded(new)}"
+            effect += f", where the true value is {rounded(own.y[i])}" * own.has_labels
+        found.append((int(own.X.index[i]) + 1, f"changing {' and '.join(changes)} {effect}", float(shares[i])))
+    return found
+
+
+def rounded(number: float) -> str:
+    """Four significant digits, or all of those before the point."""
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
+
+
+def readable(cell: Any) -> str:
+    """A cell as it is, unless it is a number with more digits than anyone would type."""
+    if pd.isna(cell):
+        return "a blank"
+    if isinstance(cell, Integral | np.bool_) or not isinstance(cell, Real):
+        return str(cell)
+    exact = str(cell).removesuffix(".0")
+    is_short = len(exact.partition("e")[0].replace(".", "").lstrip("-0")) <= SHORT or "." not in exact
+    return exact if is_short else f"about {np.format_float_positional(float(cell), 6, fractional=False, trim='-')}"
+
+
+def _rounded(inputs: AuditInput, table: Table, values: np.ndarray) -> np.ndarray:
+    """A witness lies just past a threshold, with many digits. Round it further on, as far as its answer stays."""
+    allowed, best = inputs.threat.allowed_moves(table), values.copy()
+    answers = inputs.model.replay(table.moved(values))
+    is_number = np.isfinite(values) & table.is_quantity & (table.grid == FLOAT64)
+    starts = np.nan_to_num(table.values)  # a blank is filled as if from 0
+    moved = np.argwhere(~same(values, table.values) & is_number & (values != starts))
+    for digits in (12, 6, 4, 3, 2):
+        trial = values.copy()
+        for i, j in moved:
+            start, end = starts[i, j], values[i, j]
+            # Enough significant digits of the new value to give the move itself `digits` of them.
+            places = digits + max(0, int(np.log10(max(abs(end), 1e-300)) - np.log10(abs(end - start))))
+            context = Context(places, ROUND_CEILING if end > start else ROUND_FLOOR)
+            trial[i, j] = float(context.create_decimal(repr(float(end))))
+        trial = allowed.followed(table.values, trial)
+        works = allowed.allows(table.values, trial) & (inputs.model.replay(table.moved(trial)) == answers)
+        best[works] = trial[works]
+    return best
