@@ -78,9 +78,8 @@ def rare() -> bool:
     table = pd.DataFrame(rows).set_index(["table", "model"])
     losses = table["log loss"].unstack()
     ratios = losses.div(losses.pop("LightGBM, tuned"), axis=0).mean()
-    print(
-        f"\nOn a third of the rows\n{table.round(4).to_string()}\n\nMean log loss over LightGBM's\n{ratios.round(3).to_string()}"
-    )
+    print(f"\nOn a third of the rows\n{table.round(4).to_string()}")
+    print(f"\nMean log loss over LightGBM's\n{ratios.round(3).to_string()}")
     ours = table.drop("LightGBM, tuned", level="model")
     return bool((ratios <= 1.1).all() and (abs(ours["mean probability"] / ours["rate"] - 1) <= 0.25).all())
 

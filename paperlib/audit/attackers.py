@@ -57,7 +57,8 @@ def find_attackers(
     rows = inputs.shuffled()
     if inputs.tolerance is None:
         rows = rows[counted[inputs.model.positions(inputs.y)[rows]]]
-    own, found = replace(inputs.take(rows), threat=inputs.threat.with_labels(None)), outcome.take(rows)
+    threat = inputs.threat.with_labels(None).in_name_order()
+    own, found = replace(inputs.take(rows), threat=threat), outcome.take(rows)
     if inputs.goal is not None and len(inputs.class_names) > 2 and len(rows):
         # So far any wrong answer has counted, but only the goal lets a row through.
         own, limits = replace(own, y=inputs.model.classes_[found.before]), replace(limits, goal=inputs.goal)

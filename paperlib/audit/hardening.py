@@ -25,7 +25,7 @@ from paperlib.threats import ThreatWarning
 HELPS, NO_HELP, UNCLEAR = "helps", "does not help", "unclear"
 MAX_RANKED = 5000  # rows for the AUC under attack, which needs each row's very worst score
 RANKING_NODES = 2000  # for each of those. Where they do not suffice, that AUC is a range
-LEARNT_FROM = "paperlib_table="  # starts a line of the saved model's header. LightGBM skips keys that it does not know
+LEARNT_FROM = "[data: paperlib-table-"  # LightGBM's own setting for where a model's training rows came from
 SLACK = 0.2  # two models are at one operating point if their rarer answer's shares differ by at most this part of it
 
 
@@ -84,11 +84,14 @@ def harden_model(
     inputs, outcome = inputs.take(held), outcome.take(held)
     check_hardening(inputs.threat, training.y, len(inputs.class_names))
     rows = training.shuffled()[:max_rows]
-    model = train_hardened(trainer, training.X[columns].iloc[rows], training.y[rows], inputs.threat, inputs.seed)
+    model = train_hardened(
+        trainer, training.X[columns].iloc[rows], training.y[rows], inputs.threat.in_name_order(), inputs.seed
+    )
     exported = model.to_lightgbm().model_to_string()
     if whole.training is None or whole.origin.is_baseline:  # so that an audit of it on this same table can say so
         model._learnt_from = table_digest(pd.concat([training.X[columns], inputs.X[columns]]), columns)
-        exported = exported.replace("\nnum_class=", f"\n{LEARNT_FROM}{model._learnt_from}\nnum_class=", 1)
+        exported = exported.replace("[data: ]\n", "")
+        exported = exported.replace("\nparameters:\n", f"\nparameters:\n{LEARNT_FROM}{model._learnt_from}]\n", 1)
 
     cutoff = None
     if len(inputs.class_names) == 2:
@@ -116,7 +119,8 @@ def learnt_from(model_file: str | Path | None) -> str:
     if not model_file:
         return ""
     with open(model_file, "rb") as file:
-        found = re.search(rf"\n{LEARNT_FROM}(\w{{64}})".encode(), file.read(200))
+        content = file.read() if file.read(4) == b"tree" else b""
+    found = re.search(re.escape(LEARNT_FROM.encode()) + rb"(\w{64})", content)
     return found[1].decode() if found else ""
 
 

@@ -1,6 +1,7 @@
 """How the attackers get through: their cheapest changes, or for a regressor the largest."""
 
 import warnings
+from collections.abc import Hashable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from paperlib.data.grids import FLOAT64
 from paperlib.data.table import Table, same
 from paperlib.exact.cheapest import Cheapest, cheapest
 from paperlib.exact.score_range import score_range
-from paperlib.threats import Threat, ThreatWarning
+from paperlib.threats import ThreatWarning
 
 MAX_PRICED = 1000  # rows whose cheapest or largest change is worked out, each of which takes many searches
 MAX_WAYS = 8
@@ -41,28 +42,34 @@ def cheapest_ways(attackers: Attackers) -> Ways:
     table = own.read(own.X)
     names = table.frame.columns[own.own_columns(table)]
 
-    def priced(threat: Threat) -> Cheapest:
+    def priced(rows: np.ndarray, free: Sequence[Hashable]) -> Cheapest:
+        threat = own.threat.frozen(names.drop(free)) if len(free) < len(names) else own.threat
         with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-            return cheapest(own.model, own.X, threat, goal=own.goal, **limits.effort())
+            return cheapest(own.model, own.X.iloc[rows], threat, goal=own.goal, **limits.effort())
 
-    def way(columns: list[str], found: Cheapest, is_taken: np.ndarray) -> list[tuple]:
-        # A way is shown by its middle row, since its very cheapest is only a row that lies on a threshold.
-        if not len(rows := np.flatnonzero(is_taken)):
+    def is_cheapest(rows: np.ndarray, free: Sequence[Hashable]) -> np.ndarray:
+        return np.asarray(np.isfinite(cost := priced(rows, free).upper) & (cost <= best.upper[rows] * (1 + 1e-9)))
+
+    def way(columns: list[Hashable], rows: np.ndarray) -> list[tuple]:
+        if not len(rows):
             return []
-        middle = rows[np.argsort(found.upper[rows], kind="stable")[len(rows) // 2]]
-        example = _examples(own.take(at := np.array([middle])), table.take(at), encode_like(table, found.examples)[at])[
-            0
-        ]
-        return [(columns, len(rows), found.upper[middle], *example)]
+        # A way is shown by its middle row, since its very cheapest is only a row that lies on a threshold.
+        at, free = rows[np.argsort(best.upper[rows], kind="stable")[[len(rows) // 2]]], columns or by_name
+        for name in [] if columns else by_name[::-1]:  # among equally cheap sets of columns, the names decide
+            fewer = [other for other in free if other != name]
+            free = fewer if is_cheapest(at, fewer)[0] else free
+        found, part = priced(at, free), table.take(at)
+        example = _examples(own.take(at), part, encode_like(part, found.examples))[0]
+        return [(list(map(str, columns)), len(rows), found.upper[0], *example)]
 
-    best, ways = priced(own.threat), []
+    everyone, by_name, ways = np.arange(len(through)), sorted(names, key=str), []
+    best = priced(everyone, by_name)
     needs_several = np.isfinite(best.upper)
-    for name in sorted(names, key=str):
-        alone = priced(own.threat.frozen(names.drop(name))) if len(names) > 1 else best
-        is_as_cheap = np.isfinite(alone.upper) & (alone.upper <= best.upper * (1 + 1e-9))
-        ways += way([str(name)], alone, is_as_cheap)
-        needs_several &= ~is_as_cheap
-    found = pd.DataFrame(ways + way([], best, needs_several), columns=KEYS)
+    for name in by_name:
+        is_way = is_cheapest(everyone, [name])
+        ways += way([name], np.flatnonzero(is_way))
+        needs_several &= ~is_way
+    found = pd.DataFrame(ways + way([], np.flatnonzero(needs_several)), columns=KEYS)
     found = found.sort_values("rows", ascending=False, kind="stable", ignore_index=True)[:MAX_WAYS]
     return Ways(found, len(through), int((best.lower < best.upper).sum()))
 

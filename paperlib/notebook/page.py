@@ -128,7 +128,7 @@ class Page:
         }
 
         # The picture is a widget too, so it outlasts a reload of the browser, and no saved figure is written over.
-        picture = ipywidgets.Image(layout={"width": "100%", "max_width": "800px"})
+        picture = ipywidgets.Image(layout={"width": "100%", "max_width": "800px", "margin": "0"})
 
         def redraw(_: object = None) -> None:
             picture.value = _png(draw(**{name: control.value for name, control in controls.items()}))

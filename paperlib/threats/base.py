@@ -115,6 +115,10 @@ class Threat(ABC):
         """The threat with all that it infers from a whole table written in, so that it means the same on any part."""
         return self
 
+    def in_name_order(self) -> Self:
+        """The same threat, written so that the order of its entries cannot decide among equally good witnesses."""
+        return self
+
     def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
         """The threat with shorter lists of categories. `keep(j, codes)` gives the positions to keep in one list.
 

@@ -161,6 +161,9 @@ class Changes(PricedThreat):
     def for_box_learners(self) -> Self:
         return self
 
+    def in_name_order(self) -> Self:
+        return replace(self, changes={name: self.changes[name] for name in sorted(self.changes, key=str)})
+
     def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
         changes = {name: dict(entry) for name, entry in self.changes.items()}
         alone = {group.moves[0].j for group in self.allowed_moves(table).groups if not group.is_tied}

@@ -32,8 +32,8 @@ def test_the_steps_answer_in_the_table_s_labels_and_save_the_summary(files, tmp_
 def test_the_baseline_the_split_and_the_trainer_are_the_caller_s(files, tmp_path):
     model = HistGradientBoostingClassifier(max_iter=5, random_state=0)
     audit = load_audit(files[0], "outcome", None, files[2], baseline=model.fit, held_out=0.2, harden=True)
-    with pytest.raises(TypeError, match="GrootForestClassifier cannot"):
-        audit.run(n_jobs=1, trainer=defences.GrootForestClassifier)
+    audit.run(n_jobs=1, trainer=defences.GrootForestClassifier)
+    assert "GrootForestClassifier cannot" in audit.summary["failures"]["hardening"]
     audit.run(n_jobs=1, trainer=partial(defences.RobustBoostingClassifier, n_estimators=2), max_rows=100)
     audit.save(tmp_path)
     assert (audit.summary["hardened"]["trained_rows"], audit.summary["hardened"]["compared_rows"]) == (100, 60)
@@ -52,6 +52,6 @@ def test_a_lopsided_table_with_rules_and_odd_names_is_hardened_and_says_so(tmp_p
     audit.save(tmp_path)
     report = (tmp_path / "report.html").read_text("utf-8")
     assert f"always answering “outcome = False” would be right on {(audit.y == 0).mean():.1%}" in report
-    assert "Should we retrain?" in report and "Majority class" in report
+    assert "a retrained model" in report and "Majority class" in report
     again = load_inputs(paths[0], "outcome", paths[2], paths[1], classes=["False", "True"])
     assert MATHS in again.X and (again.model.predict(again.X) == again.y).mean() > 0.8

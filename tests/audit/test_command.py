@@ -51,6 +51,7 @@ def test_the_saved_hardened_model_is_the_one_that_was_compared(files, command):
     out = command[1]
     hardened = json.loads((out / "summary.json").read_text())["hardened"]
     inputs = load_inputs(files[0], "outcome", str(out / "hardened.txt"), files[2], classes=["approved", "rejected"])
+    inputs = inputs.take(inputs.in_own_order())
     held = inputs.take(hold_out(inputs.y, 0.3, 0)[1])
     assert len(held.y) == hardened["compared_rows"] == 300 - hardened["trained_rows"]
     report = paperlib.verify(held.model, held.X, held.y, held.threat, cutoff=hardened["cutoff"])
@@ -63,7 +64,7 @@ def test_the_report_shows_its_figures_and_asks_for_nothing(command):
     with open_page(command[1] / "report.html") as page:
         assert page.find_element("id", "headline").text == f"{lower:.1%}"
         widths = page.execute_script("return [...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 4 and min(widths) > 500
+        assert len(widths) == 5 and min(widths) > 500
         text = page.find_element("tag name", "body").text
         assert all(word in text for word in (SCRIPT, FORMULA, MATHS, "<b>$loans$.csv"))
         assert not page.find_elements("tag name", "script") and network_requests(page) == []

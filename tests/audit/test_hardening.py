@@ -1,6 +1,5 @@
 """The comparison with a hardened model, and the advice that follows from it."""
 
-import json
 from contextlib import chdir
 from functools import partial
 
@@ -8,6 +7,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from sklearn.metrics import log_loss, roc_auc_score
 
 from paperlib import Changes, audit_model
@@ -58,7 +58,8 @@ def test_both_models_are_compared_at_one_operating_point(lender, audit):
     assert found["advice"] == "helps" and audit.summary["answers"]["hardening"][0] == "Retraining helps."
     caught, refused = (round(y.sum() * recall) for recall in recalls[::-1]), (proba >= cutoff)[y == 0].sum()
     said = " ".join(audit.summary["answers"]["hardening"])
-    assert "catches {} if all cheat, and yours {} (".format(*caught) in said and f"turns down {refused} of" in said
+    assert f"stops {next(caught)} of {y.sum()} who lie, and yours {next(caught)}." in said
+    assert f"turns down {refused} honest" in said
     assert audit.table("hardening").loc["Accuracy", "Majority class"] == f"{1 - y.mean():.1%}"
 
 
@@ -101,10 +102,23 @@ def test_the_report_fits_a_phone_and_its_recipe_works(audit, tmp_path):
             "return [...document.querySelectorAll('html, .scroll')].map(part => part.scrollWidth - part.clientWidth)"
         )
         assert set(page.execute_script(widths)) == {0} and page.execute_script("return innerWidth") == 390
-        assert page.find_element("css selector", ".answer p:last-child b").rect["y"] < 844
+        assert page.find_element("css selector", ".advice").rect["y"] < 600
         recipe = page.find_element("id", "recipe").text
     X = rare_defaults(2)[0]
-    names = {"json": json, "pd": pd, "lightgbm": lightgbm, "X": X[X.columns[::-1]].astype({"home town": object})}
     with chdir(tmp_path):
-        exec(recipe, names)
-    np.testing.assert_allclose(names["proba"], audit.hardened.predict_proba(X)[:, 1], rtol=1e-12)
+        exec(recipe, names := {})
+    answers = names["predict"](X[X.columns[::-1]].astype({"home town": object}))
+    expected = audit.hardened.predict_proba(X)[:, 1] >= audit.summary["hardened"]["cutoff"]
+    assert (answers == expected).all() and expected.any()
+
+
+def test_the_recipe_for_three_classes_runs_as_it_is_printed(tmp_path):
+    X = rare_defaults(0, 300)[0]
+    y = pd.cut(X.checked, [-np.inf, 18, 22, np.inf], labels=["low", 'a "mid"', "top"]).astype(str)
+    model = lightgbm.LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1).fit(X, y)
+    audit = audit_model(model, X, y, THREAT.with_labels(["low"]), n_jobs=1, budgets=[])
+    audit.save(tmp_path)
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    with chdir(tmp_path):
+        exec(page.find(id="recipe").text, names := {})
+    assert (names["predict"](X) == audit.hardened.predict(X)).all()

@@ -54,28 +54,24 @@ def test_who_gets_through_and_what_stops_them(seed):
     through = refused & np.isfinite(costs)
     counts = {"rows": refused.sum(), "through": through.sum(), "deserved": (through & (y == "bad")).sum()}
     assert summary["exposure"]["classes"] == [{"label": "bad", "unknown": 0, **counts}]
-    assert summary["answers"]["risk"][0].startswith(f"{through.sum()} of the {refused.sum()} rows that the model turns")
-    assert f"{(through & (y == 'good')).sum()} by mistake" in summary["answers"]["risk"][1]
-
     ways = summary["cheapest_attacks"]
-    assert sum(way["rows"] for way in ways) == through.sum()
-    assert all(way["median_cost"] == costs[way["row"] - 1] == 8 * way["cost"] for way in ways)
-
-    def stopped(frozen):
-        return np.isinf(least_costs(model, X[through], frozen)).sum()
+    cheats = through & (y == "bad")
+    for way in filter(lambda way: way["columns"], ways):
+        assert way["rows"] == (least_costs(model, X, set(REACH) - set(way["columns"])) == costs)[cheats].sum()
+    assert all(way["median_cost"] == costs[way["row"] - 1] == 8 * way["cost"] for way in ways) and len(ways) > 1
 
     frozen = []
     for check in summary["exposure"]["checks"]:
-        assert check["stopped"] == max(stopped([*frozen, name]) for name in REACH)
         frozen.append(check["column"])
-        assert check["stopped"] == stopped(frozen)
+        assert check["stopped"] == np.isinf(least_costs(model, X[cheats], frozen)).sum()
     assert summary["answers"]["checks"][0] == f"Verify {frozen[0]} first."
 
 
 def test_without_labels_the_same_rows_get_through_and_nothing_is_called_right(tmp_path):
     model, (X, y) = lender(), applicants(0)
     known, blind = audited(model, X, y), audited(model, X, None, Changes(CHANGES, budget=8), goal="good", harden=True)
-    assert blind.summary["answers"]["risk"][0] == known.summary["answers"]["risk"][0]
+    (turned_down,), attackers = known.summary["exposure"]["classes"], blind.summary["attackers"]
+    assert (attackers["rows"], attackers["through"]) == (turned_down["rows"], turned_down["through"])
     assert (blind.y == model.predict(X)).all() and blind.hardened is None
     assert "needs true labels" in blind.summary["answers"]["hardening"][1]
     blind.save(tmp_path)
@@ -123,7 +119,7 @@ def test_blanks_that_the_threat_cannot_fill_are_pointed_out():
 def test_a_threat_that_crosses_no_split_is_on_the_first_screen():
     X, y = applicants(0)
     answers = audited(lender(), X.astype(float), y, Changes({"income": {"up": 0.1}}, labels="bad")).summary["answers"]
-    assert answers["risk"][0].startswith("0 of") and "split" in answers["warnings"][0]
+    assert "gains them nothing" in answers["risk"][-1] and "split" in answers["warnings"][0]
 
 
 def test_a_row_that_is_undecided_is_never_called_safe():
@@ -134,7 +130,9 @@ def test_a_row_that_is_undecided_is_never_called_safe():
         np.isfinite(least_costs(lender(), X)[lender().predict(X) == "bad"]),
     )
     assert found["unknown"] and found["through"] <= through.sum() <= found["through"] + found["unknown"]
-    assert summary["answers"]["risk"][0].startswith("At least") and "proved" not in " ".join(summary["answers"]["risk"])
+    stopped, unknown = summary["attackers"]["stopped"], summary["attackers"]["unknown"]
+    assert summary["answers"]["risk"][0].endswith(f"it stops {stopped} to {stopped + unknown}.")
+    assert "proved" not in " ".join(summary["answers"]["risk"])
 
 
 def test_a_regressor_is_audited_and_not_hardened():
@@ -145,11 +143,14 @@ def test_a_regressor_is_audited_and_not_hardened():
     assert summary["robust_accuracy"] == [np.mean(moved <= 1)] * 2 and summary["hardened"] is None
 
 
-def test_rows_that_are_turned_down_by_mistake_count_and_no_sentence_denies_it():
+def test_rows_that_are_turned_down_by_mistake_are_counted_apart_and_a_sample_is_called_one():
     model = DecisionTreeClassifier().fit([[9], [10]], [0, 1])
-    X, y = np.array([[0]] * 20 + [[9]] * 10 + [[12]] * 20), [0] * 20 + [1] * 30
+    X, y = np.array([[8]] * 20 + [[9]] * 10 + [[12]] * 20), [0] * 20 + [1] * 30
     answers = audited(model, X, y, Changes({0: {"up": 2}}), goal=1, sample=4).summary["answers"]
-    assert answers["risk"][0].startswith("10 of the 30") and not answers["warnings"]
+    assert (
+        answers["risk"][0] == "The model stops 20 of the 20 rows that truly are class 0. If they all lie, it stops 0."
+    )
+    assert answers["others"][0].startswith("Of the 10 rows") and not answers["warnings"]
     assert "a sample of 4" in answers["ways"][0] and "a sample of 4" in answers["checks"][1]
 
 
@@ -157,11 +158,11 @@ def test_with_three_classes_the_sentences_say_whom_they_count():
     model = DecisionTreeClassifier().fit([[0], [10], [20]], ["low", "mid", "top"])
     X = np.array([[4]] * 20 + [[14]] * 30 + [[20]] * 30)
     for labels, headline in (
-        (None, "30 of the 50 rows that the model turns down"),
-        ("low", "0 of the 20 rows that the model answers “low”"),
+        (None, "50 rows that truly are “low” or “mid”. If they all lie, it stops 20."),
+        ("low", "20 rows that truly are “low”. If they all lie, it stops 20."),
     ):
         risk = audited(model, X, model.predict(X), Ball(2, labels=labels), goal="top").summary["answers"]["risk"]
-        assert risk[0].startswith(headline) and "any wrong answer" in risk[-1]
+        assert risk[0].endswith(headline) and "unless it can be answered “top”" in risk[2]
 
 
 def test_columns_of_any_type_are_saved(tmp_path):
@@ -187,6 +188,9 @@ def test_bad_arguments_are_named():
         ({"by": y[::-1]}, "another index"),
         ({"training": (X[::-1], y[::-1])}, "holds the audited rows"),
         ({"cutoff": 30}, "between 0 and 1"),
+        ({"cutoff": {"bda": 0.1}}, "classes are"),
+        ({"metric": "auc"}, "roc_auc"),
+        ({"budgets": [-1]}, "at least 0"),
         ({"tolerance": 1}, "classifier"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -8,6 +8,8 @@ import pytest
 from sklearn import metrics
 
 from paperlib.audit import measures
+from paperlib.audit.attackers import find_attackers
+from paperlib.audit.ways import cheapest_ways
 from tests.support.loans import LIMITS, MATHS, MOVES, SCRIPT, loans, worst_answers
 
 
@@ -30,26 +32,31 @@ def test_many_numbers_become_bands_that_hold_every_row(audited):
 
 
 def test_the_curve_and_the_frozen_features_are_those_of_trying_every_change(files, audited):
-    y, curve = loans()[1], measures.budget_curve(*audited, LIMITS)[0].set_index("budget")
+    attackers, is_rejected = find_attackers(*audited, audited[0].counted, LIMITS), loans()[1] == "rejected"
+
+    def stopped(moves):
+        return pytest.approx((worst_answers(files[3], MOVES | moves) == "rejected")[is_rejected].mean())
+
+    curve = measures.budget_curve(attackers).set_index("budget")
     for budget, hours, steps in ((0.5, range(3), [0]), (2, range(9), range(-2, 3))):
-        assert curve.lower[budget] == (worst_answers(files[3], MOVES | {"hours": hours, MATHS: steps}) == y).mean()
-    features = measures.features(*audited, LIMITS).set_index("feature")
+        assert curve.lower[budget] == stopped({"hours": hours, MATHS: steps})
+    features = measures.freezing(attackers, None).set_index("feature")
     assert set(features.index) == set(MOVES)
     for name in MOVES:
-        assert features.lower[name] == (worst_answers(files[3], MOVES | {name: [0]}) == y).mean()
+        assert features.lower[name] == stopped({name: [0]})
 
 
 def test_the_cheapest_attacks_work_as_they_are_written(files, audited):
-    inputs, outcome = audited
-    attacks = measures.cheapest_attacks(inputs, measures.budget_curve(inputs, outcome, LIMITS)[1])
-    assert attacks.cost.is_monotonic_increasing and len(attacks) > 3
+    attacks = cheapest_ways(find_attackers(*audited, audited[0].counted, LIMITS)).table
+    assert attacks.rows.is_monotonic_decreasing and len(attacks) > 1
     for number, attack in zip(attacks.row, attacks.attack, strict=True):
         row = loans()[0].iloc[[number - 1]].copy()
-        for change in attack.removesuffix(" turns rejected into approved").split(", "):
-            name, old, _, new = change.rsplit(" ", 3)
+        changes, effect = attack.removeprefix("changing ").split(" turns ")
+        for change in changes.split(" and "):
+            name, _, old, _, new = change.rsplit(" ", 4)
             assert str(row[name].item()) == old
             row[name] = new if name == SCRIPT else int(new)
-        assert files[3].predict(row) == "approved"
+        assert files[3].predict(row) == "approved" and effect.endswith("into “outcome = approved”")
 
 
 def test_unknown_rows_widen_the_figures_around_the_truth(audited):

@@ -21,7 +21,7 @@ def test_advice_on_checks_says_that_it_is_open_and_no_limit_is_blamed(is_trusted
     audit = audit_model(model, X, y, Box({"income": (-3, 3), "age": (-5, 5)}), harden=False)
     audit.save(tmp_path)
     checks, page = " ".join(audit.summary["answers"]["checks"]), (tmp_path / "report.html").read_text()
-    assert ("that would stop 100%" in checks) == is_trusted
-    assert ("not known" in checks or "may stop more" in checks) != is_trusted
+    assert (checks.startswith("Verify income first.") and "stop 6 of the 6" in checks) == is_trusted
+    assert ("may stop more" in checks) != is_trusted
     assert ("your own code" in page) != is_trusted
-    assert "has a way round" not in checks and "its limit" not in page
+    assert "a way round" not in checks and "its limit" not in page

@@ -68,6 +68,10 @@ def test_a_saved_model_predicts_and_verifies_as_it_did(name, answers):
         np.testing.assert_allclose(model.to_lightgbm().predict(X), answers["proba"], atol=1e-8)
 
 
+def test_a_saved_booster_keeps_its_loss():
+    assert saved("RobustBoostingClassifier").get_params()["loss"] == "bounded"
+
+
 def test_a_saved_resampler_and_an_audits_hardened_model_still_work():
     (X, y), sampler = record.loans(), saved("AADA")
     radii = sampler.radii_

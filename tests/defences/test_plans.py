@@ -76,7 +76,9 @@ TIED = Changes(
 )
 
 
-@pytest.mark.parametrize(("classes", "settings"), [(2, {"loss": "log"}), (3, {}), (2, {"decay": 0.02})])
+@pytest.mark.parametrize(
+    ("classes", "settings"), [(2, {}), (3, {"loss": "bounded"}), (2, {"loss": "bounded", "decay": 0.02})]
+)
 def test_the_bound_over_plans_is_sound_and_tighter_than_that_of_the_box(monkeypatch, classes, settings):
     X, y = spread_out(classes, 300)
     model = RobustBoostingClassifier(TIED, n_estimators=40, **settings)
@@ -93,7 +95,9 @@ def test_the_cap_lets_it_use_columns_that_the_box_would_rule_out(monkeypatch):
     X, threat = X[list("bcdef")], Changes(dict.fromkeys("bcdef", EITHER_WAY), max_changes=1)
 
     def held_out():
-        return robust_scorer(threat)(RobustBoostingClassifier(threat).fit(X[:600], y[:600]), X[600:], y[600:])
+        return robust_scorer(threat, "accuracy")(
+            RobustBoostingClassifier(threat).fit(X[:600], y[:600]), X[600:], y[600:]
+        )
 
     assert held_out() > 0.6
     monkeypatch.setattr(views, "MAX_PLANS", 1)

@@ -30,7 +30,7 @@ LEARNERS = {
     "chen": lambda threat: ChenBoostingClassifier(threat, 8),
     "bbm_rs": RiskScoreClassifier,
     "roct": lambda threat: RoctClassifier(threat, max_splits=2, max_nodes=5, time_limit=None),
-    "boosting": lambda threat: RobustBoostingClassifier(threat, n_estimators=40),
+    "boosting": lambda threat: RobustBoostingClassifier(threat, n_estimators=40, loss="bounded"),
     "log_loss": lambda threat: RobustBoostingClassifier(threat, n_estimators=40, loss="log"),
     "provable": lambda threat: ProvableBoostingClassifier(threat, 8),
     "fprdt": FprdtClassifier,
@@ -39,7 +39,7 @@ every_learner = pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
 
 
 def kept(model, X, y, threat):
-    return robust_scorer(threat)(model, X, y)
+    return robust_scorer(threat, "accuracy")(model, X, y)
 
 
 @every_learner
@@ -117,7 +117,7 @@ def test_grid_search_prefers_the_right_threat(make):
 def test_the_scorer_takes_any_tree_model():
     X, y = bait("number")
     for radius, expected in (0.4, 1), (0.6, 0):
-        scores = cross_val_score(DecisionTreeClassifier(), X, y, scoring=robust_scorer(Ball(radius)))
+        scores = cross_val_score(DecisionTreeClassifier(), X, y, scoring=robust_scorer(Ball(radius), "accuracy"))
         assert (scores == expected).all()
 
 

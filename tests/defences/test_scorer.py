@@ -23,9 +23,9 @@ def rare(rows, seed=0):
     return X, (rng.random(rows) < truth) * 1, truth
 
 
-def test_the_log_loss_gives_the_probabilities_of_a_rare_class_and_the_bounded_one_does_not():
+def test_the_default_loss_gives_the_probabilities_of_a_rare_class_and_the_bounded_one_does_not():
     (X, y, _), (X_new, _, truth), threat = rare(8000), rare(4000, 1), Box({"b": (-0.2, 0)}, labels=[1])
-    log, bounded = (RobustBoostingClassifier(threat, loss=loss).fit(X, y) for loss in ("log", "bounded"))
+    log, bounded = (RobustBoostingClassifier(threat, **loss).fit(X, y) for loss in ({}, {"loss": "bounded"}))
     proba = log.predict_proba(X_new)[:, 1]
     for band in np.array_split(np.argsort(proba), 3):
         assert proba[band].mean() == pytest.approx(truth[band].mean(), rel=0.2, abs=0.006)
@@ -57,7 +57,7 @@ def test_a_class_s_weight_is_not_taken_for_evidence():
     assert losses[0] < 0.6 * losses[1]
 
 
-@pytest.mark.parametrize("settings", [{}, {"loss": "log", "max_features": 0.5}])
+@pytest.mark.parametrize("settings", [{"loss": "bounded"}, {"max_features": 0.5}])
 @pytest.mark.parametrize("ways", [{"a": 1, "b": -1}, [1, -1, 0], pd.Series({"b": -1, "a": 1})])
 def test_monotone_constraints_are_proved_to_hold(ways, settings):
     rng = np.random.default_rng(0)
@@ -118,7 +118,7 @@ def test_refusals_name_the_cause(settings, classes, message):
 @pytest.mark.parametrize(
     ("model", "classes"),
     [
-        (RobustBoostingClassifier(THREAT, n_estimators=60), 2),
+        (RobustBoostingClassifier(THREAT, n_estimators=60, loss="bounded"), 2),
         (RobustBoostingClassifier(THREAT, n_estimators=60, loss="log"), 3),
         (AdversarialTrainingClassifier(THREAT, n_estimators=10, n_jobs=1), 2),
     ],

@@ -113,5 +113,5 @@ def test_a_move_that_underflows_in_its_unit_still_counts_as_a_changed_column():
 
 def test_a_scorer_shows_its_threat_and_survives_a_pickle():
     scorer = pickle.loads(pickle.dumps(robust_scorer(Ball(2), max_nodes=9)))
-    assert repr(scorer) == f"robust_scorer({Ball(2)!r}, max_nodes=9)"
+    assert repr(scorer) == f"robust_scorer({Ball(2)!r}, metric='balanced_accuracy', max_nodes=9)"
     assert scorer(stump(0, 10), [[0.0], [4.0]], ["no", "no"]) == 0.5

@@ -165,13 +165,13 @@ def test_no_other_question_proves_anything_of_it():
     assert not best.lower.any() and np.isfinite(best.upper).sum() == 3 and not nearest.lower.any()
     assert not span.exact.any() and not span.lower.any() and (span.upper == 1).all()
     assert all("`trust_code`" in result.reason[0] for result in (best, span, nearest))
-    scorer = paperlib.robust_scorer(OLDER)
+    scorer = paperlib.robust_scorer(OLDER, "accuracy")
     for ask in (clique_bound, paperlib.local_lipschitz, lambda *given: scorer(*given, y)):
         with pytest.raises(ValueError, match=r"needs a proof.*`trust_code`"):
             ask(model, X)
     with pytest.raises(ValueError, match="needs a proof"):
         attacks.worst_margins(model, X, y, OLDER)
-    assert paperlib.robust_scorer(OLDER, trust_code=True)(model, X[:40], y[:40]) == 37 / 40
+    assert paperlib.robust_scorer(OLDER, "accuracy", trust_code=True)(model, X[:40], y[:40]) == 37 / 40
 
 
 def test_a_row_that_cannot_move_is_robust_whatever_the_code():

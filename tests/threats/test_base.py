@@ -101,4 +101,4 @@ def test_a_new_kind_of_threat_needs_only_the_base_class():
     model, rows, y = stump(0, 10), [[2.0], [4.0]], ["no", "no"]
     assert verify(model, rows, y, Growth(0.5)).verdict.tolist() == ["robust", "vulnerable"]
     threats = Growth(0.5).scaled(4), Growth(2).frozen([0]), Growth(2).with_labels(["yes"])
-    assert [robust_scorer(threat)(model, rows, y) for threat in threats] == [0, 1, 1]
+    assert [robust_scorer(threat, "accuracy")(model, rows, y) for threat in threats] == [0, 1, 1]

@@ -224,10 +224,10 @@ def test_a_trainer_takes_it_and_gains_by_it(name):
     limits = {"time_limit": None} if name == "RoctClassifier" else {}
     hardened = getattr(defences, name)(threat, **limits).fit(rows[:400], y[:400])
     assert (
-        robust_scorer(threat)(plain, rows[400:], y[400:])
+        robust_scorer(threat, "accuracy")(plain, rows[400:], y[400:])
         < 0.6
         < 0.8
-        < robust_scorer(threat)(hardened, rows[400:], y[400:])
+        < robust_scorer(threat, "accuracy")(hardened, rows[400:], y[400:])
     )
 
 
