@@ -20,7 +20,7 @@ from paperlib.files import HOME
 
 # A part imports only from its own line and the lines below it.
 LAYERS = [
-    ["__main__", "cli", "batch", "paper", "__init__", "compat"],
+    ["__main__", "cli", "batch", "paper", "cells", "__init__", "compat"],
     ["audit", "notebook", "parameters", "cluster", "folders"],
     ["experiments", "plots"],
     ["defences"],
