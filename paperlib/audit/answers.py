@@ -194,6 +194,8 @@ def _checks(findings: Findings) -> Iterator[str]:
 def _no_remedy(findings: Findings) -> str:
     if not len(findings.attackers):
         return "Audit a table that has such rows."
+    if {"features", "hardening"} & set(findings.failures):
+        return "Mend what failed, and audit again."
     if "vulnerable" in findings.attackers.verdict:
         return "Nothing that was tried is shown to help, so do not rely on this model alone where people gain by lying."
     if "unknown" in findings.attackers.verdict:

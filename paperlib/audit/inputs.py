@@ -148,10 +148,13 @@ class AuditInput:
 
 
 def row_hashes(X: pd.DataFrame, columns: pd.Index) -> np.ndarray:
-    """A number for each row's cells in these columns, whatever their order and the dtypes of their numbers."""
-    cells = X[sorted(columns, key=str)]
-    cells = cells.astype({name: float for name in cells if is_numeric(cells[name].dtype)})
-    return pd.util.hash_pandas_object(cells, index=False, categorize=False).to_numpy()
+    """A number for each row's cells in these columns, whatever their order, their names and their numbers' dtypes."""
+    hashes = []
+    for name in sorted(columns, key=str):  # the names decide only between columns that hold the same values
+        cells = X[name].astype(float) if is_numeric(X[name].dtype) else X[name]
+        hashes.append(pd.util.hash_pandas_object(cells, index=False, categorize=False).to_numpy())
+    hashes.sort(key=np.sum)
+    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(hashes)), copy=False), index=False).to_numpy()
 
 
 def table_digest(X: pd.DataFrame, columns: pd.Index) -> str:

@@ -62,6 +62,13 @@ class ImportedEnsemble(Ensemble):
             ensemble.derived["made for"] = source
         return ensemble
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # A step such as log1p can round otherwise on this machine, so the thresholds are worked out again at first use.
+        # That takes the model's own names for the columns, which an audit may have replaced.
+        has_own_names = [c.name for c in self.columns] == [c.name for c in self.predictor.columns]
+        self.derived["is stale"] = self.predictor.is_pipeline and has_own_names
+
     @property
     def own_code(self) -> str:
         """The name of some code of the user's that takes part in the answers, and that the trees do not cover."""
@@ -100,12 +107,14 @@ class ImportedEnsemble(Ensemble):
     def meet(self, X: Any, also: Iterable[Hashable] = (), cutoff: Cutoff | None = None) -> tuple[Self, Table]:
         source, cutoff = source_of(X), self.predictor.cutoff if cutoff is None else cutoff
         others: list[Self] = self.derived.setdefault("forms", [])
-        for ensemble in (self, *others):
+        is_stale = self.derived.get("is stale", False)
+        for ensemble in others if is_stale else (self, *others):
             if ensemble.form == source.form and ensemble.predictor.cutoff == cutoff:
                 with suppress(ValueError):  # such as a category that it was not made for
                     if not (table := ensemble.read(source, also)).is_excluded(table.values).any():
                         return ensemble, table
-        ensemble = self.of(self.parsed(source), source, cutoff)
+        converts = is_stale and source.form == self.form and self.predictor.accepted_form is None
+        ensemble = self.of(self.parsed(source), source, cutoff, convert=converts)
         others[:] = [ensemble, *others[: KEPT_FORMS - 1]]
         return ensemble, ensemble.read(source, also)
 

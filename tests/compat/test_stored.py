@@ -59,3 +59,23 @@ def test_a_run_s_paper_json_builds_the_page_that_it_built(tmp_path):
     (tmp_path / "paper.json").write_bytes(gzip.decompress((HERE / "paper.json.gz").read_bytes()))
     today, before = record.page_text(tmp_path), released("page")
     assert today["pictures"] == before["pictures"] > 0 and set(before["words"]) <= set(today["words"])
+
+
+def test_a_pipeline_s_thresholds_are_worked_out_again_on_the_machine_that_opens_it():
+    """Processors differ in the last bit of log1p, as these thresholds do."""
+    model = stored("ensemble_of_traced_step")
+    model.trees.nodes["threshold"] *= 1 + 1e-15
+    assert record.verdicts(model, BOX) == released("models")["ensemble_of_traced_step"]["verdicts"]
+
+
+def test_an_audit_keeps_its_results_and_runs_again():
+    audit = stored("Audit")
+    before = dict(audit.summary)
+    assert audit.hardened and before["verdicts"]["vulnerable"] == (audit.verdict == "vulnerable").sum() > 0
+    audit.run(n_jobs=1, budgets=[])
+    assert audit.summary["scores"] == before["scores"] and len(audit.table("features"))
+
+
+def test_a_scorer_keeps_to_accuracy():
+    model, (X, y) = stored("GrootClassifier"), record.loans()
+    assert stored("scorer")(model, X, y) == paperlib.verify(model, X, y, BOX).robust_accuracy[0]

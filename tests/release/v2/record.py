@@ -103,7 +103,15 @@ def store(name, thing):
     (HERE / "objects" / f"{name}.pkl.gz").write_bytes(gzip.compress(pickle.dumps(thing), mtime=0))
 
 
+def record_tools():
+    X, y = loans()
+    store("scorer", paperlib.robust_scorer(BOX))
+    model = defences.GrootClassifier(paperlib.Ball(0.5)).fit(X, y)
+    store("Audit", paperlib.audit_model(model, X, y, BOX, n_jobs=1, budgets=[]))
+
+
 def record():
+    record_tools()
     (X, y), changes = loans(), paperlib.load_threat(HERE / "changes.yml")
     models, answers = classifiers(changes) | ensembles(), {}
     for name, model in models.items():
