@@ -62,7 +62,8 @@ def advised(findings: Findings) -> str:
     checks, hardening = findings.checks, findings.hardening
     gains = {"advice": 0.0}
     if checks is not None and len(checks):
-        gains["checks"] = checks["together"][checks["together"] > 0].iloc[0] / len(findings.sample)
+        gains["checks"] = checks["together"][checks["together"] > 0].iloc[0] / findings.n_frozen
+        gains["checks"] *= float(np.mean(findings.attackers.verdict == "vulnerable"))
     if hardening and hardening.advice == HELPS:
         gains["hardening"] = hardening.gain["gain"]
     return "advice" if findings.one_answer else max(gains, key=gains.__getitem__)
@@ -139,7 +140,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
         yield "The model learnt from most of these very rows, so it looks better here than it will on new ones."
     if "unknown" in findings.attackers.verdict:
         yield "Some rows have neither a way through nor a proof that there is none. The notes say why."
-    yield from findings.idle
+    yield from (text for text in findings.idle if text.startswith("The threat"))  # a single idle column is only a note
     if not findings.one_answer:
         yield from _seldom(findings)
     for blank in findings.exposure.blanks.query("through > 0")[:1].itertuples() if findings.exposure else ():
@@ -182,7 +183,7 @@ def _checks(findings: Findings) -> Iterator[str]:
         return
     first = int(np.argmax(checks["together"] > 0)) + 1  # so many columns are needed to stop anyone
     names, stopped = checks["feature"].tolist(), checks["together"].tolist()
-    those = _those(int(np.sum(findings.sample.verdict == "vulnerable")), findings)
+    those = _those(findings.n_frozen, findings)
     yield f"Verify {_listed(names[:first])} first."
     yield f"If {'it' if first == 1 else 'they'} could not be faked, that would stop {stopped[first - 1]:,} of {those}."
     if names[first:]:

@@ -26,7 +26,8 @@ class Findings:
     scores: pd.DataFrame
     gate: Gate
     attackers: Attackers
-    sample: Attackers  # those on which the curve and the features are measured
+    n_sampled: int  # those on which the curve is measured
+    n_frozen: int  # those that get through, on which the features are
     one_answer: tuple[str, str] | None  # if every row gets the same answer, the likely cause and what to do
     has_seen_rows: bool  # whether the model is known to have learnt from this table
     idle: tuple[str, ...]  # sentences on a threat, or columns of it, that can cross no split

@@ -93,12 +93,13 @@ def budget_curve(attackers: Attackers, budgets: Sequence[float] = BUDGETS) -> pd
     return curve[["budget", "lower", "upper", "attacked_from", "attacked_to"]]
 
 
-def freezing(attackers: Attackers, ways: pd.DataFrame | None) -> pd.DataFrame:
+def freezing(attackers: Attackers, through: Attackers, ways: pd.DataFrame | None) -> pd.DataFrame:
     """The audit's one ranking of the columns: by how many of those who get through are stopped if it is frozen.
 
-    Only a proof counts as stopped. A tie goes to the column that is more often a cheapest way, and then by name.
+    `through` has those, or a sample of them. Only a proof counts as stopped. A tie goes to the column that is more
+    often a cheapest way, and then by name.
     """
-    through, now = attackers.through, accuracy(attackers.verdict)
+    now, weight = accuracy(attackers.verdict), np.mean(attackers.verdict == "vulnerable") / len(through)
     own, found = through.inputs, []
     table = own.read(own.X)
     changed = own_changes(own, table, encode_like(table, through.outcome.examples))
@@ -121,9 +122,9 @@ def freezing(attackers: Attackers, ways: pd.DataFrame | None) -> pd.DataFrame:
                 "together": int(np.sum(jointly == "robust")),
                 "unknown": max(unknown, int(np.sum(jointly == "unknown"))),
                 "used": stopped / len(through),
-                "gain": stopped / len(attackers),
-                "lower": now["lower"] + stopped / len(attackers),
-                "upper": now["upper"] + (stopped + unknown) / len(attackers),
+                "gain": stopped * weight,
+                "lower": min(now["lower"] + stopped * weight, 1.0),
+                "upper": min(now["upper"] + (stopped + unknown) * weight, 1.0),
             }
         )
     return pd.DataFrame(rows)

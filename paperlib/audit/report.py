@@ -48,7 +48,7 @@ def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = F
     pages.filters["with_code"] = _with_code
     images, notes = (
         {},
-        [note for note in summary["notes"] if note not in findings.idle],
+        [note for note in summary["notes"] if note not in summary["answers"]["warnings"]],
     )  # those are on the first screen
     for name, draw in figures(findings).items():
         try:

@@ -115,7 +115,7 @@ class Audit(Result):
         scheduler : str, optional
             The address of a Dask scheduler, whose workers then verify the rows.
         sample : int, default 5000
-            The most attackers, drawn at random, that are searched at other budgets and with columns frozen.
+            The most attackers, drawn at random, that are searched at other budgets, and with each column frozen.
         budgets : sequence of float
             The multiples of the threat's budget that make the curve. 0 and 1 are always included.
         trainer : callable, optional
@@ -139,7 +139,7 @@ class Audit(Result):
         gate.check_gate(inputs, metric, fpr)
         outcome = attack_rows(inputs.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
         attackers = find_attackers(inputs, outcome, inputs.counted, limits, scheduler)
-        part, failures = attackers.first(sample), {}
+        part, through, failures = attackers.first(sample), attackers.through.first(sample), {}
 
         def optional(title: str, applies: object, work: Callable[..., Part], *arguments: Any) -> Part | None:
             try:
@@ -148,9 +148,11 @@ class Audit(Result):
                 failures[title] = f"{type(error).__name__}: {error}"
                 return None
 
-        is_regressor, is_gamed = inputs.tolerance is not None, "vulnerable" in part.verdict
-        how = ways.largest_pushes if is_regressor else ways.cheapest_ways
-        found = optional("ways", is_regressor or is_gamed, how, part)
+        if is_regressor := inputs.tolerance is not None:
+            found, tie_breaker = optional("ways", True, ways.largest_pushes, part), None
+        else:
+            found = optional("ways", len(through), ways.cheapest_ways, through)
+            tie_breaker = found.table if found else None
         hardening = optional(
             "hardening", self._harden, harden_model, inputs, outcome, limits, scheduler, trainer, max_rows
         )
@@ -161,7 +163,8 @@ class Audit(Result):
             scores=measures.scores(inputs, outcome),
             gate=gate.measure_gate(inputs, outcome, limits, metric, fpr),
             attackers=attackers,
-            sample=part,
+            n_sampled=len(part),
+            n_frozen=len(through),
             one_answer=gate.likely_cause(inputs, outcome) if gate.has_one_answer(inputs, outcome) else None,
             has_seen_rows=_has_seen_rows(inputs),
             idle=tuple(inputs.idle_columns(outcome.before, timeout)),
@@ -169,9 +172,7 @@ class Audit(Result):
             groups=optional("groups", True, measures.by_group, inputs, outcome),
             curve=optional("curve", len(part), measures.budget_curve, part, budgets),
             ways=found,
-            features=optional(
-                "features", is_gamed, measures.freezing, part, None if is_regressor else found and found.table
-            ),
+            features=optional("features", len(through), measures.freezing, attackers, through, tie_breaker),
             hardening=hardening,
             failures=failures,
         )

@@ -32,12 +32,12 @@ class Ways(NamedTuple):
     furthest: float = np.nan  # that a regressor's prediction was moved
 
 
-def cheapest_ways(attackers: Attackers) -> Ways:
+def cheapest_ways(through: Attackers) -> Ways:
     """For each column, the rows that have no cheaper way through than to change it alone. A row may have several such.
 
     The rows that have none make one more way, which names no columns.
     """
-    through = attackers.through.first(MAX_PRICED)
+    through = through.first(MAX_PRICED)
     own, limits = through.inputs, through.limits
     table = own.read(own.X)
     names = table.frame.columns[own.own_columns(table)]

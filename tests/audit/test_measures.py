@@ -40,14 +40,14 @@ def test_the_curve_and_the_frozen_features_are_those_of_trying_every_change(file
     curve = measures.budget_curve(attackers).set_index("budget")
     for budget, hours, steps in ((0.5, range(3), [0]), (2, range(9), range(-2, 3))):
         assert curve.lower[budget] == stopped({"hours": hours, MATHS: steps})
-    features = measures.freezing(attackers, None).set_index("feature")
+    features = measures.freezing(attackers, attackers.through, None).set_index("feature")
     assert set(features.index) == set(MOVES)
     for name in MOVES:
         assert features.lower[name] == stopped({name: [0]})
 
 
 def test_the_cheapest_attacks_work_as_they_are_written(files, audited):
-    attacks = cheapest_ways(find_attackers(*audited, audited[0].counted, LIMITS)).table
+    attacks = cheapest_ways(find_attackers(*audited, audited[0].counted, LIMITS).through).table
     assert attacks.rows.is_monotonic_decreasing and len(attacks) > 1
     for number, attack in zip(attacks.row, attacks.attack, strict=True):
         row = loans()[0].iloc[[number - 1]].copy()
