@@ -4,6 +4,7 @@ All of them but `others` count the same rows, the attackers. They name no argume
 """
 
 from collections.abc import Iterator, Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -161,7 +162,8 @@ def _seldom(findings: Findings) -> Iterator[str]:
     if len(inputs.class_names) == 2 and inputs.has_labels:
         k = _rarely_given(findings)
         if np.sum(findings.outcome.before == k) < FEW * np.sum(inputs.model.positions(inputs.y) == k):
-            doubt = "may be meant for the other class" if inputs.deployed_cutoff else "that is deployed was not given"
+            doubt = "may not be the deployed one" if inputs.deployed_cutoff else "that is deployed was not given"
+            doubt = "may be meant for that class" if k == 0 and isinstance(inputs.cutoff, Real) else doubt
             yield f"The model answers {inputs.class_in_words(k)} far less often than that is true. The cut-off {doubt}."
 
 
@@ -176,9 +178,9 @@ def _checks(findings: Findings) -> Iterator[str]:
     is_open = findings.features["unknown"].any()
     if not len(checks):
         yield (
-            "No few columns are proved to stop anyone."
+            "No one column is proved to stop anyone."
             if is_open
-            else "No few columns will do: there is a way round each."
+            else "No one column will do: there is a way round each."
         )
         return
     first = int(np.argmax(checks["together"] > 0)) + 1  # so many columns are needed to stop anyone

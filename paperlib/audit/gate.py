@@ -1,6 +1,7 @@
 """The figure that `--fail-under` is held to, and the model that no figure should clear: one with a single answer."""
 
 import warnings
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +72,12 @@ def likely_cause(inputs: AuditInput, outcome: Outcome) -> tuple[str, str]:
     proba, never = own_proba(inputs.model, inputs.read(inputs.X)), 1 - int(outcome.before[0])
     if not np.ptp(proba[:, never]):
         return "It also gives them all one probability, so it has learnt nothing that these rows differ in.", unread
-    highest = f"No row's probability of {inputs.class_in_words(never)} is over {proba[:, never].max():.2g}"
+    highest = f"The highest probability of {inputs.class_in_words(never)} is about {proba[:, never].max():.2g}"
     if (cutoff := inputs.deployed_cutoff) is None:
         return f"{highest}, and no cut-off was given.", "Audit again with the cut-off that is deployed."
     k, level = cutoff
     read = f"The cut-off of {level:g} was read as a probability of {inputs.class_in_words(k)}."
-    if 0 < np.sum(proba[:, 1 - k] >= level) < len(proba):
+    if isinstance(inputs.cutoff, Real) and 0 < np.sum(proba[:, 1 - k] >= level) < len(proba):
         other = inputs.class_in_words(1 - k)
         return f"{read} It was probably meant for {other}.", f"Audit again with a cut-off that names {other}."
     return f"{read} {highest}.", "Check the cut-off, and audit again."

@@ -61,12 +61,13 @@ def _imports(code: str) -> Iterator[str]:
 
 
 def _in_folders(name: str, folders: Sequence[Path]) -> Path | None:
+    """As Python looks: for a package or a module in any of the folders, and only then for a bare folder of modules."""
     for folder in folders:
-        if any((folder / name).glob("*.py")):
+        if (folder / name / "__init__.py").is_file():
             return folder / name
         if (folder / f"{name}.py").is_file():
             return folder / f"{name}.py"
-    return None
+    return next((folder / name for folder in folders if any((folder / name).glob("*.py"))), None)
 
 
 def _importable(name: str) -> Path | None:

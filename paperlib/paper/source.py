@@ -47,19 +47,17 @@ class Source:
         return nbformat.from_dict(self.notebooks[name])
 
     def as_of_now(self, folder: Path) -> tuple["Source", list[str]]:
-        """With the pictures in `folder`, and the prose that the notebooks there or in the current folder have now.
+        """With the pictures in `folder`, and the prose that the notebooks in the current folder, or there, have now.
 
         Also gives the notebooks whose code has changed since they ran. Those keep the prose that they had then.
         """
         notebooks, changed = {name: with_pictures(self.notebook(name), folder) for name in self.notebooks}, []
         for name, executed in notebooks.items():
-            paths = [top / "notebooks" / f"{name}.ipynb" for top in (folder, Path.cwd())]
-            found = (nbformat.read(path, 4) for path in paths if path.is_file())
-            if (written := next(filterfalse(_is_from_a_run, found), None)) is None:
-                continue
-            if code_of(written) == code_of(executed):
-                notebooks[name] = with_prose(executed, written)
-            else:
+            paths = [top / "notebooks" / f"{name}.ipynb" for top in (Path.cwd(), folder)]
+            found = list(filterfalse(_is_from_a_run, (nbformat.read(path, 4) for path in paths if path.is_file())))
+            if same := [written for written in found if code_of(written) == code_of(executed)]:
+                notebooks[name] = with_prose(executed, same[0])
+            elif found:
                 changed.append(name)
         return replace(self, notebooks=dict(notebooks)), changed
 

@@ -59,7 +59,7 @@ def test_the_gate_is_the_least_recall_of_any_class():
     [
         ({}, "no cut-off was given"),
         ({"cutoff": 0.2}, "probably meant for “status = bad”"),
-        ({"cutoff": {"bad": 0.99}}, "No row's probability of “status = bad” is over"),
+        ({"cutoff": {"bad": 0.99}}, "The highest probability of “status = bad” is about"),
         ({"y": None}, "no cut-off was given"),
         ({"metric": "accuracy"}, "no cut-off was given"),
         (

@@ -22,7 +22,7 @@ from IPython.display import display
 path.write_bytes({PICTURE!r} + dataset.encode())
 display({{"image/png": base64.b64encode(path.read_bytes()).decode()}}, raw=True)
 """
-PUBLISH = ["run", "full", "--publish", "."]
+PUBLISH, PAPER = ["run", "full", "--publish", "."], ["paper", "--results", "results"]
 
 
 def edit(cell, **changes):
@@ -71,16 +71,16 @@ def test_prose_is_taken_from_the_notebook_and_each_picture_is_stored_once(publis
     picture = base64.b64encode(PICTURE + b"heart").decode()
     assert picture not in Path("results/paper.json").read_text()
     edit(0, source="# A better title")
-    assert main(["paper"]) == 0 and "A better title" in Path("paper.html").read_text()
+    assert main(PAPER) == 0 and "A better title" in Path("paper.html").read_text()
     assert picture in Path("paper.html").read_text()
     assert main(["run", "full"]) == 0 and "A better title" in Path("runs/full/paper.html").read_text()
     assert sorted(started()) == ["heart", "wine"]
 
     edit(2, source="pass")  # the prose may now describe other results than those that were saved
-    assert main(["paper"]) == 0 and "A better title" not in Path("paper.html").read_text()
+    assert main(PAPER) == 0 and "A better title" not in Path("paper.html").read_text()
     assert "The code of work has changed" in capsys.readouterr().err
     Path("figures/toy-heart.png").unlink()
-    assert main(["paper"]) == 2 and "figures/toy-heart.png" in capsys.readouterr().err
+    assert main(PAPER) == 2 and "figures/toy-heart.png" in capsys.readouterr().err
 
 
 def test_jobs_that_are_kept_need_no_data_and_keep_their_versions(home, monkeypatch, capsys):
