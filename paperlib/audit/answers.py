@@ -124,7 +124,7 @@ def _risk(findings: Findings) -> Iterator[str]:
     yield f"They can change {which}, within the limits of the threat."
     if inputs.tolerance is not None:
         truth = "the true value" if inputs.has_labels else "what it is without a lie"
-        yield f"A prediction counts as {findings.measure} within {inputs.tolerance:g} of {truth}."
+        yield f"A prediction counts as {findings.measure} within {inputs.tolerance:,.10g} of {truth}."
     if inputs.goal is not None and len(inputs.class_names) > 2:
         yield f"A row is stopped unless it can be answered {inputs.in_words(inputs.goal_name)}."
     if cutoff := inputs.deployed_cutoff:

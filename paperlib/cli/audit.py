@@ -198,8 +198,9 @@ def _audit(args: argparse.Namespace) -> int:
 
 
 def _gate_in_words(gate: dict[str, Any]) -> str:
-    name = "the least recall of any class, that" if gate["metric"] == "least_recall" else gate["metric"]
-    name += f" of {gate['label']!r}" * (gate["label"] is not None) + "," * (gate["metric"] == "least_recall")
+    name = gate["metric"].replace("least_recall", "the lowest recall") + f" (class {gate['label']})" * (
+        gate["label"] is not None
+    )
     name += f" at a false-positive rate of {gate['fpr']:g}" if gate["fpr"] is not None else ""
     value = "undefined on these rows" if gate["value"] is None else f"proved to be at least {gate['value']:.6g}"
     return f"Under attack, {name} is {value}."

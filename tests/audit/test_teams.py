@@ -92,4 +92,4 @@ def test_the_command_audits_a_regressor_within_a_tolerance(tmp_path, capsys):
     assert ((abs(rows["prediction_under_attack"] - rows["label"]) <= 40) == (rows["verdict"] == "robust")).all()
     assert f"is right on {(abs(rows['prediction'] - rows['label']) <= 40).sum()} of" in capsys.readouterr().out
     page = (tmp_path / "audit/report.html").read_text()
-    assert "within 40 of the true value" in page and re.search(r"turns [\d.]+ into [\d.]+", page)
+    assert "within 40 of the true value" in page and re.search(r"from [\d.,]+ to [\d.,]+, where the true value", page)

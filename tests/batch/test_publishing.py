@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import nbformat
@@ -112,7 +113,7 @@ def test_a_module_beside_the_plan_is_importable_and_a_change_to_it_is_seen(home,
 def test_a_module_elsewhere_is_part_of_the_key(home, monkeypatch, is_on_path):
     write_whole(module := home / "lib/far_away.py", "rate = 1")
     if is_on_path:
-        monkeypatch.syspath_prepend(module.parent)
+        monkeypatch.setattr("sys.path", [str(module.parent), *sys.path])
     adding = "" if is_on_path else f"sys.path.append({str(module.parent)!r})"
     notebook(home / "notebooks/work.ipynb", f"import sys\n{adding}\nimport far_away")
     before = load_plan("full").jobs[0]

@@ -96,7 +96,7 @@ def test_the_cap_lets_it_use_columns_that_the_box_would_rule_out(monkeypatch):
 
     def held_out():
         return robust_scorer(threat, "accuracy")(
-            RobustBoostingClassifier(threat).fit(X[:600], y[:600]), X[600:], y[600:]
+            RobustBoostingClassifier(threat, loss="bounded").fit(X[:600], y[:600]), X[600:], y[600:]
         )
 
     assert held_out() > 0.6

@@ -125,7 +125,7 @@ def test_a_new_category_is_the_whole_of_a_box_and_other_rows_stay():
     box = Box({"x": (-9, 10), "flag": [True]}, labels="no")
     np.testing.assert_allclose(cheapest(model, rows, box).upper, [1, 0.25, np.inf], 1e-6)
     np.testing.assert_allclose(cheapest(model, rows, box, goal="yes").lower, [1, 0.25, 0], 1e-6)
-    assert score_range(model, rows, box).lower.tolist() == [0, 0, 1]
+    assert score_range(model, rows, box, model.predict(rows)).lower.tolist() == [0, 0, 1]
 
 
 def test_results_read_as_tables_with_the_user_s_index_whatever_happens_to_the_inputs():

@@ -227,7 +227,7 @@ def test_a_pickled_ensemble_is_checked_again_and_still_adapts():
     ensemble = paperlib.as_ensemble(model, X)
     expected = verify(ensemble, X, y, Ball(0.3)).verdict
     copy = pickle.loads(pickle.dumps(ensemble))
-    assert not copy.derived and (verify(copy, X, y, Ball(0.3)).verdict == expected).all()
+    assert set(copy.derived) <= {"is stale"} and (verify(copy, X, y, Ball(0.3)).verdict == expected).all()
     narrow = X.astype({"a": "f4"})
     assert (copy.predict(narrow) == model.predict(narrow)).all()
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from paperlib.audit.case import load_case
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -16,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import paperlib
 from paperlib import Ball, Box, Rules, verify
+from tests.support.loans import load_inputs
 from tests.support.models import LGB, XGB, table
 from tests.support.verdicts import assert_exact, make, step_n
 
@@ -89,7 +89,7 @@ def test_xgboost_from_before_it_stored_categories_needs_them_all(tmp_path):
 
     def audited(rows, **stated):
         rows.assign(y=y[rows.index]).to_csv(tmp_path / "rows.csv", index=False)
-        case = load_case(str(tmp_path / "rows.csv"), target="y", model_file=str(tmp_path / "model.json"), **stated)
+        case = load_inputs(str(tmp_path / "rows.csv"), target="y", model_file=str(tmp_path / "model.json"), **stated)
         return case.model.predict(case.X)
 
     assert (audited(X.assign(colour=X.colour.cat.codes)) == model.predict(X)).all()

@@ -33,7 +33,7 @@ def summarise(tmp_path, shown, monkeypatch):
 
 
 def test_the_readme_has_every_finding_word_for_word(summarise):
-    findings = summarise(lambda table, rows: rows).findings
+    findings = summarise(lambda table, rows: rows).headlines
     section = (HOME / "README.md").read_text().split("## Findings")[1].split("\n## ")[0]
     listed = [" ".join(item.split("\n\n")[0].split()) for item in section.split("\n- ")[1:]]
     assert set(findings) == FINDINGS and listed == list(findings.values())
