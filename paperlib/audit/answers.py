@@ -82,7 +82,7 @@ def who(findings: Findings) -> str:
 def notes(findings: Findings) -> Iterator[str]:
     """What lies behind the first screen's warnings, for whoever runs the audit."""
     inputs = findings.inputs
-    reasons = findings.attackers.outcome.reasons() | findings.outcome.reasons()
+    reasons = findings.attackers.reasons() | findings.outcome.reasons()
     for reason, count in reasons.items():
         yield f"{count:,} {'rows are' if count > 1 else 'row is'} unknown. {reason}"
     for part, error in findings.failures.items():
@@ -108,7 +108,7 @@ def _one_answer(findings: Findings) -> str:
 
 
 def _risk(findings: Findings) -> Iterator[str]:
-    inputs, counts, verb = findings.inputs, findings.attackers.outcome.counts(), VERBS[findings.measure]
+    inputs, counts, verb = findings.inputs, findings.attackers.counts(), VERBS[findings.measure]
     if not (total := len(findings.attackers)):
         yield f"The table has no {who(findings)}, so it cannot show what lying would gain."
         return

@@ -4,12 +4,14 @@ A row is stopped if it cannot get the goal or, without a goal, if the model is r
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from paperlib.audit.inputs import AuditInput
 from paperlib.audit.rows import Limits, Outcome, attack_rows, verify_quietly
+from paperlib.exact.verify import VERDICTS
 from paperlib.threats import Threat
 
 
@@ -17,18 +19,35 @@ from paperlib.threats import Threat
 class Attackers:
     """Those rows, in a seeded random order that does not depend on the table's, so that any first few are a sample."""
 
-    inputs: AuditInput  # its threat lets every row attack, and `y` is the answer that a row has to get away from
-    # "robust" is stopped, "vulnerable" gets through by lying, and "misclassified" gets through as it is.
-    outcome: Outcome
+    # They are the rows `_at` of these two. A large table is not copied, since only a sample's cells are ever read.
+    _inputs: AuditInput
+    _outcome: Outcome
+    _at: np.ndarray
     limits: Limits
     rows: np.ndarray  # their positions among the audited rows
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
+    def inputs(self) -> AuditInput:
+        """Its threat lets every row attack, and its `y` is the answer that a row has to get away from."""
+        return self._inputs.take(self._at)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self._outcome.take(self._at)
+
+    @cached_property
     def verdict(self) -> np.ndarray:
-        return self.outcome.verdict
+        """Stopped is "robust", through by lying is "vulnerable", and through without a lie is "misclassified"."""
+        return np.asarray(self._outcome.verdict[self._at])
+
+    def counts(self) -> dict[str, int]:
+        return {verdict: int(np.sum(self.verdict == verdict)) for verdict in VERDICTS}
+
+    def reasons(self) -> dict[str, int]:
+        return self._outcome.take(self._at[self.verdict == "unknown"]).reasons()
 
     @property
     def through(self) -> Self:
@@ -36,7 +55,7 @@ class Attackers:
         return self.take(np.flatnonzero(self.verdict == "vulnerable"))
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, inputs=self.inputs.take(rows), outcome=self.outcome.take(rows), rows=self.rows[rows])
+        return replace(self, _at=self._at[rows], rows=self.rows[rows])
 
     def first(self, count: int) -> Self:
         return self.take(np.arange(min(count, len(self))))
@@ -57,11 +76,11 @@ def find_attackers(
     rows = inputs.shuffled()
     if inputs.tolerance is None:
         rows = rows[counted[inputs.model.positions(inputs.y)[rows]]]
-    threat = inputs.threat.with_labels(None).in_name_order()
-    own, found = replace(inputs.take(rows), threat=threat), outcome.take(rows)
-    if inputs.goal is not None and len(inputs.class_names) > 2 and len(rows):
-        # So far any wrong answer has counted, but only the goal lets a row through.
-        own, limits = replace(own, y=inputs.model.classes_[found.before]), replace(limits, goal=inputs.goal)
-        found = attack_rows(own.model, own.X, own.y, own.threat, limits, scheduler)
-        found.verdict[own.y == inputs.goal] = "misclassified"
-    return Attackers(own, found, limits, rows)
+    own = replace(inputs, threat=inputs.threat.with_labels(None).in_name_order())
+    if inputs.goal is None or len(inputs.class_names) == 2 or not len(rows):
+        return Attackers(own, outcome, rows, limits, rows)
+    # So far any wrong answer has counted, but only the goal lets a row through.
+    own, limits = replace(own, y=inputs.model.classes_[outcome.before]).take(rows), replace(limits, goal=inputs.goal)
+    found = attack_rows(own.model, own.X, own.y, own.threat, limits, scheduler)
+    found.verdict[own.y == inputs.goal] = "misclassified"
+    return Attackers(own, found, np.arange(len(rows)), limits, rows)

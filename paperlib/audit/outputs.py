@@ -57,7 +57,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
     inputs, hardening, exposure, results = findings.inputs, findings.hardening, findings.exposure, findings.results()
     cutoff, ways, checks = inputs.deployed_cutoff, findings.ways, findings.checks
     attackers = {"who": who(findings), "measure": findings.measure, "rows": len(findings.attackers)}
-    attackers |= dict(zip(ATTACKERS, findings.attackers.outcome.counts().values(), strict=True))
+    attackers |= dict(zip(ATTACKERS, findings.attackers.counts().values(), strict=True))
     if checks is not None:
         checks = checks[["feature", "together"]].set_axis(["column", "stopped"], axis=1)
     return {

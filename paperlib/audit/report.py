@@ -35,7 +35,7 @@ def figures(findings: Findings) -> dict[str, Callable[[], Figure]]:
     }
     found: dict[str, Callable[[], Figure]] = {}
     if len(findings.attackers) and not findings.one_answer:
-        found["risk"] = partial(plots.risk, findings.attackers.outcome.counts(), measure)
+        found["risk"] = partial(plots.risk, findings.attackers.counts(), measure)
     return found | {name: partial(draw, results[name]) for name, draw in drawing.items() if name in results}
 
 
