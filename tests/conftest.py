@@ -1,6 +1,7 @@
 import gc
 import inspect
 import os
+import zlib
 
 import pytest
 
@@ -10,6 +11,16 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # The libraries and Numba's compiler leave millions of live objects, which the collector would keep walking.
 gc.set_threshold(50_000, 20, 100)
+
+
+def pytest_collection_modifyitems(config, items):
+    """With THIRD set to 0, 1 or 2, only that third of the tests in the subfolders runs. See .ci/check-versions."""
+    if third := os.environ.get("THIRD"):
+        runs = [
+            item.path.parent.name == "tests" or zlib.crc32(item.nodeid.encode()) % 3 == int(third) for item in items
+        ]
+        config.hook.pytest_deselected(items=[item for item, is_run in zip(items, runs, strict=True) if not is_run])
+        items[:] = [item for item, is_run in zip(items, runs, strict=True) if is_run]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,7 +11,9 @@ from tests.campaign.wide import run_wide_trial
 def test_verdicts_are_those_of_the_models_own_predict(first):
     counts = [run_trial(seed, n_rows=30, n_threats=2, n_asked=seed % 4 == 0) for seed in range(first, first + 10)]
     total = sum(counts[1:], counts[0])
-    assert total["robust"] > 100 and total["vulnerable"] > 30 and total["unknown"] < 0.05 * total["robust"]
+    # A Pipeline that is drawn with huge numbers has every row unknown, by a limit that is stated.
+    undecided = total["unknown"] - total["beyond the limit on numbers"]
+    assert total["robust"] > 100 and total["vulnerable"] > 30 and undecided < 0.05 * total["robust"]
 
 
 @pytest.mark.parametrize("first", range(0, 24, 6))

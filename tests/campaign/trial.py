@@ -150,6 +150,7 @@ def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1):
             witnesses, broken = trial.allowed_cells(report.examples), report.verdict == "vulnerable"
             assert is_wrong(predict(witnesses), y)[broken].all(), f"A false witness at {about}"
             counts.update(report.verdict.tolist())
+            counts["beyond the limit on numbers"] += sum("can reach a number beyond" in text for text in report.reason)
             counts["points tried"] += len(owner)
 
             if tolerance is not None:
