@@ -14,11 +14,10 @@ gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_collection_modifyitems(config, items):
-    """With THIRD set to 0, 1 or 2, only that third of the tests in the subfolders runs. See .ci/check-versions."""
-    if third := os.environ.get("THIRD"):
-        runs = [
-            item.path.parent.name == "tests" or zlib.crc32(item.nodeid.encode()) % 3 == int(third) for item in items
-        ]
+    """With SHARE=k/n, only the k-th of n parts of the tests in the subfolders runs. See .ci/check-versions."""
+    if share := os.environ.get("SHARE"):
+        k, n = map(int, share.split("/"))
+        runs = [item.path.parent.name == "tests" or zlib.crc32(item.nodeid.encode()) % n == k for item in items]
         config.hook.pytest_deselected(items=[item for item, is_run in zip(items, runs, strict=True) if not is_run])
         items[:] = [item for item, is_run in zip(items, runs, strict=True) if is_run]
 
