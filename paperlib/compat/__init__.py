@@ -1,4 +1,4 @@
-"""What copies of the notebooks of version 0.1.0 import, and what its pickles name. Nothing new may use it.
+"""What the pickles of version 0.1.0 name. Nothing new may use it.
 
 Those name modules that have since gone, or lost some of their names. `FORMER` says which module of this package
 supplies the missing names of each, and `install` lets Python's import system find them there, on first use.
@@ -15,11 +15,6 @@ _SUPPLIES = {
     "pickles": """data.table ensemble exact.layout threats.language threats.regions threats.rules importers.cutoffs
         importers.feed importers.lightgbm importers.sklearn importers.wrappers importers.xgboost
         defences.lightgbm_rounds""",
-    "aada": "experiments.aada experiments.exact experiments.protocol experiments.smoothness experiments.zoo",
-    "summary": "experiments.aada_summary",
-    "census": "experiments.census experiments.census_claims experiments.census_models experiments.verdicts",
-    "leaderboard": "experiments.robust_training",
-    "figures": "plots.aada plots.census plots.exact plots.regions plots.robust_training plots.smoothness plots.zoo",
 }
 FORMER = {f"paperlib.{former}": supplier for supplier, listed in _SUPPLIES.items() for former in listed.split()}
 
