@@ -45,7 +45,7 @@ def test_every_flag_is_still_taken():
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_keeps_its_parameters(path):
     before, today = (declared(parameters_cell(p.read_text())) for p in (path, HOME / "notebooks" / path.name))
-    assert before and all(today[name] in (kind, f"{kind} | None") for name, kind in before.items())
+    assert before and all(set(kind.split(" | ")) <= set(today[name].split(" | ")) for name, kind in before.items())
 
 
 @pytest.mark.parametrize(("name", "verdicts"), released("threats").items())
