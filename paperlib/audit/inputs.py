@@ -162,7 +162,7 @@ def table_digest(X: pd.DataFrame, columns: pd.Index) -> str:
     return hashlib.sha256(np.sort(row_hashes(X, columns)).tobytes()).hexdigest()
 
 
-def is_wrong(answers: np.ndarray, truth: np.ndarray, tolerance: float | np.ndarray | None) -> np.ndarray:
+def is_wrong(answers: np.ndarray, truth: np.ndarray, tolerance: float | None) -> np.ndarray:
     return np.asarray(answers != truth if tolerance is None else abs(answers - truth) > tolerance)
 
 

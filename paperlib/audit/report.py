@@ -46,10 +46,8 @@ def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = F
     )
     pages.filters["count"] = "{:,}".format
     pages.filters["with_code"] = _with_code
-    images, notes = (
-        {},
-        [note for note in summary["notes"] if note not in summary["answers"]["warnings"]],
-    )  # those are on the first screen
+    notes = [note for note in summary["notes"] if note not in summary["answers"]["warnings"]]  # shown only once
+    images = {}
     for name, draw in figures(findings).items():
         try:
             images[name] = [_image(draw(), width) for width in (WIDTH, NARROW)]

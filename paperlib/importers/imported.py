@@ -51,10 +51,8 @@ class ImportedEnsemble(Ensemble):
             trees = on_columns(trees, np.searchsorted(used, np.arange(len(columns))))
             columns = tuple(columns[j] for j in used)
         if cutoff is not None:
-            trees, predictor = (
-                with_cutoff(trees, predictor.link, cutoff, predictor.classes),
-                replace(predictor, cutoff=copy(cutoff)),
-            )
+            trees = with_cutoff(trees, predictor.link, cutoff, predictor.classes)
+            predictor = replace(predictor, cutoff=copy(cutoff))
         form = None if source is None else source.form
         ensemble = cls(trees, columns, predictor.classes, predictor.named, predictor=predictor, form=form, used=used)
         ensemble.derived["parsed"] = parsed
