@@ -45,7 +45,6 @@ dependencies:
   - seaborn
   - selenium
   - skops
-  - threadpoolctl
   - tqdm
   - pip:
       - django-static-mathjax

@@ -20,11 +20,12 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from paperlib import load_dataset, load_threat
-from paperlib.attacks.exhaustive import Margins
-from paperlib.defences import AdversarialTrainingClassifier
-from paperlib.defences.lightgbm_rounds import LightGBMRounds
+from paperlib.datasets import load_dataset
 from paperlib.files import HOME
+from treeproof.attacks.margins import Margins
+from treeproof.defences.adversarial.lightgbm_rounds import LightGBMRounds
+from treeproof.defences.adversarial.training import AdversarialTrainingClassifier
+from treeproof.threats.files import load_threat
 
 
 class Run(NamedTuple):

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from paperlib import Ball, verify
-from paperlib.defences import RobustBoostingClassifier
+from treeproof.defences.robust_boosting.classifier import RobustBoostingClassifier
+from treeproof.exact.questions.verify import verify
+from treeproof.threats.ball import Ball
 
 FOLDER = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 # These were chosen on the training images alone, as docs/benchmarks.md describes.

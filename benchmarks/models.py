@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 import paperlib
-from paperlib import Ball, Changes
 from paperlib.files import locate
+from treeproof.threats.ball import Ball
+from treeproof.threats.changes.threat import Changes
 
 X, y = paperlib.load_dataset("census")
 ROWS, FEW_ROWS, REPEATS = 10_000, 1000, 3  # the first rows are verified, and the models learn from the others

@@ -15,8 +15,8 @@ from verifier import CASES, LIMIT, REPEATS, halfway_radius, table, theirs
 from xgboost import XGBClassifier
 
 import paperlib
-from paperlib import Changes
-from paperlib.ensemble import Ensemble
+from treeproof.model.ensemble import Ensemble
+from treeproof.threats.changes.threat import Changes
 
 ROWS, RANGE_ROWS = 10_000, 1000
 FEW_ROWS = 25  # for the forests and the largest boosters, on which Veritas reaches its limit in many rows
@@ -86,7 +86,7 @@ def against_veritas() -> None:
         runs = [timed(paperlib.score_range, model, rng.permutation(X), ball, timeout=LIMIT) for _ in range(REPEATS)]
         seconds, span = np.median([run[0] for run in runs]), paperlib.score_range(model, X, ball, timeout=LIMIT)
         peer_seconds, peer = theirs(model, X, None, ball.radius)
-        exact = Ensemble(model.trees._replace(single=False), model.columns, model.classes_)
+        exact = Ensemble(model.trees._replace(float32=False), model.columns, model.classes_)
         mine = np.column_stack([np.diff(exact.scores(end))[:, 0] for end in (span.lower_examples, span.upper_examples)])
         differ = (abs(mine - peer) > 1e-5).any(axis=1) & span.exact
         ratios.append(peer_seconds / seconds)

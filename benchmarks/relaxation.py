@@ -7,16 +7,16 @@ from unittest import mock
 import numpy as np
 from scipy import optimize
 
-from paperlib.attacks import kantchelian
-from paperlib.ensemble import Ensemble
-from paperlib.exact.leaves import Leaves, leaves_for, nearest_in
+from treeproof.attacks import kantchelian
+from treeproof.model.ensemble import Ensemble
+from treeproof.model.leaves import Leaves, leaves_for, nearest_in
 
 LIMIT = 10  # seconds
 
 
 def highs_seconds(model: Ensemble, x: np.ndarray, norm: int, distance: float) -> float:
     """The CPU time of the solver alone, once every leaf that is further than `distance` has been pruned."""
-    table, units, own = model.read(x[None]), np.ones(len(x)), model.decide(x[None])[0]
+    table, units, own = model.read(x[None]), np.ones(len(x)), model.predict_encoded(x[None])[0]
     leaves = leaves_for(model.trees, x, units)
     is_near = np.linalg.norm(nearest_in(table, x, leaves.low, leaves.high)[0] - x, norm, axis=1) <= distance * 1.000001
     leaves, seconds = Leaves(*(part[is_near] for part in leaves)), []

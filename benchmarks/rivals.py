@@ -17,8 +17,13 @@ from peers import run_parts
 from sklearn.model_selection import GridSearchCV, ParameterGrid, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
 
-from paperlib import Ball, ThreatWarning, defences, load_dataset, robust_scorer, verify
+from paperlib import defences
+from paperlib.datasets import load_dataset
 from paperlib.experiments import paired_interval
+from treeproof.errors import ThreatWarning
+from treeproof.exact.questions.scorer import robust_scorer
+from treeproof.exact.questions.verify import verify
+from treeproof.threats.ball import Ball
 
 OURS = "Robust boosting"
 # Six settings for each learner, of which one is its default.

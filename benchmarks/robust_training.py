@@ -17,10 +17,12 @@ import yaml
 from lightgbm import LGBMClassifier
 from peers import run_parts, run_peer
 
-from paperlib import Ball, robust_scorer
-from paperlib.defences import GrootClassifier, GrootForestClassifier, RobustBoostingClassifier
 from paperlib.experiments import Fold, folds, numeric_table, paired_interval
 from paperlib.files import HOME
+from treeproof.defences.rivals.groot import GrootClassifier, GrootForestClassifier
+from treeproof.defences.robust_boosting.classifier import RobustBoostingClassifier
+from treeproof.exact.questions.scorer import robust_scorer
+from treeproof.threats.ball import Ball
 
 SMALL, LARGE = ["heart", "diabetes", "cancer", "ionosphere"], ["phoneme", "wine", "spambase"]
 # Its boosting compares arrays with empty lists, which NumPy refuses from 1.25 on.

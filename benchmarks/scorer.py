@@ -16,8 +16,15 @@ from peers import run_parts
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 
-from paperlib import Ball, Changes, ThreatWarning, load_dataset, score_range, verify
-from paperlib.defences import AdversarialTrainingClassifier, RobustBoostingClassifier, views
+from paperlib.datasets import load_dataset
+from treeproof.defences.adversarial.training import AdversarialTrainingClassifier
+from treeproof.defences.robust_boosting import views
+from treeproof.defences.robust_boosting.classifier import RobustBoostingClassifier
+from treeproof.errors import ThreatWarning
+from treeproof.exact.questions.score_range import score_range
+from treeproof.exact.questions.verify import verify
+from treeproof.threats.ball import Ball
+from treeproof.threats.changes.threat import Changes
 
 # Each table's label, the columns left out, what a bad loan may do, and the target for the AUC under attack.
 LOANS = {

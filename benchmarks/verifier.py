@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 import paperlib
-from paperlib.ensemble import Ensemble
+from treeproof.model.ensemble import Ensemble
 
 ROWS, LIMIT = 500, 1.0  # the limit is seconds per row, on both sides
 REPEATS = 5  # each side gives the median of this many runs, or of as many as Veritas can start in five seconds

@@ -13,9 +13,9 @@ from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, Ran
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from paperlib import as_ensemble
 from paperlib.attacks import Zoo
 from paperlib.experiments import folds, numeric_table
+from treeproof.importers.prepare import as_ensemble
 
 MODELS = {
     "CART": DecisionTreeClassifier(random_state=0),

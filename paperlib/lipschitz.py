@@ -9,18 +9,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from paperlib.attacks.zoo_steps import closest_within
-from paperlib.compiled import compiled, helper
-from paperlib.data.grids import WHOLE
-from paperlib.data.table import Table
-from paperlib.ensemble import LEAF, Trees, add, goes_left, leaf_of, link_row, require_one_sum, score_row
-from paperlib.exact.lipschitz import exact_lipschitz
-from paperlib.importers import prepare, require_proof
-from paperlib.results import Result
-from paperlib.threads import over_rows
-from paperlib.threats import Ball
-from paperlib.threats.validation import require, require_count
-from paperlib.types import Model, TableLike
+from treeproof import Ball
+from treeproof.extend import (
+    WHOLE,
+    Result,
+    Table,
+    Trees,
+    closest_within,
+    compiled,
+    exact_lipschitz,
+    helper,
+    link_row,
+    over_rows,
+    prepare,
+    probe_axes,
+    require,
+    require_count,
+    require_one_sum,
+    require_proof,
+    score_row,
+)
+from treeproof.types import Model, TableLike
 
 EPSILONS = np.arange(1, 101) / 100  # the paper's radii
 STEP = 1 / 5  # of the radius
@@ -168,39 +177,6 @@ class _AscentState(NamedTuple):
 
 
 @helper()
-def _probe(
-    trees: Trees, z: np.ndarray, sides: np.ndarray, scores: np.ndarray, changes: np.ndarray, seen: np.ndarray
-) -> None:
-    """Write the scores at z, and what they gain when one column j alone takes the value `sides[j, side]`.
-
-    Only the splits on z's own path can send such a probe elsewhere, so all of them cost little more than one.
-    """
-    for k in range(len(scores)):
-        scores[k] = trees.base[k]
-    for j in range(len(z)):
-        for side in range(2):
-            seen[j, side] = -1
-            for k in range(len(scores)):
-                changes[j, side, k] = 0.0
-    for t in range(len(trees.roots)):
-        n, first = trees.roots[t], trees.output[t]
-        own = leaf_of(trees.nodes, trees.sets, n, z)
-        for k in range(trees.value.shape[1]):
-            scores[first + k] = add(scores[first + k], trees.value[own, k], trees.single)
-        while trees.nodes[n].feature != LEAF:
-            node = trees.nodes[n]
-            j, here = node.feature, z[node.feature]
-            left = goes_left(node, trees.sets, here)
-            n, side = (node.left, 1) if left else (node.right, 0)
-            if seen[j, side] != t and goes_left(node, trees.sets, sides[j, side]) != left:
-                seen[j, side], z[j] = t, sides[j, side]
-                other = leaf_of(trees.nodes, trees.sets, node.right if left else node.left, z)
-                z[j] = here
-                for k in range(trees.value.shape[1]):
-                    changes[j, side, first + k] += trees.value[other, k] - trees.value[own, k]
-
-
-@helper()
 def _to_output(trees: Trees, scores: np.ndarray, label: bool) -> None:
     """Turn scores into probabilities, or into the one-hot answer, in place."""
     if not label:
@@ -247,7 +223,7 @@ def _ascend(trees: Trees, a: _Ascent, w: _AscentState, x: np.ndarray, low: np.nd
         for j in range(len(z)):
             w.sides[j, 0] = closest_within(z[j] - a.strides[j], low[j], high[j], a.grid[j])
             w.sides[j, 1] = closest_within(z[j] + a.strides[j], low[j], high[j], a.grid[j])
-        _probe(trees, z, w.sides, w.scores, w.changes, w.seen)
+        probe_axes(trees, z, w.sides, w.scores, w.changes, w.seen)
         column, most, second = _furthest(x, z)
         for k in range(len(w.spare)):
             w.spare[k] = 0.0

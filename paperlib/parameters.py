@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from paperlib.data.spelling import did_you_mean
+from treeproof.utils import did_you_mean
 
 # A dataset's file in params/ goes to every notebook, whether or not that one uses all of it.
 DATASET_KEYS = {"dataset": "str", "target": "str | None", "radius": "float"}

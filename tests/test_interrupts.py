@@ -18,17 +18,19 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.ensemble import ExtraTreesClassifier
 
 import paperlib
-from paperlib import Ball, Rules, attacks, defences, threads
-from paperlib.attacks import exhaustive
-from paperlib.data.table import Table
-from paperlib.exact import highs
-from paperlib.exact.matching import matching_size
+from engine.tests.support.interrupts import ctrl_c, interrupt
+from engine.tests.support.rules import rule, slow_rules
+from engine.tests.support.waiting import PATIENCE, until
+from paperlib import attacks, defences
 from paperlib.files import HOME
-from paperlib.threats import perturbations
-from paperlib.threats.perturbations import perturb
-from tests.support.interrupts import ctrl_c, interrupt
-from tests.support.rules import rule, slow_rules
-from tests.support.waiting import PATIENCE, until
+from treeproof._support import highs, threads
+from treeproof.attacks import margins as exhaustive
+from treeproof.exact.bounds.matching import matching_size
+from treeproof.tables.table import Table
+from treeproof.threats import perturbations
+from treeproof.threats.ball import Ball
+from treeproof.threats.perturbations import perturb
+from treeproof.threats.rules.threat import Rules
 
 ENDLESS = 10**9
 BALL, STEPS = Ball(0.01), Rules([rule(0, increment=0.01)], 3)
@@ -118,9 +120,9 @@ def test_nested_work_shares_the_clock():
 
 
 def test_no_compiled_function_hands_python_a_tuple_with_an_array():
-    """Such a function turns Ctrl-C into a SystemError, as `paperlib.compiled` explains."""
+    """Such a function turns Ctrl-C into a SystemError, as `treeproof._support.compiled` explains."""
     found, seen = set(), 0
-    for path in (HOME / "paperlib").rglob("*.py"):
+    for path in [*HOME.glob("paperlib/**/*.py"), *HOME.glob("engine/treeproof/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
             seen += "compiled" in decorators

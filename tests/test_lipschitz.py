@@ -3,8 +3,8 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib import local_lipschitz
-from tests.support.models import FAMILIES, fitted
+from engine.tests.support.models import FAMILIES, fitted
+from paperlib.lipschitz import local_lipschitz
 
 STUMP = DecisionTreeClassifier().fit([[0.0], [1.0]], [0, 1])
 

@@ -1,6 +1,5 @@
-"""The repository's own rules: layers, environments, notebooks and the examples in the docs."""
+"""The repository's own rules: environments, notebooks and the examples in the docs."""
 
-import ast
 import os
 import re
 import shutil
@@ -14,50 +13,14 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from paperlib import datasets
 from paperlib.batch.plan import load_plan
-from paperlib.data import datasets
 from paperlib.files import HOME
 
-# A part imports only from its own line and the lines below it.
-LAYERS = [
-    ["__main__", "cli", "batch", "paper", "cells", "__init__", "compat"],
-    ["audit", "notebook", "parameters", "cluster", "folders"],
-    ["experiments", "plots"],
-    ["defences"],
-    ["attacks", "lipschitz"],
-    ["exact"],
-    ["importers"],
-    ["ensemble", "head", "threats", "data", "compiled", "threads", "files", "types", "results"],
-]
 NOTEBOOKS = sorted((HOME / "notebooks").glob("*.ipynb"))
-PAGES = [HOME / "README.md", *sorted((HOME / "docs").glob("*.md"))]
+PAGES = [HOME / "README.md", HOME / "engine/README.md", *sorted((HOME / "docs").glob("*.md"))]
 CONDA_NAMES = {"py-xgboost": "xgboost", "matplotlib-base": "matplotlib"}
 CONDA_NAMES |= {"category_encoders": "category-encoders", "feature_engine": "feature-engine"}
-
-
-def test_imports_go_one_way():
-    level = {part: k for k, parts in enumerate(LAYERS) for part in parts}
-    for path in (HOME / "paperlib").rglob("*.py"):
-        part = path.relative_to(HOME / "paperlib").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom | ast.Import):
-                names = [f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names]
-                for name in (name for name in names if name[0] == "paperlib"):
-                    assert level.get([*name, ""][1], 0) >= level[part], f"{path.name} imports {'.'.join(name)}"
-
-
-def sources(but):
-    return {path: path.read_text() for path in (HOME / "paperlib").rglob("*.py") if path.parent.name != but}
-
-
-def test_only_the_top_of_the_package_knows_of_old_names():
-    importing = [path for path, text in sources(but="compat").items() if re.search(r"(from|import) .*\bcompat\b", text)]
-    assert importing == [HOME / "paperlib/__init__.py"]
-
-
-def test_nothing_outside_threats_asks_which_kind_it_has():
-    asking = r"isinstance\([^()]*\b(Ball|Box|Rules|Changes)\b"
-    assert not [path for path, text in sources(but="threats").items() if re.search(asking, text)]
 
 
 def test_the_conda_environment_and_the_lock_follow_pyproject():
@@ -74,6 +37,14 @@ def test_the_conda_environment_and_the_lock_follow_pyproject():
         assert versions and all(version in requirement.specifier for version in versions), requirement
     pinned = {f"{name}=={pin[0]}" for name, pin in pins.items() if pin and name != "python"}
     assert pinned == set(project["tool"]["uv"]["constraint-dependencies"]) <= set(map("==".join, locked))
+
+
+def test_the_root_distribution_needs_all_that_the_engine_does():
+    root, engine = (tomllib.loads((HOME / top / "pyproject.toml").read_text())["project"] for top in ("", "engine"))
+    extras = engine["optional-dependencies"]
+    needed = {*engine["dependencies"], *extras["files"], *extras["audit"]} - {"treeproof[files]"}
+    assert needed <= set(root["dependencies"]) and extras["cluster"] == root["optional-dependencies"]["cluster"]
+    assert all(root[key] == engine[key] for key in ("version", "requires-python", "license"))
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs Make")

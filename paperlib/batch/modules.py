@@ -29,7 +29,7 @@ def local_modules(cells: Iterable[str], folders: Sequence[Path], values: Iterabl
     found, todo = Modules({}, {}), list(cells)
     words = [*values, *(node.value for cell in todo for node in _nodes(cell) if isinstance(node, ast.Constant))]
     named = [Path(word) for word in words if isinstance(word, str) and os.path.isabs(word) and os.path.isdir(word)]
-    seen = {"paperlib", *sys.stdlib_module_names}
+    seen = {"paperlib", "treeproof", *sys.stdlib_module_names}
     while todo:
         for name in sorted(set(_imports(todo.pop())) - seen):
             seen.add(name)

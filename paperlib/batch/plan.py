@@ -1,6 +1,7 @@
 """A plan file, checked and turned into jobs before any of them runs."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,15 +10,14 @@ from typing import Any, Literal
 import nbformat
 from pydantic import BaseModel, Field, ValidationError
 
+import treeproof
 from paperlib.batch.modules import local_modules
 from paperlib.cells import code_of, text_of
-from paperlib.data.datasets import DRUG_FILE, NAMES, TABLES, DatasetUnavailable, dataset_name, drug_file
-from paperlib.data.spelling import did_you_mean
-from paperlib.files import find_compendium, installed_version
-from paperlib.folders import digest
+from paperlib.datasets import DRUG_FILE, NAMES, TABLES, DatasetUnavailable, dataset_name, drug_file
+from paperlib.files import find_compendium
 from paperlib.parameters import check_parameters, declared, defaults, parameters_cell
-from paperlib.threats import load_threat
-from paperlib.threats.documents import read_document
+from treeproof import load_threat
+from treeproof.utils import did_you_mean, digest, installed_version, read_document
 
 OUT = "out"  # where a notebook saves its results and figures, inside its job's folder
 SUMMARY = "00_summary"
@@ -26,7 +26,7 @@ CENSUS = "results/census/census.csv"  # which it needs on Census itself
 LIBRARIES = ("paperlib", "lightgbm", "numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost")
 
 
-class _Step(BaseModel, extra="forbid", strict=True):
+class _PlanStep(BaseModel, extra="forbid", strict=True):
     notebook: str
     datasets: list[str | dict[str, Any]] = Field([{}], min_length=1)
     parameters: dict[str, Any] = {}
@@ -35,7 +35,7 @@ class _Step(BaseModel, extra="forbid", strict=True):
 class _PlanFile(BaseModel, extra="forbid", strict=True):
     version: Literal[1] = 1
     notice: str = ""
-    steps: list[_Step] = Field(min_length=1)
+    steps: list[_PlanStep] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def load_plan(name: str) -> Plan:
     return Plan(path.stem, home, plan.notice, kept, left_out, list(jobs.values()))
 
 
-def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, earlier: dict[str, Job]) -> Job:
+def _job(step: _PlanStep, dataset: str | dict[str, Any], home: Path, beside: Path, earlier: dict[str, Job]) -> Job:
     """One step on one of its datasets. `beside` is the plan's folder, and `earlier` has the names already taken."""
     source = _find(step.notebook, home / "notebooks", ".ipynb", beside)
     given = read_document(_find(dataset, home / "params", ".yml", beside)) if isinstance(dataset, str) else dataset
@@ -153,6 +153,9 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
     inputs = {notebook: source.read_bytes()}
     for file in sorted((home / "params" / "threats").glob("*.*")):
         inputs[file.relative_to(home).as_posix()] = file.read_bytes()
+    for name in re.findall(r"params/\w+\.py", inputs[notebook].decode()):  # for `Page.load`
+        if (file := find_compendium(name, [home]) / name).is_file():
+            inputs[name] = file.read_bytes()
     if threat_file := parameters.get("threat_file"):  # a mistake in it would otherwise show only when the job runs
         places = (beside / threat_file, Path(threat_file), find_compendium(threat_file, [home]) / threat_file)
         if not (found := next(filter(Path.is_file, places), None)):
@@ -179,7 +182,10 @@ def _job(step: _Step, dataset: str | dict[str, Any], home: Path, beside: Path, e
 
 
 def _with_modules(job: Job, folders: list[Path]) -> Job:
-    modules = local_modules((source for source, _ in code_of(job.written)), folders, job.parameters.values())
+    loaded = (content.decode() for path, content in job.inputs.items() if path.endswith(".py"))
+    modules = local_modules(
+        [*(source for source, _ in code_of(job.written)), *loaded], folders, job.parameters.values()
+    )
     job.inputs.update(modules.beside)
     job.watched.update({path: digest(content) for path, content in modules.elsewhere.items()})
     return job
@@ -210,6 +216,6 @@ def versions() -> dict[str, str | None]:
 
 @cache
 def _library_digest() -> str:
-    package = Path(__file__).parent.parent
-    files = sorted(path for pattern in ("*.py", "*.csv*") for path in package.rglob(pattern))
+    packages = Path(__file__).parent.parent, Path(treeproof.__file__).parent
+    files = sorted(path for package in packages for kind in ("*.py", "*.csv*", "*.j2") for path in package.rglob(kind))
     return digest(b"".join(path.read_bytes() for path in files))

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import nbformat
 from pydantic import BaseModel, TypeAdapter
 
-from paperlib.batch.folder import RECORD, published_folder
 from paperlib.batch.plan import Job
 from paperlib.cells import with_pictures
-from paperlib.paper import SOURCE, Source
+from paperlib.paper import SOURCE, PaperSource
+from treeproof.utils import OutputFolder
+
+RECORD = "results/run.json"
 
 
 class Made(BaseModel):
@@ -23,7 +25,7 @@ class Made(BaseModel):
     versions: dict[str, str | None]
 
 
-class Output(NamedTuple):
+class JobOutput(NamedTuple):
     """What a finished job wrote, and the libraries that it ran with."""
 
     files: dict[str, bytes]
@@ -35,12 +37,12 @@ class Published:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.made = folder, dict[str, Made]()
-        self._files = published_folder(folder, (), ())
+        self._files = OutputFolder(folder, "publish")
         with suppress(OSError, ValueError, LookupError, TypeError):
-            self._source = Source.read(folder / "results" / SOURCE)
+            self._source = PaperSource.read(folder / "results" / SOURCE)
             self.made = TypeAdapter(dict[str, Made]).validate_python(json.loads((folder / RECORD).read_bytes())["made"])
 
-    def kept(self, job: Job, is_shown: bool) -> Output | None:
+    def kept(self, job: Job, is_shown: bool) -> JobOutput | None:
         """The job's published output, or None if it has to run. The page needs the notebook of one that `is_shown`."""
         made = self.made.get(job.name)
         if not made or made.key != job.published_key or (is_shown and not made.is_shown):
@@ -51,4 +53,4 @@ class Published:
         if made.is_shown:
             executed = with_pictures(self._source.notebook(Path(job.notebook).stem), self.folder)
             files[job.executed] = nbformat.writes(executed).encode()
-        return Output(files, made.versions)
+        return JobOutput(files, made.versions)

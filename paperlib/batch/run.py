@@ -15,15 +15,15 @@ from joblib import effective_n_jobs
 from tqdm import tqdm
 
 from paperlib.batch.execute import NotebookFailed, run_job
-from paperlib.batch.folder import DONE, PAPER, RECORD, ZIPS, foreseen, published_folder, run_folder
-from paperlib.batch.plan import Job, Plan, versions
-from paperlib.batch.published import Made, Output, Published
+from paperlib.batch.plan import SUMMARY, Job, Plan, versions
+from paperlib.batch.published import RECORD, JobOutput, Made, Published
 from paperlib.cells import with_prose
-from paperlib.cluster import connect
-from paperlib.data.spelling import did_you_mean
-from paperlib.files import remove_partials, write_whole
-from paperlib.folders import digest
-from paperlib.paper import SOURCE, Source
+from paperlib.paper import SOURCE, PaperSource
+from treeproof.utils import OutputFolder, connect, did_you_mean, digest, remove_partials, write_whole
+
+PAPER, DONE = "paper.html", ".done"
+ZIPS = "[0-9a-f]" * 16 + ".zip"  # a finished job is named after its key
+RECORDS = RECORD, f"results/{SOURCE}"
 
 
 class Run:
@@ -37,27 +37,23 @@ class Run:
         self.files: dict[str, bytes] = {}
         self.failures: list[str] = []
         self._made: dict[str, Made] = {}
-        # The summary is expected too if the plan's jobs may save every table that it reads.
         jobs = self.plan.jobs
-        summary = plan.summary(dict.fromkeys(foreseen(jobs), b""))
-        self._expected = [*jobs, summary] if summary else jobs
-        self._foreseen = sorted(foreseen(self._expected))
         self._input_digests = {digest(content) for job in jobs for content in job.inputs.values()}
-        self._rerun = _named(rerun, self._expected)
-        self._firsts = {job.notebook: job.name for job in reversed(self._expected)}.values()
+        self._rerun = _named(rerun, jobs)
+        self._firsts = {SUMMARY, *{job.notebook: job.name for job in reversed(jobs)}.values()}
         self._published = Published(published) if published else None
         if published:  # a file of someone's that is in the way is refused before any work
-            published_folder(published, self._foreseen, self._expected).check(self._foreseen)
+            OutputFolder(published, "publish").check(RECORDS)
         runnable = {job.name for job in plan.jobs}
         if stuck := [job.name for job in jobs if job.name not in runnable and not self._finished(job)]:
             raise ValueError(f"To publish, {stuck[0]} has to run. {plan.left_out}")
 
     def execute(self, n_jobs: int = -1, scheduler: str | None = None) -> None:
         """Run what is left of the plan, then the summary, and write the paper from whatever finished."""
-        jobs, folder = self.plan.jobs, run_folder(self.out)
-        zips = [f"{DONE}/{job.name}/new.zip" for job in self._expected]  # any name shows whether its folder can be made
-        folder.check([PAPER, *(job.executed for job in self._expected), *self._foreseen, *zips])
-        folder.write({})  # saves the record now, since a newly finished job changes which files would be recognised
+        jobs, folder = self.plan.jobs, OutputFolder(self.out, "run")
+        zips = [f"{DONE}/{job.name}/new.zip" for job in jobs]  # any name shows whether its folder can be made
+        # The names of tables and figures are checked as they are written. By then their jobs' zips are safe.
+        folder.check([PAPER, *RECORDS, *(job.executed for job in jobs), *zips])
         with _executor(n_jobs, scheduler) as executor:
             self._finish(jobs, executor)
             folder.write(self.files)
@@ -70,7 +66,7 @@ class Run:
                 shown[name], self._made[job.name].is_shown = nbformat.reads(executed.decode(), 4), True
         self.files[RECORD] = self._record()
         notices = [self.plan.notice, self.plan.left_out, *self.failures]
-        source = Source(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)), self._versions())
+        source = PaperSource(self.plan.name, dict(sorted(shown.items())), list(filter(None, notices)), self._versions())
         self.files[f"results/{SOURCE}"] = source.dumps(self.files).encode()
         folder.write(self.files | {PAPER: source.render().encode()})
         folder.tidy(keep=[*self.files, PAPER], inputs=self._input_digests)
@@ -78,14 +74,14 @@ class Run:
     def publish(self, folder: Path) -> None:
         """Make `folder`'s results/ and figures/ those of this run. Files of the user's own stay."""
         files = {path: content for path, content in self.files.items() if not path.startswith("notebooks/")}
-        published = published_folder(folder, files, self._expected)
+        published = OutputFolder(folder, "publish")
         published.write(files)
         published.tidy(keep=files, inputs=self._input_digests)
 
     def _zip(self, job: Job) -> Path:
         return self.out / DONE / job.name / f"{job.key}.zip"
 
-    def _finished(self, job: Job) -> Output | None:
+    def _finished(self, job: Job) -> JobOutput | None:
         """A job's output, if it need not run. A zip comes first, since it was made with today's libraries."""
         if job.name in self._rerun:
             return None
@@ -120,7 +116,7 @@ class Run:
             if output := outputs[job.name]:
                 self._gather(job, output)
 
-    def _gather(self, job: Job, output: Output) -> None:
+    def _gather(self, job: Job, output: JobOutput) -> None:
         for name, content in output.files.items():
             if name == job.executed:
                 content = nbformat.writes(with_prose(nbformat.reads(content.decode(), 4), job.written)).encode()
@@ -150,7 +146,7 @@ class Run:
 
 def _named(names: Sequence[str], jobs: Sequence[Job]) -> set[str]:
     """The jobs that these names stand for. Each is a job's or a notebook's."""
-    known: dict[str, set[str]] = {}
+    known = {SUMMARY: {SUMMARY}}
     for job in jobs:
         for name in (job.name, Path(job.notebook).stem):
             known.setdefault(name, set()).add(job.name)
@@ -160,9 +156,9 @@ def _named(names: Sequence[str], jobs: Sequence[Job]) -> set[str]:
     return set().union(*(known[name] for name in names))
 
 
-def _unzipped(path: Path) -> Output:
+def _unzipped(path: Path) -> JobOutput:
     with zipfile.ZipFile(path) as archive:
-        return Output({name: archive.read(name) for name in archive.namelist()}, versions())
+        return JobOutput({name: archive.read(name) for name in archive.namelist()}, versions())
 
 
 @contextmanager

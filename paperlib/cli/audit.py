@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from paperlib.cli.run import count
-from paperlib.files import HOME, write_whole
+from paperlib.files import HOME
 
 GATE_FAILED = 3
 # In the notebook these exceptions mean bad input, so the user gets their message without the cell around it.
@@ -146,8 +146,8 @@ def _with_flags(message: str) -> str:
 
 
 def _audit(args: argparse.Namespace) -> int:
-    from paperlib.audit.folder import NOTEBOOK, audit_folder, check_folder
-    from paperlib.threats import load_threat
+    from treeproof import load_threat
+    from treeproof.utils import audit_folder, check_folder
 
     if args.fail_under is not None and (args.fail_under < 0) != (args.metric == "neg_log_loss"):
         raise ValueError("--fail-under is a share from 0 to 1, but under 0 for --metric neg_log_loss, as in -0.3.")
@@ -179,7 +179,7 @@ def _audit(args: argparse.Namespace) -> int:
             raise ValueError(_with_flags(failure.error_message)) from None
         print(f"paperlib: {failure}", file=sys.stderr)
         return 1
-    audit_folder(args.out).write({NOTEBOOK: nbformat.writes(notebook).encode()})
+    audit_folder(args.out).write({"audit.ipynb": nbformat.writes(notebook).encode()})
 
     summary = json.loads((args.out / "summary.json").read_text())
     for note in summary["notes"]:
@@ -215,8 +215,8 @@ def _why_it_fails(gate: dict[str, Any], floor: float) -> str | None:
 
 
 def _threat(args: argparse.Namespace) -> int:
-    from paperlib.audit.starter import starter_threat
-    from paperlib.data.reading import read_table
+    from treeproof import read_table
+    from treeproof.utils import starter_threat, write_whole
 
     if args.out and os.path.lexists(args.out):
         raise ValueError(f"{args.out} exists already, and may hold your edits. Choose another name.")

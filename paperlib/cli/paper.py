@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from paperlib.files import HOME, write_whole
+from paperlib.files import HOME
 
 # The last line of a page that this command wrote, and may therefore replace.
 _SIGNATURE = "\n<!-- Written by `paperlib paper`. -->\n"
@@ -20,12 +20,13 @@ def register(commands: Any) -> None:
 
 
 def _paper(args: argparse.Namespace) -> int:
-    from paperlib.paper import SOURCE, Source
+    from paperlib.paper import SOURCE, PaperSource
+    from treeproof.utils import write_whole
 
     path = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "paper.html"
     if path.is_symlink() or (path.exists() and not path.read_bytes().endswith(_SIGNATURE.encode())):
         raise ValueError(f"{path} is not this command's, and would be replaced. Move it away, or choose another --out.")
-    source, changed = Source.read(args.results / SOURCE).as_of_now(args.results.resolve().parent)
+    source, changed = PaperSource.read(args.results / SOURCE).as_of_now(args.results.resolve().parent)
     write_whole(path, source.render() + _SIGNATURE)
     for name in changed:
         print(

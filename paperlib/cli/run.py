@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from paperlib.files import HOME, write_whole
+from paperlib.files import HOME
 
 
 def register(commands: Any) -> None:
@@ -55,9 +55,10 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> int:
-    from paperlib.data.datasets import TABLES
+    from paperlib.datasets import TABLES
+    from treeproof.utils import write_whole
 
-    patterns = ("notebooks/*.ipynb", "params/**/*.yml", "results/**/*.*", "figures/*.png")
+    patterns = ("notebooks/*.ipynb", "params/**/*.yml", "params/*.py", "results/**/*.*", "figures/*.png")
     copies = {args.folder / path.relative_to(HOME): path for pattern in patterns for path in HOME.glob(pattern)}
     copies |= {args.folder / "tables" / path.name: path for path in TABLES.iterdir()}
     for copy, source in copies.items():

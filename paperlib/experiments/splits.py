@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import MinMaxScaler
 
-from paperlib.data.datasets import NAMES, load_dataset
-from paperlib.data.reading import read_table
+from paperlib.datasets import NAMES, load_dataset
+from treeproof import read_table
 
 Entry = TypeVar("Entry")
 

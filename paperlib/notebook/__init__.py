@@ -4,11 +4,13 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import matplotlib.pyplot as plt
+
 from paperlib.notebook.page import Page, literal
 from paperlib.notebook.progress import watch_cells
 from paperlib.parameters import check_namespace
-from paperlib.plots.style import use_style
-from paperlib.threats import ThreatWarning
+from treeproof import IdleThreatWarning
+from treeproof.utils import STYLE
 
 __all__ = ["Page", "literal", "start"]
 
@@ -35,7 +37,7 @@ def start(namespace: Mapping[str, Any]) -> Page:
     0.05
     """
     check_namespace(namespace)
-    use_style()
+    plt.rcParams.update(STYLE)
     watch_cells()
-    warnings.filterwarnings("ignore", ".*cannot cross", ThreatWarning)
+    warnings.simplefilter("ignore", IdleThreatWarning)
     return Page(namespace)

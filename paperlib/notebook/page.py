@@ -4,6 +4,7 @@ import base64
 import html
 import io
 import re
+import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,12 +15,12 @@ from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from paperlib.data.datasets import dataset_name
-from paperlib.files import locate, write_whole
+from paperlib.datasets import dataset_name
+from paperlib.files import locate
 from paperlib.notebook.progress import watch_cells
-from paperlib.threats.documents import read_document
+from treeproof.utils import read_document, write_whole
 
-Step = TypeVar("Step")
+Item = TypeVar("Item")
 DEFAULT_RADIUS = 0.1
 _SHORT_CELL = re.compile(r"<td>(?=[^<]{1,32}</td>)")
 # JupyterLab saves a widget without its state, and on reopening prints an error in its place. This rewords that.
@@ -73,6 +74,25 @@ class Page:
         Path
         """
         return locate(path)
+
+    def load(self, path: str, show: bool = False) -> dict[str, Any]:
+        """Run a Python file that several notebooks share. It is read anew at each call, so an edit needs no restart.
+
+        Parameters
+        ----------
+        path : str
+            As for `file`. A plan's job gets a copy of each file in params/ that its notebook names.
+        show : bool, default False
+            Whether to show its source.
+
+        Returns
+        -------
+        dict
+            What the file defines.
+        """
+        if show:
+            self.say(f"````python\n{self.file(path).read_text('utf-8')}````")
+        return runpy.run_path(str(self.file(path)))
 
     def save(self, table: str, rows: pd.DataFrame) -> None:
         """Write ``OUT/results/TABLE/DATASET.csv``.
@@ -173,7 +193,7 @@ class Page:
         """
         display({"text/markdown": markdown, "text/plain": markdown}, raw=True)
 
-    def progress(self, steps: Iterable[Step]) -> Iterator[Step]:
+    def progress(self, steps: Iterable[Item]) -> Iterator[Item]:
         """Count a loop's steps on the cell's progress bar.
 
         Parameters

@@ -1,6 +1,6 @@
 """Executed notebooks as one HTML page that needs no network."""
 
 from paperlib.paper.render import render_paper
-from paperlib.paper.source import SOURCE, Source
+from paperlib.paper.source import SOURCE, PaperSource
 
-__all__ = ["SOURCE", "Source", "render_paper"]
+__all__ = ["SOURCE", "PaperSource", "render_paper"]

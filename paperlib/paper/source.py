@@ -17,7 +17,7 @@ SOURCE = "paper.json"
 
 
 @dataclass(frozen=True)
-class Source:
+class PaperSource:
     plan: str
     notebooks: dict[str, dict[str, Any]]  # executed, by name
     notices: list[str]
@@ -25,7 +25,7 @@ class Source:
     version: int = 2  # in version 1, the notebooks held all of their pictures
 
     @classmethod
-    def read(cls, path: Path) -> "Source":
+    def read(cls, path: Path) -> "PaperSource":
         if not path.is_file():
             raise ValueError(f"There is no {path}. `paperlib run` writes it into a run's results folder.")
         try:
@@ -46,7 +46,7 @@ class Source:
     def notebook(self, name: str) -> nbformat.NotebookNode:
         return nbformat.from_dict(self.notebooks[name])
 
-    def as_of_now(self, folder: Path) -> tuple["Source", list[str]]:
+    def as_of_now(self, folder: Path) -> tuple["PaperSource", list[str]]:
         """With the pictures in `folder`, and the prose that the notebooks in the current folder, or there, have now.
 
         Also gives the notebooks whose code has changed since they ran. Those keep the prose that they had then.

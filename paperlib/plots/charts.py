@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from paperlib.experiments.statistics import Interval
-from paperlib.plots.style import BLUE, GREY, PALETTE, WIDTH
+from treeproof.utils import PALETTE, WIDTH
 
 # There are more markers than colours, so two series look the same only past 88 of them.
+BLUE, GREY = PALETTE[0], PALETTE[-1]
 MARKERS = "osD^vP*X<>p"
 
 
@@ -61,8 +62,8 @@ def lines(
             means = _with_ends(own, column).groupby(x, sort=False).mean(numeric_only=True)
             dashes = "--" if panel and own[panel].isin(everywhere).all() else "-"
             ax.plot(means[column], linestyle=dashes, markersize=3.5, label=name, **styles[name])
-            if upper or means._low.notna().any():
-                ends = (means[column], means[upper]) if upper else (means._low, means._high)
+            if upper or means["_low"].notna().any():
+                ends = (means[column], means[upper]) if upper else (means["_low"], means["_high"])
                 ax.fill_between(means.index, *ends, color=styles[name]["color"], alpha=0.18, linewidth=0)
         ax.set(xlabel=xlabel, ylabel=y[column])
         ax.yaxis.label.set_visible(len(titles) == 1 or ax.get_subplotspec().is_first_col())  # type: ignore[union-attr]
@@ -114,7 +115,7 @@ def dots(
         for k, (name, style) in enumerate(styles.items()):
             own = _with_ends(rows[(place == title) & (rows[series] == name)], x)
             at = np.array([bands.index(band) + (k + 1) / (len(styles) + 1) - 0.5 for band in own[y]])
-            ax.hlines(at, own._low, own._high, style["color"])
+            ax.hlines(at, own["_low"], own["_high"], style["color"])
             ax.plot(own[x], at, linestyle="", markersize=4, label=name, **style)
             if paper and own[paper].notna().any():
                 ax.plot(own[paper], at, "k|", label="published")

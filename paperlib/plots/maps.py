@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from paperlib.plots.style import BLUE, GREEN, ORANGE, PURPLE, SKY
+from treeproof.utils import PALETTE
 
-CLASS_COLOURS = np.array([BLUE, ORANGE, GREEN, PURPLE, SKY])
+CLASS_COLOURS = np.array(PALETTE)[[0, 1, 2, 4, 5]]
 
 
 def decision_regions(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from paperlib.files import write_whole
 from tests.support.runs import WORK, notebook, plan
+from treeproof._support.files import write_whole
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import pytest
 
 from paperlib.batch.plan import load_plan
 from paperlib.cli import main
-from paperlib.files import HOME, write_whole
+from paperlib.files import HOME
 from tests.support.runs import plan, started
+from treeproof._support.files import write_whole
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import pytest
 
 from paperlib.batch.plan import load_plan
 from paperlib.cli import main
-from paperlib.data.datasets import DatasetUnavailable
-from paperlib.files import write_whole
+from paperlib.datasets import DatasetUnavailable
 from tests.support.runs import WORK, contents, notebook, plan, started
+from treeproof._support.files import write_whole
 
 PICTURE = b"not really a picture, but long enough to be found"
 DRAW = f"""

@@ -4,10 +4,10 @@ import resource
 import signal
 from pathlib import Path
 
+from engine.tests.support.cluster import cluster
+from engine.tests.support.waiting import PATIENCE, until
 from paperlib.cli import main
-from tests.support.cluster import cluster
 from tests.support.runs import contents, launch, notebook, plan, started
-from tests.support.waiting import PATIENCE, until
 
 
 def test_a_killed_run_resumes_and_equals_an_unbroken_one(home):

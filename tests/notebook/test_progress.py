@@ -3,16 +3,16 @@ import os
 import nbformat
 from nbclient import NotebookClient
 
+from engine.tests.support.waiting import PATIENCE
 from paperlib.batch.execute import execute_notebook
-from paperlib.compiled.cache import NOTICE
 from paperlib.paper import render_paper
-from tests.support.waiting import PATIENCE
+from treeproof._support.compiled.cache import NOTICE
 
 # A slow cell is one that lasts until its bar has been drawn, however long that takes on this machine.
 SET_UP = f"""
 import threading
 from IPython.display import DisplayHandle
-from paperlib.compiled import cache
+from treeproof._support.compiled import cache
 from paperlib.notebook import progress, start
 
 progress.QUIET_SECONDS, drawn, update = 0, threading.Semaphore(0), DisplayHandle.update
@@ -48,7 +48,7 @@ def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     Watching(notebook, kernel_name="python3", startup_timeout=PATIENCE, iopub_timeout=PATIENCE).execute()
     counted, plain, quick = ("".join(cell.metadata.get("drawn", [])) for cell in notebook.cells[1:])
     assert "1 of 2 done" in counted and "<progress></progress>" in plain and not quick
-    assert "is compiling" in plain and "is compiling" not in counted
+    assert "Compiling code" in plain and "Compiling code" not in counted
     assert not any(output.data for cell in notebook.cells for output in cell.outputs)
     assert "<progress" not in render_paper({"slow": notebook}, [])
 

@@ -13,8 +13,8 @@ from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
-from tests.support.browser import open_page
-from tests.support.waiting import PATIENCE, until
+from engine.tests.support.browser import open_page
+from engine.tests.support.waiting import PATIENCE, until
 
 CELLS = [
     """

@@ -6,9 +6,10 @@ import pytest
 import yaml
 from sklearn.metrics import f1_score
 
-from paperlib import Ball, verify
 from paperlib.experiments import folds, numeric_table
 from tests.support.notebooks import run_cells, source_of
+from treeproof.exact.questions.verify import verify
+from treeproof.threats.ball import Ball
 
 SMOTE = '"SMOTE": __import__("imblearn").over_sampling.SMOTE(random_state=seed),\n        '
 

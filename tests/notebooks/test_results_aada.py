@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from paperlib import as_ensemble
-from paperlib.compat.notebooks import definitions
 from paperlib.experiments import published
+from tests.support.definitions import definitions
 from tests.support.notebooks import assert_fresh, first_fold, run_cells, saved, source_of
+from treeproof.importers.prepare import as_ensemble
 
 
 def test_table1_is_fresh():

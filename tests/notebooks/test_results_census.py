@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, precision_score
 
-from paperlib import as_ensemble, attacks
-from paperlib.compat.notebooks import definitions
+from paperlib import attacks
 from paperlib.files import HOME
+from tests.support.definitions import definitions
+from treeproof.importers.prepare import as_ensemble
 
 CODE, DROPPED, PLAIN = "Authors' code", "Attacked columns dropped", "Undefended LightGBM"
 

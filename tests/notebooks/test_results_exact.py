@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from paperlib import Ball, verify
-from paperlib.compat.notebooks import definitions
 from paperlib.experiments import folds, numeric_table
+from tests.support.definitions import definitions
 from tests.support.notebooks import assert_fresh, first_fold, saved
+from treeproof.exact.questions.verify import verify
+from treeproof.threats.ball import Ball
 
 
 def test_the_curves_are_fresh_and_agree_with_verify():

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperlib.compat.notebooks import definitions
 from paperlib.experiments import folds, load_results, numeric_table
+from tests.support.definitions import definitions
 
 OURS, BASELINES = "Robust boosting", ("Chen et al.", "BBM-RS", "ROCT", "GROOT", "FPRDT", "Provable boosting")
 

@@ -7,9 +7,9 @@ import pytest
 from selenium.webdriver.common.print_page_options import PrintOptions
 from selenium.webdriver.support.ui import WebDriverWait
 
+from engine.tests.support.browser import network_requests, open_page
+from engine.tests.support.waiting import PATIENCE
 from paperlib.cli import main
-from tests.support.browser import network_requests, open_page
-from tests.support.waiting import PATIENCE
 
 # The text of an A4 page is 178 mm wide between its margins.
 SIZES = {"desk": (1366, 768), "tablet": (900, 1100), "phone": (390, 844), "print": (673, 1000)}

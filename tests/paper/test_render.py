@@ -8,14 +8,14 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from engine.tests.support.browser import open_page
 from paperlib.batch.plan import load_plan
 from paperlib.batch.published import Published
 from paperlib.cells import text_of
 from paperlib.cli import main
 from paperlib.files import HOME
 from paperlib.notebook import literal
-from paperlib.paper import SOURCE, Source, render_paper
-from tests.support.browser import open_page
+from paperlib.paper import SOURCE, PaperSource, render_paper
 
 HOSTILE = '<script>document.title = "run"</script> $x$ *a* [b](c) `d` & "e"'
 
@@ -51,7 +51,7 @@ def test_a_user_s_text_stays_text(tmp_path):
 
 def test_the_published_page_is_of_today_s_notebooks_and_results(monkeypatch):
     monkeypatch.setattr("paperlib.batch.plan.drug_file", lambda: b"")
-    source = Source.read(HOME / "results" / SOURCE)
+    source = PaperSource.read(HOME / "results" / SOURCE)
     today = {path.stem: nbformat.read(path, 4) for path in (HOME / "notebooks").glob("*.ipynb")}
     assert (source.plan, source.notices, set(source.notebooks)) == ("full", [], set(today))
     assert '"image/png"' not in (HOME / "results" / SOURCE).read_text()

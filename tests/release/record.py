@@ -66,7 +66,8 @@ def public_names():
         if dataclasses.is_dataclass(thing):
             found |= {f"{name}.{field.name}": [] for field in dataclasses.fields(thing) if field.name[0] != "_"}
         for member, value in inspect.getmembers(thing) if inspect.isclass(thing) else ():
-            is_ours = "paperlib" in str(getattr(getattr(value, "fget", value), "__module__", ""))
+            module = str(getattr(getattr(value, "fget", value), "__module__", ""))
+            is_ours = module.startswith(("paperlib", "treeproof"))
             if is_ours and member[0] != "_" and member not in UNDOCUMENTED:
                 found[f"{name}.{member}"] = arguments(value) if callable(value) else []
     ensemble = paperlib.as_ensemble(model)

@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import yaml
 
-from paperlib.files import write_whole
+from treeproof._support.files import write_whole
 
 PARAMETERS = 'dataset: str = "heart"\nout: str | None = None\nseed: int = 0\nrate: float = 0.1\nmarks: str = ""'
 # It logs each start, and waits for as long as the test keeps a file named after its dataset.

@@ -1,0 +1,66 @@
+"""All that one audit has measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from treeproof.audit.inputs import AuditInput
+from treeproof.audit.measuring.attackers import Attackers
+from treeproof.audit.measuring.exposure import Exposure
+from treeproof.audit.measuring.gate import Gate
+from treeproof.audit.measuring.hardening import Hardening
+from treeproof.audit.measuring.rows import Limits, Outcome
+from treeproof.audit.measuring.ways import KEYS, Ways
+from treeproof.errors import IdleThreatWarning
+
+MAX_CHECKS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """An optional part is None if it does not apply, or if it failed. `failures` then has its error."""
+
+    inputs: AuditInput
+    outcome: Outcome
+    limits: Limits
+    scores: pd.DataFrame
+    gate: Gate
+    attackers: Attackers
+    n_sampled: int  # those on which the curve is measured
+    n_frozen: int  # those that get through, on which the features are
+    one_answer: tuple[str, str] | None  # if every row gets the same answer, the likely cause and what to do
+    has_seen_rows: bool  # whether the model is known to have learnt from this table
+    idle: tuple[IdleThreatWarning, ...]  # on a threat, or columns of it, that can cross no split
+    exposure: Exposure | None  # a regressor turns nobody down, and has none
+    groups: pd.DataFrame | None
+    curve: pd.DataFrame | None
+    ways: Ways | None
+    features: pd.DataFrame | None
+    hardening: Hardening | None
+    failures: dict[str, str]
+
+    @property
+    def measure(self) -> str:
+        """What the audit calls a row that does not get through."""
+        return "stopped" if self.inputs.goal is not None else "right" if self.inputs.has_labels else "unchanged"
+
+    @property
+    def checks(self) -> pd.DataFrame | None:
+        """The columns to verify: the first few of `features`, without last ones that stop no more rows."""
+        if self.features is None:
+            return None
+        first = self.features[:MAX_CHECKS]
+        return first[: np.argmax([0, *first["together"]])]
+
+    def results(self) -> dict[str, pd.DataFrame]:
+        """The tidy tables, by the names under which they are shown."""
+        tables = {
+            "scores": self.scores,
+            "groups": self.groups,
+            "curve": self.curve,
+            "attacks": self.ways.table if self.ways else pd.DataFrame(columns=KEYS),
+            "features": self.features,
+            "hardening": self.hardening.stopped if self.hardening else None,
+        }
+        return {name: rows for name, rows in tables.items() if rows is not None}

@@ -1,0 +1,1 @@
+"""Boosting with LightGBM on a list of each row's perturbations."""

@@ -1,0 +1,1 @@
+"""Published robust learners, to compare with."""

@@ -1,0 +1,1 @@
+"""Boosting on each row's exact worst case under boxes."""

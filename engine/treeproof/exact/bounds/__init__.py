@@ -1,0 +1,1 @@
+"""Published bounds that need no search."""

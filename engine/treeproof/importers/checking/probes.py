@@ -1,0 +1,91 @@
+"""Probes: made-up rows on which a misread split would show as a different answer."""
+
+import numpy as np
+
+from treeproof.model.trees import LEAF, Trees, sides
+from treeproof.tables.grids import next_above, round_down
+from treeproof.tables.table import Table
+
+WORK = 100_000  # probes times trees
+FEWEST, MOST = 512, 16_384  # probes
+MAX_CELLS = 4_000_000
+FAR = 1e30  # a threshold beyond this only sets the missing values apart
+# For each probe: the row that it starts from, its values, and the column that it tests.
+Probes = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random.Generator) -> Probes:
+    """Lead rows to a split, and try there the value on each side of its threshold, or each of its categories.
+
+    A missing value is tried too, in columns where the table has some. A small model is probed at every split, and a
+    large one at a sample, half of which is on the `movable` columns.
+    """
+    has_missing = np.isnan(table.values).any(axis=0)
+    sizes = np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
+    splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
+    counts = (sizes + has_missing)[trees.nodes["feature"][splits]]
+    budget = min(int(np.clip(WORK // len(trees.roots), FEWEST, MOST)), MAX_CELLS // len(table.columns) + 2)
+    ends = np.cumsum(counts)
+    if counts.sum() <= budget:
+        # Both sides of a split may give one row the same score, so a few splits are each tried from several rows.
+        drawn = np.resize(np.arange(counts.sum()), max(counts.sum(), min(budget, FEWEST) * bool(len(splits))))
+        at = np.searchsorted(ends, drawn, side="right")
+        variant = drawn - (ends - counts)[at]
+    else:
+        preferred = np.flatnonzero(movable[trees.nodes["feature"][splits]])
+        at = rng.integers(len(splits), size=budget)
+        at[::2] = rng.choice(preferred, len(at[::2])) if len(preferred) else at[::2]
+        variant = rng.integers(counts[at].clip(1))
+    node, rows = splits[at], rng.integers(len(table), size=len(at))
+    values, tests, each = table.values[rows], trees.nodes[node], np.arange(len(node))
+
+    # Aiming at a leaf below the split, and not only at the split, makes it likelier that its two sides score apart.
+    _lead_to(trees, table, _leaf_below(trees, node, rng), values, has_missing, rng)
+    column = tests["feature"]
+    beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, variant == 0), values[each, column])
+    values[each, column] = np.where(variant >= sizes[column], np.nan, np.where(tests["subset"] >= 0, variant, beside))
+    return rows, values, column
+
+
+def _beside(tests: np.ndarray, table: Table, on_left: np.ndarray) -> np.ndarray:
+    """The value nearest to each threshold, on the given side of it, that the column's dtype can hold."""
+    values, grids = np.empty(len(tests)), table.grid[tests["feature"]]
+    for grid in set(table.grid.tolist()):
+        at = grids == grid
+        threshold = tests["threshold"][at].clip(-FAR, FAR)
+        values[at] = np.where(on_left[at], round_down(threshold, grid), next_above(threshold, grid))
+    return values.clip(-FAR, FAR)
+
+
+def _leaf_below(trees: Trees, node: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    leaf, live = node.copy(), np.arange(len(node))
+    while len(live := live[trees.nodes["feature"][leaf[live]] != LEAF]):
+        tests = trees.nodes[leaf[live]]
+        leaf[live] = np.where(rng.random(len(live)) < 0.5, tests["left"], tests["right"])
+    return leaf
+
+
+def _lead_to(
+    trees: Trees, table: Table, node: np.ndarray, values: np.ndarray, has_missing: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Change each row as little as it takes to reach its node, climbing from there to the root."""
+    splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
+    parent = np.full(len(trees.nodes), -1)
+    parent[trees.nodes["left"][splits]] = parent[trees.nodes["right"][splits]] = splits
+    sizes = np.array([len(column.categories or ()) for column in table.columns])
+    live = np.arange(len(node))
+    while len(live := live[parent[node] >= 0]):
+        child = node[parent[node] >= 0]
+        node = parent[child]
+        tests = trees.nodes[node]
+        wants_left = tests["left"] == child
+        astray = sides(tests, trees.sets, values[live, tests["feature"]]) != wants_left
+        rows, tests, wants_left = live[astray], tests[astray], wants_left[astray]
+        j = tests["feature"]
+        # For a categorical split, a few categories are drawn. A missing value is the last resort.
+        number = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, wants_left), values[rows, j])
+        drawn = np.where(sizes[j] > 0, rng.integers(sizes[j].clip(1), size=(8, len(j))), number)
+        tried = np.vstack([drawn, np.where(has_missing[j], np.nan, drawn[0])])
+        works = sides(tests, trees.sets, tried) == wants_left
+        found = works.any(axis=0)
+        values[rows[found], j[found]] = tried[works.argmax(axis=0), np.arange(len(j))][found]

@@ -1,0 +1,155 @@
+"""Converting a model again for the values that a threat can bring, where its trees hold only for a table's own.
+
+That is so for a Pipeline's missing and infinite values, for CatBoost's categories, and behind a step that is not known
+to be monotone. The table gets more rows, which hold those values, and the conversion is repeated on it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treeproof.importers.imported import ImportedEnsemble
+from treeproof.model.ensemble import Ensemble
+from treeproof.tables.column import Column
+from treeproof.tables.table import Table
+from treeproof.threats.base import Threat, position
+from treeproof.threats.moves.allowed import AllowedMoves
+from treeproof.threats.moves.listing import values_in_reach
+
+MAX_LISTED = 200_000  # values of one column
+FAR = 1e20  # well short of `pieces.LIMIT`, so that a change by a percentage stays within that
+ColumnValues = dict[int, np.ndarray]  # for some columns, the values to show
+Wanted = tuple[Sequence[Column], ColumnValues]  # with columns that have all the categories among them
+
+
+def widened(
+    ensemble: ImportedEnsemble, table: Table, threat: Threat, convert: Callable[[Any], Any], has_no_limit: bool = False
+) -> tuple[ImportedEnsemble, Table]:
+    """The ensemble and the table as it reads them. `convert` makes an ensemble for a table of the user's kind."""
+    also, shown = table.frame.columns[len(ensemble.columns) :], table
+    if has_no_limit:
+        _refuse_endless(table, threat.movable(table))
+    # The rows of each round are kept for the next. The second pass adds what only the first ensemble had allowed.
+    for find in (_named_categories, _special_values, _reachable_values) * 2:
+        columns, cells = find(ensemble, table, threat)
+        if cells:
+            wider = tuple(columns[j] if j in cells else column for j, column in enumerate(shown.columns))
+            ensemble = convert(X := _with_rows(replace(shown, columns=wider), cells).to_native())
+            table, shown = ensemble.read(table.source, also), ensemble.read(X, also)
+        elif find is _reachable_values and shown is table:
+            break
+    return ensemble, table
+
+
+def _with_rows(table: Table, cells: ColumnValues) -> Table:
+    """The table, and then copies of its first row that have these values."""
+    added = np.repeat(table.values[:1], max(map(len, cells.values())), axis=0)
+    for j, values in cells.items():
+        added[: len(values), j] = values
+    free = replace(table, columns=tuple(replace(column, excluded=()) for column in table.columns))
+    return free.extended(added)
+
+
+def _accepted(ensemble: ImportedEnsemble, table: Table, j: int, values: np.ndarray) -> np.ndarray:
+    """Those of the values that the model takes in column j. It refuses a whole table at a time, so they are halved."""
+    predictor = ensemble.predictor
+    if not len(values) or predictor.accepts(predictor.input_for(_with_rows(table.take(slice(1)), {j: values}))):
+        return values
+    halves = np.array_split(values, 2) if len(values) > 1 else []
+    return np.concatenate([values[:0], *(_accepted(ensemble, table, j, half) for half in halves)])
+
+
+def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
+    """The categories that the threat names and the model has seen, but which none of these rows has."""
+    if not (seen := ensemble.predictor.seen):
+        return table.columns, {}
+    columns, named = list(table.columns), []
+    for name, category in threat.categories():
+        with suppress(ValueError):  # a fault in the threat is reported later
+            named.append((position(table, name), category))
+    for j, category in named:
+        known = columns[j].categories
+        is_open = known is not None and j < len(ensemble.columns) and category not in known
+        if is_open and isinstance(category, str | int) and category in seen.get(ensemble.predictor.columns[j].name, ()):
+            columns[j] = replace(columns[j], categories=(*(known or ()), category))
+    wider, cells = replace(table, columns=tuple(columns)), {}
+    for j, (old, new) in enumerate(zip(table.columns, columns, strict=True)):
+        if len(codes := _accepted(ensemble, wider, j, np.arange(len(old.categories or ()), len(new.categories or ())))):
+            cells[j] = codes
+    return wider.columns, cells
+
+
+def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
+    """The blanks and infinities that a Pipeline accepts in a derived column. Dividing by zero can make those."""
+    cells = {}
+    for j in threat.derived_columns(table) if ensemble.predictor.is_pipeline else ():
+        if j < len(ensemble.columns) and table.is_quantity[j]:
+            column, dtype = table.columns[j], table.frame.dtypes.iloc[j]
+            values = [np.nan] * (not column.allows_missing and (dtype.kind == "f" or not isinstance(dtype, np.dtype)))
+            values += [np.inf, -np.inf] * (not column.allows_infinite and dtype.kind == "f")
+            cells[j] = _accepted(ensemble, table, j, np.array(values))
+    return table.columns, {j: values for j, values in cells.items() if len(values)}
+
+
+def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
+    """Every value that the threat can give a column whose trees are right only for listed values."""
+    is_listed = np.array([column.is_listed for column in table.columns])
+    if not is_listed.any():
+        return table.columns, {}
+    cells, allowed = {}, threat.allowed_moves(table)
+    for j in np.flatnonzero(is_listed).tolist():
+        if any(variable.is_endless(j) for variable in allowed.variables(table) if j in variable.columns):
+            _refuse_endless(table, np.arange(len(table.columns)) == j)
+        if not len(kept := np.flatnonzero(_counts(table, allowed, j) <= MAX_LISTED)):  # see `mark_unlisted_values`
+            continue
+        if len(values := values_in_reach(allowed.of_rows(kept), table.take(kept), j, MAX_LISTED)) > MAX_LISTED:
+            raise ValueError(_too_many(table, j, ", or pass fewer rows"))
+        is_new = table.is_excluded(values[:, None], [j])[:, 0]
+        if len(new := _accepted(ensemble, table, j, values[is_new])):
+            cells[j] = np.append(values[~is_new], new)
+    return table.columns, {j: values for j, values in cells.items() if len(values)}
+
+
+def _counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
+    """The most values that each row can give a column of whole numbers or of steps."""
+    counts = (
+        variable.count_states(table.values, None) for variable in allowed.variables(table) if j in variable.columns
+    )
+    return np.asarray(np.max([np.ones(len(table)), *counts], axis=0))
+
+
+def mark_unlisted_values(table: Table, allowed: AllowedMoves) -> AllowedMoves:
+    """Mark the rows that can reach too many values for the trees to have been made right for all of them."""
+    for j in (j for j, column in enumerate(table.columns) if column.is_listed):
+        allowed = allowed.marked_incomplete(_counts(table, allowed, j) > MAX_LISTED, _too_many(table, j, ""))
+    return allowed
+
+
+def mark_huge_values(ensemble: Ensemble, table: Table, allowed: AllowedMoves) -> AllowedMoves:
+    """Mark the rows that come near the end of the range in which a pipeline's steps have been followed."""
+    if not (isinstance(ensemble, ImportedEnsemble) and ensemble.predictor.is_pipeline):
+        return allowed
+    ends = abs(np.array([table.values, allowed.low, allowed.high])[..., : len(ensemble.columns)])
+    if not (is_far := ((ends > FAR) & (ends < np.inf)).any(axis=(0, 2))).any():
+        return allowed
+    reason = f"The row has or can reach a number beyond ±{FAR:g}, which is the limit for a model with steps."
+    return allowed.marked_incomplete(is_far & allowed.can_move(table.values), reason)
+
+
+def _refuse_endless(table: Table, moves: np.ndarray) -> None:
+    for j in (j for j in np.flatnonzero(moves) if table.columns[j].is_listed):
+        raise ValueError(
+            f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, so each value "
+            "that it can reach has to be tried. Give it whole numbers in a bounded range, or in Changes a `step` or a "
+            "`to`, or keep it from moving."
+        )
+
+
+def _too_many(table: Table, j: int, or_else: str) -> str:
+    return (
+        f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, and can reach over "
+        f"{MAX_LISTED:,} values, each of which has to be tried. Give it a larger `step`{or_else}."
+    )

@@ -1,0 +1,1 @@
+"""Models that calibrate or combine other fitted models."""

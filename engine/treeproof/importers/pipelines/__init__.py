@@ -1,0 +1,1 @@
+"""Rewriting the splits on a Pipeline's outputs as splits on its raw columns."""

@@ -1,0 +1,62 @@
+"""scikit-learn's preprocessing steps, as `effects`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import feature_selection as selection
+from sklearn import preprocessing as pre
+from sklearn.impute import MissingIndicator, SimpleImputer
+
+from treeproof.importers.pipelines.effects import (
+    BINNED,
+    ENCODED,
+    FILLED,
+    FLAGGED,
+    ROUNDED,
+    SCALED,
+    UNKNOWN,
+    Effect,
+    StepOutput,
+    one_each,
+)
+
+SKOPS_TYPES = r"""sklearn\.feature_selection\.(_univariate_selection\.(f_classif | f_regression | r_regression | chi2)
+        | _mutual_info\.mutual_info_(classif|regression))
+    | numpy\.(clip | round | around | nan_to_num)"""
+SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)  # they add, multiply and clip
+SELECTORS = (
+    *(selection.GenericUnivariateSelect, selection.SelectKBest, selection.SelectPercentile),
+    *(selection.SelectFdr, selection.SelectFpr, selection.SelectFwe, selection.VarianceThreshold),
+    *(selection.RFE, selection.RFECV, selection.SelectFromModel, selection.SequentialFeatureSelector),
+)
+
+
+def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
+    """The step's outputs, or None if it is not known. A subclass could do anything."""
+    kind = type(step)
+    if kind in SCALERS:
+        return one_each([Effect(SCALED)] * n_inputs)
+    if kind in SELECTORS:
+        return [StepOutput(j) for j in step.get_support(indices=True).tolist()]
+    if kind is pre.FunctionTransformer and step.func is None:
+        return [StepOutput(j) for j in range(n_inputs)]
+    if kind in (pre.PowerTransformer, pre.QuantileTransformer):  # Box-Cox ends at 0, and a sparse matrix keeps it
+        return one_each([Effect(ROUNDED, [0])] * n_inputs)
+    if kind is pre.Binarizer:
+        return one_each([Effect(BINNED, [step.threshold])] * n_inputs)
+    if kind is pre.KBinsDiscretizer:
+        widths = None if step.encode == "ordinal" else step.n_bins_
+        return one_each((Effect(BINNED, edges[1:-1]) for edges in step.bin_edges_), widths)
+    if kind is pre.SplineTransformer:
+        return one_each([Effect(UNKNOWN)] * n_inputs, [step.n_features_out_ // n_inputs] * n_inputs)
+    if kind in (pre.OneHotEncoder, pre.OrdinalEncoder, pre.TargetEncoder):
+        width = len(step.classes_) if getattr(step, "target_type_", "") == "multiclass" else 1
+        widths = step._n_features_outs if kind is pre.OneHotEncoder else [width] * n_inputs
+        return one_each((Effect(ENCODED, found.tolist()) for found in step.categories_), widths)
+    if kind is MissingIndicator:
+        return [StepOutput(j, [Effect(FLAGGED, [step.missing_values])]) for j in step.features_.tolist()]
+    if kind is SimpleImputer:
+        kept = np.flatnonzero([step.keep_empty_features or fill == fill for fill in step.statistics_]).tolist()
+        flags = outputs(step.indicator_, n_inputs) if step.add_indicator else None
+        return [StepOutput(j, [Effect(FILLED, [step.missing_values])]) for j in kept] + (flags or [])
+    return None

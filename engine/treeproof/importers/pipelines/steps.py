@@ -1,0 +1,277 @@
+"""Following each raw column through a pipeline's steps. Every output has to come from exactly one.
+
+The steps of a library are described by the function `outputs` of its own module. `effects` has the terms.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from treeproof.importers.pipelines.effects import (
+    BINNED,
+    ENCODED,
+    FILLED,
+    FLAGGED,
+    ROUNDED,
+    SCALED,
+    UNKNOWN,
+    Effect,
+    StepOutput,
+    refusal,
+)
+from treeproof.importers.pipelines.trace_check import followed_run
+from treeproof.importers.pipelines.tracing import Untraceable
+from treeproof.importers.predictor import AnyCategory, Predictor, copy_of
+from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, package_of
+from treeproof.tables.column import Column
+
+Stage = Callable[[Any], Any]  # from a raw table to what some step or operation is given
+
+
+class Break(NamedTuple):
+    """Values of a stage's column at which an output may stop being monotone."""
+
+    order: int  # a stage comes after all that lead to it
+    stage: Stage
+    position: int
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One output of the steps so far: the raw column that it comes from, and how it depends on that."""
+
+    column: int
+    kind: int | None = None  # SCALED, ROUNDED, BINNED or UNKNOWN, between its breaks. None is the raw value itself.
+    breaks: tuple[Break, ...] = ()
+    may_wrap: bool = False
+    is_filled: bool = False
+    markers: tuple[Any, ...] = ()  # the raw values, besides NaN, that an imputer replaces
+    categories: tuple[Any, ...] | None = None  # those of the raw column, if a step encodes it. They may be unknown.
+    words: tuple[Any, ...] = ()  # what an encoder further on has seen, which the raw column probably had too
+    is_partial: bool = False  # training had more categories than these
+    unread_code: str = ""  # the name of a step on the way that could not be followed
+
+
+@dataclass
+class Tracer:
+    """Follows the columns, and keeps what else it learns on the way."""
+
+    sample: Any  # a few raw rows, on which the user's own code is run
+    dropped: list[Trace] = field(default_factory=list)  # columns that a step reads, and that go no further
+    has_code: bool = False  # whether there is such code, which may do something else on another kind of table
+    writers: list[Any] = field(default_factory=list)  # the steps that write into their input
+    n_stages: int = 0
+
+    def follow(self, steps: Sequence[Any], traces: list[Trace], stage: Stage = lambda X: X) -> list[Trace]:
+        """The traces of the steps' outputs, from those of their inputs, which `stage` gives."""
+        for k, step in enumerate(steps):
+            given = partial(_compose, stage, partial(transform, steps[:k]))
+            if type(step) in (ColumnTransformer, FeatureUnion) and not custom_method(step):
+                traces = self._side_by_side(step, traces, given)
+            else:
+                traces = self._one_step(step, traces, given)
+        return traces
+
+    def _one_step(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
+        is_code = package_of(type(step)) not in STEP_LIBRARIES or (type(step) is FunctionTransformer and step.func)
+        if is_code or custom_method(step):
+            outputs, unread = self._outputs_of_code(step, len(traces), stage)
+            traces = [replace(t, unread_code=unread or t.unread_code) for t in traces]
+        else:
+            outputs = _outputs(step, len(traces))
+        self.writers += [step] * (getattr(step, "copy", True) is False)
+        first = self.n_stages
+
+        def after(output: StepOutput) -> Trace:
+            trace = traces[output.source]
+            for effect in output.effects:
+                place = first, stage, output.source
+                if inside := effect.inside:
+                    place = first + 1 + inside.order, partial(_compose, stage, inside.input_of), inside.position
+                trace = _after(trace, effect, partial(Break, *place))
+                self.n_stages = max(self.n_stages, place[0] + 1)
+            return trace
+
+        # An encoder repeats one output for each of its categories, and following that one takes a pass over them all.
+        made = {key: after(output) for key, output in {id(output): output for output in outputs}.items()}
+        found = [made[id(output)] for output in outputs]
+        self._drop(traces, {output.source for output in outputs}, package_of(type(step)) == "sklearn" and not is_code)
+        return found
+
+    def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> tuple[list[StepOutput], str]:
+        """Also gives the code's name, if it could not be followed."""
+        self.has_code = True
+        try:
+            given = stage(copy_of(self.sample))
+            width = step.transform(copy_of(given)).shape[1]
+        except Exception as error:  # the user's code can raise anything
+            raise ValueError(
+                f"The pipeline's {type(step).__name__} step has to be run on a table to be understood, and it failed "
+                f"with {type(error).__name__}: {str(error)[:200]}. Pass one that the model takes: "
+                "as_ensemble(model, X)."
+            ) from error
+        try:
+            run = followed_run(step, given)
+        except (Untraceable, Exception) as error:
+            if n_inputs == 1:  # so that is the only column that it can read
+                return [StepOutput(0, [Effect(UNKNOWN)])] * width, f"{type(step).__name__}.transform"
+            cause = str(error) if isinstance(error, Untraceable) else "does more than can be followed"
+            raise refusal(
+                step,
+                f"whose code {cause}, so it is not known to work on one column at a time",
+                "Give it one column at a time, in a ColumnTransformer. If it makes a column from others, add that "
+                "column to the table instead, and name it in the threat's `derived`.",
+            ) from None
+        self.writers += [step] * run.writes_input
+        return run.outputs, ""
+
+    def _side_by_side(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
+        check_is_fitted(step)
+        is_union, outputs, used = type(step) is FeatureUnion, [], set[int]()
+        for name, part, *key in step.transformer_list if is_union else step.transformers_:
+            chosen = list(range(len(traces))) if is_union else step._transformer_to_input_indices[name]
+            if not len(chosen) or (isinstance(part, str) and part == "drop"):
+                continue
+            used.update(chosen)
+            given = stage if is_union else partial(_compose, stage, partial(_safe_indexing, indices=key[0], axis=1))
+            n_writers = len(self.writers)
+            found = self.follow(steps_of(part), [traces[j] for j in chosen], given)
+            if (is_union or isinstance(key[0], slice)) and len(self.writers) > n_writers:  # the others share its table
+                raise refusal(
+                    self.writers[-1], "which writes into a table that other steps read", "Let it make a copy."
+                )
+            is_weighted = (step.transformer_weights or {}).get(name, 1) != 1
+            outputs += [replace(t, kind=SCALED if t.kind is None else t.kind) if is_weighted else t for t in found]
+        self._drop(traces, used, False)
+        return outputs
+
+    def _drop(self, traces: list[Trace], used: set[int], reads_all: bool) -> None:
+        is_read = [reads_all or t.kind is not None or t.categories is not None for t in traces]
+        self.dropped += [t for j, t in enumerate(traces) if j not in used and is_read[j]]
+
+
+def _outputs(step: Any, n_inputs: int) -> list[StepOutput]:
+    check_is_fitted(step)
+    if (outputs := importer(STEP_LIBRARIES[package_of(type(step))]).outputs(step, n_inputs)) is None:
+        raise refusal(step)
+    return outputs
+
+
+def _after(t: Trace, effect: Effect, break_at: Callable[[tuple[float, ...]], Break]) -> Trace:
+    """A trace after one more effect."""
+    if t.categories is not None or t.kind == BINNED:  # it has few values, and each will be tried
+        return t
+    kind, known = effect.kind, [value for value in effect.breaks if value is None or not pd.isna(value)]
+    numbers = tuple(float(value) for value in known if isinstance(value, Real | np.bool_))
+    if kind == ENCODED and t.kind is None:
+        return replace(t, categories=(*known, *t.markers), is_partial=effect.is_partial)
+    if kind == ENCODED and len(numbers) < len([value for value in known if value is not None]):
+        return replace(t, kind=UNKNOWN, words=tuple(known))  # text, which the steps may have made from anything
+    if t.kind == UNKNOWN or kind == UNKNOWN or (kind == ENCODED and not numbers):
+        return replace(t, kind=UNKNOWN)
+    if numbers or effect.may_wrap:
+        t = replace(t, breaks=(*t.breaks, break_at(numbers)), may_wrap=t.may_wrap or effect.may_wrap)
+    if kind in (FILLED, FLAGGED):
+        return replace(t, is_filled=True, markers=(*t.markers, *known) if t.kind is None else t.markers)
+    return replace(t, kind=BINNED if kind in (BINNED, ENCODED) else ROUNDED if ROUNDED in (kind, t.kind) else SCALED)
+
+
+def flatten(model: Any) -> list[Any]:
+    """The steps that act on a row when it is predicted. A sampler acts only in training, unless it transforms too."""
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in steps_of(step)]
+    if isinstance(model, FrozenEstimator):
+        return steps_of(model.estimator)
+    is_sampler = hasattr(model, "fit_resample") and not hasattr(model, "transform")
+    return [] if model is None or (isinstance(model, str) and model == "passthrough") or is_sampler else [model]
+
+
+def steps_of(part: Any) -> list[Any]:
+    """As `flatten`, but a Pipeline of the user's own class stays whole, since it may do more than its steps."""
+    return [part] if isinstance(part, Pipeline | FrozenEstimator) and custom_method(part) else flatten(part)
+
+
+def transform(steps: Sequence[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def _compose(first: Stage, second: Stage, X: Any) -> Any:
+    return second(first(X))
+
+
+def with_model(traces: Sequence[Trace], inner: Predictor) -> list[Trace]:
+    """The traces of the outputs, after what the model at the pipeline's end does to them itself."""
+    if len(inner.columns) != len(traces):
+        raise ValueError(f"The pipeline's steps give {len(traces)} columns, but its model takes {len(inner.columns)}.")
+    found = []
+    for t, column in zip(traces, inner.columns, strict=True):
+        if column.unread_code:
+            t = replace(t, unread_code=column.unread_code)
+        if column.is_listed and t.kind != BINNED:
+            t = replace(t, kind=UNKNOWN)
+        if column.categories is not None and t.categories is None and t.kind != BINNED:
+            if t.kind is None and (column.categories or column.name in inner.seen):
+                t = replace(t, categories=(*column.categories, *t.markers))
+            elif column.categories or column.name in inner.seen:
+                t = replace(t, kind=UNKNOWN, words=column.categories)
+        found.append(t)
+    return found
+
+
+def with_limits(t: Trace, k: int, column: Column, stage: Stage) -> Trace:
+    """The trace of output k, where the trees of an inner Pipeline do not hold for all values of that `column`."""
+    t = replace(t, unread_code=t.unread_code or column.unread_code)
+    if t.categories is not None or t.kind in (BINNED, UNKNOWN):
+        return t
+    if column.is_listed:
+        return replace(t, kind=UNKNOWN)
+    return replace(t, breaks=(*t.breaks, Break(2**62, stage, k, tuple(column.excluded_ends.ravel().tolist()))))
+
+
+def raw_predictor(names: Sequence[Hashable], traces: Sequence[Trace], inner: Predictor) -> Predictor:
+    """The predictor of the model at the pipeline's end, on the raw columns. Its own columns are the first `traces`."""
+    found: dict[int, dict[Any, None] | None] = {}
+    categoricals, seen = dict[Hashable, Any](), dict[Hashable, Any]()
+    for t, column in zip(traces, inner.columns, strict=False):
+        is_as_given = t.kind is None and t.categories == (*(column.categories or ()), *t.markers)
+        if is_as_given and column.categories is not None:  # no step has encoded it
+            categoricals |= (
+                {names[t.column]: inner.categoricals[column.name]} if column.name in inner.categoricals else {}
+            )
+            seen |= {names[t.column]: inner.seen[column.name]} if column.name in inner.seen else {}
+    distinct = {(t.column, id(t.categories), id(t.words)): t for t in traces}  # an encoder's outputs share those
+    for t in distinct.values():
+        known = found.setdefault(t.column, None)
+        if t.words or t.is_partial:
+            seen[names[t.column]] = t.words or AnyCategory(not set(t.categories or ()) <= set(t.markers))
+        if t.categories is not None:
+            found[t.column] = (known or {}) | dict.fromkeys(value for value in t.categories if not pd.isna(value))
+    # A column that no output reads gets no categories, and since it allows unseen ones it may hold anything.
+    listed, unknown = [found.get(j, {}) for j in range(len(names))], {t.column for t in traces if t.kind == UNKNOWN}
+    as_numbers = {t.column for t in traces[: len(inner.columns)] if t.categories is None}
+    as_numbers |= {t.column for t, column in zip(traces, inner.columns, strict=False) if column.is_number_too}
+    columns = []
+    for j, (name, c) in enumerate(zip(names, listed, strict=True)):
+        column = Column(name, None if c is None else tuple(c), True, True, True, is_listed=c is None and j in unknown)
+        columns.append(replace(column, is_number_too=c is not None and j in as_numbers))
+    return replace(inner, columns=with_unread_code(columns, traces), categoricals=categoricals, seen=seen)
+
+
+def with_unread_code(columns: Sequence[Column], traces: Sequence[Trace]) -> tuple[Column, ...]:
+    """The raw columns, each with the name of any step on it that could not be followed."""
+    unread = {t.column: t.unread_code for t in traces if t.unread_code}
+    return tuple(replace(column, unread_code=unread.get(j, "")) for j, column in enumerate(columns))

@@ -1,0 +1,381 @@
+"""Finding out what a user's own code does to each column, by running it on a stand-in that notes every operation.
+
+The stand-in allows only operations that are known to go cell by cell, and never shows a value. So the code cannot
+branch on its data or look at other rows, and what is noted holds for every table of that kind. Anything else is
+`Untraceable`. `trace_check` checks that the code treats the stand-in as it treats the real table.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import check_array
+
+from treeproof.importers.pipelines import numpy_steps
+from treeproof.importers.pipelines.effects import BINNED, FILLED, SCALED, UNKNOWN, Effect, Inside, StepOutput, refusal
+from treeproof.importers.predictor import copy_of
+from treeproof.importers.registry import custom_method
+
+RAISED: ContextVar[list[Untraceable] | None] = ContextVar("raised", default=None)
+
+
+class Untraceable(BaseException):
+    """Says what the code does. The code, or NumPy on its behalf, may catch it, so each one is noted in `RAISED`."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        if (raised := RAISED.get()) is not None:
+            raised.append(self)
+
+
+@dataclass
+class TracedRun:
+    """One call of a step's code."""
+
+    step: Any
+    inputs: list[Any] = field(default_factory=list)  # of each operation, in their order
+    outputs: list[StepOutput] = field(default_factory=list)
+    writes_input: bool = False
+    may_raise: bool = False  # whether it has an operation that fails for some values, and not for others
+    result: Any = None  # what the stand-in that it returned stands for
+
+
+def code_of(step: Any, X: Any) -> tuple[Callable[[Any], Any], Any]:
+    """A FunctionTransformer's function, or the `transform` of a user's own class, and the table that it gets."""
+    if "transform" in vars(step):
+        return step.transform, X
+    if type(step) is FunctionTransformer and step.func and not custom_method(step):
+        X = check_array(X, accept_sparse=step.accept_sparse) if step.validate else X
+        return partial(step.func, **(step.kw_args or {})), X
+    method = type(step).transform  # scikit-learn may have wrapped it, to change the kind of its output
+    is_wrapped = getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output"
+    return partial(method.__wrapped__ if is_wrapped else method, step), X
+
+
+def traced_run(step: Any, function: Callable[[Any], Any], X: Any) -> TracedRun:
+    """Call a step's code on a stand-in for `X`."""
+    if len(X.shape) != 2:
+        raise Untraceable("is given one column as a series")
+    run = TracedRun(step)
+    given = Traced(copy_of(X), [StepOutput(j) for j in range(X.shape[1])], run, [])
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        found = function(given)
+    if type(found) is not Traced or len(found._real.shape) != 2:
+        raise Untraceable("does not return its columns")
+    run.outputs, run.writes_input = found._known(), any(view._is_written for view in given._views)
+    run.result = found._real
+    return run
+
+
+def _input_of(step: Any, k: int, X: Any) -> Any:
+    """The input of operation k, when the step is given `X`."""
+    try:
+        found = traced_run(step, *code_of(step, X)).inputs[k]
+    except Untraceable as error:
+        raise refusal(step, f"whose code {error} on some tables") from None
+    return pd.DataFrame(found) if len(found.shape) == 1 else found
+
+
+def _real(value: Any) -> Any:
+    return value._real if type(value) is Traced else value
+
+
+def _dtypes(real: Any) -> list[Any]:
+    if isinstance(real, pd.DataFrame):
+        return real.dtypes.tolist()
+    dtype = real.dtype if hasattr(getattr(real, "dtype", None), "kind") else np.asarray(real).dtype
+    return [dtype] * (1 if len(real.shape) == 1 else real.shape[1])
+
+
+def _may_fail(before: Any, after: Any) -> bool:
+    """Whether an operation between these dtypes fails for some cells: for text, or for a blank that becomes whole."""
+    pairs = zip(_dtypes(before), _dtypes(after), strict=False)
+    return any(old.kind not in "fiub" or (old.kind == "f" and new.kind in "iu") for old, new in pairs)
+
+
+class Traced(NDArrayOperatorsMixin):
+    """Stands in for an array, a frame or a series. Each method `_do_x` is the method `x` of those."""
+
+    __pandas_priority__ = 5000
+    _real: Any
+    _outputs: list[StepOutput]  # for each of its columns
+    _run: TracedRun
+    _views: list[Traced]  # all that may share its memory. A write to one makes what is known of the others stale.
+    _stale_by: Traced | None
+    _is_written: bool
+
+    def __init__(self, real: Any, outputs: list[StepOutput], run: TracedRun, views: list[Traced]) -> None:
+        if len(outputs) != len(_dtypes(real)):
+            raise Untraceable("changes the shape of its table")
+        vars(self).update(_real=real, _outputs=outputs, _run=run, _views=views, _stale_by=None, _is_written=False)
+        views.append(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # so that `isinstance` takes the code the way that real data does
+        return type(self._real)
+
+    def _known(self) -> list[StepOutput]:
+        if self._stale_by is not None:
+            raise Untraceable("writes into a view of its table")
+        return self._outputs
+
+    def _new(self, real: Any, outputs: list[StepOutput]) -> Traced:
+        return Traced(real, outputs, self._run, [])
+
+    def _view(self, real: Any, outputs: list[StepOutput] | None = None) -> Traced:
+        return Traced(real, self._known() if outputs is None else outputs, self._run, self._views)
+
+    def _after(self, real: Any, effects: Effect | Iterable[Effect], may_wrap: bool = False) -> Traced:
+        """The result of an operation on each cell, with one effect for all columns or one for each."""
+        order, outputs = len(self._run.inputs), []
+        self._run.inputs.append(copy_of(self._real))
+        self._run.may_raise |= "raise" in np.geterr().values() or _may_fail(self._real, real)
+        each = [effects] * len(self._outputs) if isinstance(effects, Effect) else effects
+        for j, (output, effect, dtype) in enumerate(zip(self._known(), each, _dtypes(real), strict=False)):
+            effect = numpy_steps.in_dtype(effect, dtype) if may_wrap else effect
+            inside = Inside(order, partial(_input_of, self._run.step, order), j)
+            outputs.append(StepOutput(output.source, [*output.effects, effect._replace(inside=inside)]))
+        return self._new(real, outputs)
+
+    def _constants(self, value: Any, by_column: bool = True) -> list[Any]:
+        """A constant's value for each column. One that could differ from row to row is refused."""
+        width, names = len(self._outputs), getattr(self._real, "columns", None)
+        if type(value) is not Traced and np.ndim(value) == 0 and not isinstance(value, dict):
+            return [value] * width
+        is_row = type(value) is not Traced and by_column and len(self._real.shape) == 2 and np.shape(value) == (width,)
+        if not is_row or (isinstance(value, pd.Series) and names is not None and not value.index.equals(names)):
+            raise Untraceable("uses a table of its own")
+        return list(value)
+
+    def _joined(self, real: Any, name: str, inputs: Sequence[Any]) -> Traced:
+        """The result of an operation on several values. In each column, those must all come from one input."""
+        traced = [x for x in inputs if type(x) is Traced]
+        for constant in (x for x in inputs if type(x) is not Traced):
+            traced[0]._constants(constant)
+        names = {tuple(x._real.columns) for x in traced if isinstance(x._real, pd.DataFrame)}
+        if len({(x._real.shape, *(o.source for o in x._known())) for x in traced}) > 1 or len(names) > 1:
+            raise Untraceable("combines columns")
+        if type(inputs[0]) is not Traced:
+            raise Untraceable("uses a table of its own")
+        columns = zip(*(x._outputs for x in traced), strict=True)
+        outputs = [
+            StepOutput(parts[0].source, numpy_steps.joined([p.effects for p in parts], name)) for parts in columns
+        ]
+        return self._new(real, outputs)._after(real, Effect(SCALED), name in numpy_steps.WRAPPING)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Sequence[Any] = (), **more: Any) -> Any:
+        if method != "__call__" or ufunc.nout != 1 or ufunc.signature or more:
+            raise Untraceable(f"calls {ufunc.__name__}.{method}")
+        name, traced = ufunc.__name__, [x for x in inputs if type(x) is Traced]
+        if not traced or any(type(target) is not Traced for target in out):
+            raise Untraceable("uses a table of its own")
+        real, may_wrap = ufunc(*map(_real, inputs)), name in numpy_steps.WRAPPING
+        if may_wrap and any(is_whole := [dtype.kind == "i" for dtype in _dtypes(real)]):
+            as_floats = ufunc(*(np.asarray(_real(x), np.float64) for x in inputs))
+            if (np.array(is_whole) & (abs(as_floats) >= 2.0**63)).any():
+                raise OverflowError("a whole number has passed the end of int64")
+        if len(traced) > 1:
+            found = self._joined(real, name, inputs)
+        elif len(inputs) == 1:
+            found = traced[0]._after(real, numpy_steps.UNARY.get(name, Effect(UNKNOWN)), may_wrap)
+        else:
+            is_first = inputs[0] is traced[0]
+            effects = [numpy_steps.with_constant(name, c, is_first) for c in traced[0]._constants(inputs[is_first])]
+            found = traced[0]._after(real, effects, may_wrap)
+        if not out:
+            return found
+        out[0][...] = found
+        return out[0]
+
+    def __array_function__(self, function: Any, types: Any, arguments: tuple, options: dict[str, Any]) -> Traced:
+        first, rest = arguments[0] if arguments else (), arguments[1:]
+        most = {np.clip: 2, np.round: 1, np.around: 1, np.nan_to_num: 0}.get(function, -1)  # before `out` or `copy`
+        if (
+            first is self
+            and len(rest) <= most
+            and options.keys() <= {"a_min", "a_max", "min", "max", "decimals", "nan"}
+        ):
+            for value in (*rest, *options.values()):
+                self._constants(value)
+            return self._after(function(self._real, *rest, **options), Effect(SCALED))
+        if function is np.where and len(arguments) == 3:
+            return self._joined(np.where(*map(_real, arguments)), "where", arguments)
+        is_stack = function is np.column_stack or (function is np.hstack and len(self._real.shape) == 2)
+        if is_stack and not options and all(type(part) is Traced for part in first):
+            return self._new(function(list(map(_real, first))), [o for part in first for o in part._known()])
+        raise Untraceable(f"calls {function.__name__}")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__array"):
+            raise Untraceable("converts its table, as np.asarray does")
+        if not hasattr(self._real, name):
+            raise AttributeError(name)
+        if name in ("columns", "ndim"):
+            return getattr(self._real, name)
+        if name == "values":
+            return self._view(self._real.values)
+        if name == "loc":
+            return _ByLabel(self)
+        if hasattr(Traced, f"_do_{name}"):
+            return partial(self._method, name)
+        if isinstance(self._real, pd.DataFrame) and name in self._real.columns and not hasattr(pd.DataFrame, name):
+            return self[name]
+        raise Untraceable(f"uses `{name}`")
+
+    def _method(self, name: str, *arguments: Any, **options: Any) -> Traced:
+        try:
+            return getattr(self, f"_do_{name}")(*arguments, **options)
+        except TypeError:
+            raise Untraceable(f"uses `{name}` with other options than the plain ones") from None
+
+    def _do_abs(self) -> Traced:
+        return abs(self)
+
+    def _do_apply(self, function: Any) -> Traced:
+        if not isinstance(function, np.ufunc):
+            raise Untraceable("uses `apply` with a function of its own")
+        return function(self)
+
+    def _do_assign(self, **columns: Any) -> Traced:
+        found = self._do_copy()
+        for name, value in columns.items():
+            found[name] = value(found) if type(value) is not Traced and callable(value) else value
+        return found
+
+    def _do_astype(self, dtype: Any) -> Traced:
+        if not isinstance(dtype, dict):
+            return self._after(self._real.astype(dtype), numpy_steps.of_cast(dtype))
+        return self._do_assign(**{name: self[name]._do_astype(own) for name, own in dtype.items()})
+
+    def _do_clip(self, *limits: Any, axis: Any = None, **named: Any) -> Traced:
+        if len(limits) > 2 or named.keys() - {"lower", "upper", "min", "max"}:
+            raise TypeError
+        for limit in (*limits, *named.values()):
+            self._constants(limit, by_column=axis in (1, "columns") or isinstance(self._real, np.ndarray))
+        return self._after(self._real.clip(*limits, **named, **{"axis": axis} if axis else {}), Effect(SCALED))
+
+    def _do_copy(self) -> Traced:
+        return self._new(self._real.copy(), self._known())
+
+    def _do_drop(self, labels: Any = None, *, axis: Any = 0, columns: Any = None, errors: str = "raise") -> Traced:
+        if labels is not None and axis not in (1, "columns"):
+            raise Untraceable("picks rows")
+        return self[list(self._real.drop(columns=columns if labels is None else labels, errors=errors).columns)]
+
+    def _do_fillna(self, value: Any) -> Traced:
+        if isinstance(value, dict | pd.Series) and isinstance(self._real, pd.DataFrame):
+            return self._do_assign(**{n: self[n]._do_fillna(value[n]) for n in self._real.columns if n in value})
+        self._constants(value, by_column=False)
+        return self._after(self._real.fillna(value), Effect(FILLED))
+
+    def _do_isin(self, values: Iterable[Any]) -> Traced:
+        if type(values) not in (list, tuple, set):
+            raise TypeError
+        return self._after(self._real.isin(values), Effect(UNKNOWN))
+
+    def _do_isna(self) -> Traced:
+        return self._after(self._real.isna(), Effect(BINNED))
+
+    def _do_map(self, mapping: dict) -> Traced:
+        if type(mapping) is not dict:
+            raise Untraceable("uses `map` with a function of its own")
+        return self._after(self._real.map(mapping), Effect(UNKNOWN))
+
+    def _do_mask(self, condition: Any, other: Any = np.nan) -> Traced:
+        return self._joined(self._real.mask(_real(condition), _real(other)), "where", [condition, self, other])
+
+    def _do_replace(self, old: Any, *new: Any) -> Traced:
+        if len(new) != (type(old) is not dict) or any(type(part) is Traced for part in (old, *new)):
+            raise TypeError  # with no new value, pandas 2 takes one from the row before
+        return self._after(self._real.replace(old, *new), Effect(UNKNOWN))
+
+    def _do_reshape(self, *shape: Any) -> Traced:
+        if shape not in ((-1, 1), ((-1, 1),)) or len(self._outputs) != 1:
+            raise TypeError
+        return self._view(self._real.reshape(-1, 1))
+
+    def _do_round(self, decimals: int = 0) -> Traced:
+        return self._after(self._real.round(int(decimals)), Effect(SCALED))
+
+    def _do_to_frame(self) -> Traced:
+        return self._view(self._real.to_frame())
+
+    def _do_to_numpy(self, dtype: Any = None) -> Traced:
+        found = self._view(self._real.to_numpy())
+        return found if dtype is None else self._view(self._real.to_numpy(dtype), found._do_astype(dtype)._outputs)
+
+    def _do_where(self, condition: Any, other: Any = np.nan) -> Traced:
+        return self._joined(self._real.where(_real(condition), _real(other)), "where", [condition, self, other])
+
+    def _positions(self, key: Any) -> list[int]:
+        """The columns that a key picks. A new one is after the last. A key that picks rows is refused."""
+        if key is Ellipsis:
+            return list(range(len(self._outputs)))
+        if isinstance(self._real, pd.DataFrame) and type(key) is not Traced and isinstance(key, str | list | pd.Index):
+            names = [key] if isinstance(key, str) else list(key)
+            if all(isinstance(name, str) for name in names):
+                return [list(dict.fromkeys([*self._real.columns, *names])).index(name) for name in names]
+        if isinstance(self._real, np.ndarray) and self._real.ndim == 2 and type(_columns_of(key)) in (int, list, slice):
+            return np.ravel(np.arange(len(self._outputs))[_columns_of(key)]).tolist()
+        raise Untraceable("picks rows")
+
+    def __getitem__(self, key: Any) -> Traced:
+        positions, real = self._positions(key), self._real[key]
+        found = self._view(real, [self._known()[j] for j in positions])
+        vars(found).update(_place=(self, positions))
+        return found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        positions = self._positions(key)
+        if type(value) is not Traced or len(value._outputs) != len(positions):
+            raise Untraceable("uses a table of its own")
+        parent, place = vars(value).get("_place", (None, None))
+        if self._stale_by is value and parent is self and place == positions:  # as in X["a"] /= 2
+            vars(self).update(_stale_by=None)
+        outputs, written = dict(enumerate(self._known())), value
+        if isinstance(self._real, np.ndarray):  # an array casts what is written to its own dtype
+            written = value._after(value._real, numpy_steps.of_cast(self._real.dtype))
+        outputs |= dict(zip(positions, written._known(), strict=True))
+        if key is Ellipsis and not isinstance(self._real, np.ndarray):
+            vars(self).update(_real=value._real)
+        else:
+            self._real[key] = value._real
+        for view in self._views:
+            if view is not self and view._stale_by is not self:  # a second writer is remembered by neither's name
+                vars(view).update(_stale_by=self if view._stale_by is None else view)
+        vars(self).update(_outputs=[outputs[j] for j in sorted(outputs)], _is_written=True)
+
+    def _refuse(self, *arguments: Any, **options: Any) -> Any:
+        raise Untraceable("looks at the values")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = __iter__ = __len__ = __setattr__ = _refuse
+    __contains__ = __repr__ = __delitem__ = _refuse
+
+
+def _columns_of(key: Any) -> Any:
+    """What follows the comma in [:, columns]."""
+    if not (type(key) is tuple and len(key) == 2 and type(key[0]) is slice and key[0] == slice(None)):
+        raise Untraceable("picks rows")
+    return key[1]
+
+
+@dataclass(frozen=True)
+class _ByLabel:
+    """`loc`, for whole columns."""
+
+    frame: Traced
+
+    def __getitem__(self, key: Any) -> Traced:
+        return self.frame[_columns_of(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.frame[_columns_of(key)] = value

@@ -1,0 +1,1 @@
+"""Reading a table from a CSV, Excel or Parquet file."""

@@ -1,0 +1,1 @@
+"""The threat `Changes`, with its formulas."""

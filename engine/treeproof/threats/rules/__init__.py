@@ -1,0 +1,1 @@
+"""The threat `Rules`, with its language."""

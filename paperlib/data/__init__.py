@@ -1,1 +1,0 @@
-"""Tables: the bundled ones, the user's own, and their form as numbers."""

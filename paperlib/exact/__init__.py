@@ -1,1 +1,0 @@
-"""The exact search, and what is built on it."""

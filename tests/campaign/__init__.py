@@ -1,4 +1,0 @@
-"""Random tables, models and threats, with every verdict put to the model's own predict.
-
-The oracles share no code with paperlib's importers, its threats or its reading of tables.
-"""

@@ -1,0 +1,1 @@
+from engine.tests.audit.conftest import files  # noqa: F401

@@ -1,0 +1,34 @@
+"""The command's side of engine/tests/audit/test_gate.py."""
+
+import json
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from engine.tests.audit.test_gate import (
+    LEAST,
+    Y,
+    audited,
+    files,  # noqa: F401
+)
+from paperlib.cli import main
+from paperlib.cli.audit import _why_it_fails
+
+
+def test_the_command_takes_a_named_cutoff_and_a_metric(files, tmp_path, capsys, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    auc = roc_auc_score(Y == "bad", LEAST)
+    command = ["audit", files[0], "--target", "status", "--model", files[2], "--threat", files[3], "--out=~/a"]
+    options = ["--classes", "bad", "good", "--cutoff", "BAD=0.2", "--metric", "roc_auc", "--jobs", "1"]
+    assert main([*command, *options, "--fail-under", f"{auc - 1e-4:.5f}"]) == 0
+    summary = json.loads((tmp_path / "a/summary.json").read_text())
+    assert summary["gate"]["value"] == pytest.approx(auc) and f"{auc:.6g}" in capsys.readouterr().out
+    assert summary["answers"]["risk"] == audited(cutoff={"bad": 0.2}).summary["answers"]["risk"]
+    assert main([*command, "--metric", "neg_log_loss", "--fail-under", "0.5"]) == 2
+
+
+def test_the_gate_fails_under_its_floor_and_for_a_model_with_one_answer():
+    gate = audited(cutoff={"bad": 0.2}).summary["gate"]
+    assert not _why_it_fails(gate, gate["value"]) and _why_it_fails(gate, gate["value"] + 1e-9)
+    assert _why_it_fails(gate | {"is_constant": True}, -99)
