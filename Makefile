@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 
 .DEFAULT_GOAL := quick
-.PHONY: paper quick full publish test lint check-versions check-oldest check-plain check-newest check-wheel lab notebooks lock
+.PHONY: paper quick full publish test sweeps both-tests lint check-versions check-oldest check-plain check-newest check-wheel check-engine lab notebooks lock
 
 paper: $(READY)
 	$(BIN)/paperlib paper
@@ -19,7 +19,15 @@ publish: $(READY)
 	$(BIN)/paperlib run full --publish . $(if $(RERUN),--rerun $(RERUN))
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not sweep"
+
+# The long tests, over many models and seeds.
+sweeps: $(READY)
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m sweep
+
+# One after the other, so that the sweeps use the code that the tests have compiled.
+both-tests: $(READY)
+	$(MAKE) --no-print-directory --keep-going -j1 test sweeps
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -39,6 +47,9 @@ held-%:
 
 check-wheel: $(READY)
 	.ci/check-wheel
+
+check-engine: $(READY)
+	.ci/check-engine
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks

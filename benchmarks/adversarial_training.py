@@ -91,7 +91,7 @@ def main() -> None:
     slow = measure("predict each round", rounds, with_predict=True)
     large = measure("ten times the rows", rounds, copies=10)
     np.testing.assert_array_equal(ours.margins, slow.margins)
-    print(f"The same model, {slow.seconds / ours.seconds:.1f} times faster (target 10), in {ours.megabytes:.0f} MB.")
+    print(f"The same model, {slow.seconds / ours.seconds:.1f} times faster, in {ours.megabytes:.0f} MB.")
     print(
         f"Ten times the rows take {large.seconds / ours.seconds:.1f} times the time "
         f"and {large.megabytes / ours.megabytes:.1f} times the memory (about 10 at most)."

@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
-ROOT, RELEASE = HERE.parent, "58be55e"
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+ROOT, ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
 
 
 @contextmanager
 def checked_out(commit: str) -> Iterator[Path]:
-    """A folder with paperlib as it was at a commit, for when that is the peer."""
+    """A folder with the repository as it was at a commit."""
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "paperlib", "params"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
         yield Path(folder)
 

@@ -10,6 +10,7 @@ from paperlib.lipschitz import local_lipschitz
 from treeproof.exact.questions.min_distance import min_distance
 
 
+@pytest.mark.sweep
 def test_cutoffs_and_lipschitzness(case):  # noqa: F811
     model, X, _, seed = case
     if len(model.classes_) > 2:

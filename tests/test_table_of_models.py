@@ -97,6 +97,7 @@ def fitted(section, kind, X, y):
     return model.fit(X, y), model.predict
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("section", "library", "name"), list(listed()), ids=str)
 def test_a_listed_name_gives_the_verdicts_of_enumeration(section, library, name, tmp_path):
     rng = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from paperlib.files import HOME
 from tests.support.runs import notebook
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("parameters", "cause"), [({"sead": 1}, "did you mean 'seed'"), ({"gamma": "1e-3"}, "'gamma'")]
 )

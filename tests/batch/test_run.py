@@ -4,12 +4,15 @@ import resource
 import signal
 from pathlib import Path
 
+import pytest
+
 from engine.tests.support.cluster import cluster
 from engine.tests.support.waiting import PATIENCE, until
 from paperlib.cli import main
 from tests.support.runs import contents, launch, notebook, plan, started
 
 
+@pytest.mark.sweep
 def test_a_killed_run_resumes_and_equals_an_unbroken_one(home):
     Path("wine.hold").touch()
     run = launch("--out", "broken", "--jobs", "1")
@@ -64,6 +67,7 @@ def test_a_full_disk_leaves_the_earlier_output_whole(home):
     assert main(["run", "full"]) == 0 and started() == ["heart", "wine"]
 
 
+@pytest.mark.sweep
 def test_a_cluster_that_loses_a_worker_equals_the_local_run(home):
     Path("mine.csv").write_text("a table that no worker has in its folder")
     plan(["heart", "wine", {"dataset": "mine.csv"}])

@@ -55,6 +55,7 @@ def lab(tmp_path):
             server.terminate()
 
 
+@pytest.mark.sweep
 def test_sliders_redraw_their_own_picture_and_no_other(lab):
     def wait(script):
         return WebDriverWait(lab, PATIENCE, 0.1, [WebDriverException]).until(lambda _: lab.execute_script(script))

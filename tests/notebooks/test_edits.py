@@ -14,6 +14,7 @@ from treeproof.threats.ball import Ball
 SMOTE = '"SMOTE": __import__("imblearn").over_sampling.SMOTE(random_state=seed),\n        '
 
 
+@pytest.mark.sweep
 def test_one_line_adds_a_classifier_to_the_leaderboard(shown):
     first = '"Gradient boosting": GradientBoostingClassifier(random_state=seed),'
     edit = {first: f'{first}\n        "My stump": DecisionTreeClassifier(max_depth=1, random_state=0),'}
@@ -30,6 +31,7 @@ def test_one_line_adds_a_classifier_to_the_leaderboard(shown):
         assert any(label.startswith("My stump") for label in shown["figures"][figure])
 
 
+@pytest.mark.sweep
 def test_one_line_adds_a_resampler_beside_aada(shown):
     parameters = {"n_folds": 2, "lipschitz_rows": 1, "models": ["CART"]}
     notebook = run_cells(source_of("02"), parameters, {'"aada": AADA(': SMOTE + '"aada": AADA('})
@@ -40,6 +42,7 @@ def test_one_line_adds_a_resampler_beside_aada(shown):
         assert any("SMOTE" in label for label in shown["figures"][figure]), figure
 
 
+@pytest.mark.sweep
 def test_a_table_that_is_named_like_one_of_the_paper_s_gets_no_published_values(shown, tmp_path):
     table, labels = numeric_table("diabetes")
     table.assign(label=labels)[:150].to_csv(tmp_path / "heart.csv", index=False)
@@ -49,6 +52,7 @@ def test_a_table_that_is_named_like_one_of_the_paper_s_gets_no_published_values(
     assert not any("Jung" in text for text in shown["text"])
 
 
+@pytest.mark.sweep
 def test_one_line_puts_a_resampler_to_the_exact_attacker(shown):
     parameters = {"models": ["CART"], "attack_rows": 2, "milp_rows": 0}
     notebook = run_cells(source_of("06"), parameters, {'"aada": AADA(': SMOTE + '"aada": AADA('})
@@ -68,6 +72,7 @@ def loans(tmp_path):
     return {"dataset": str(tmp_path / "loans.csv"), "target": "outcome", "threat_file": str(tmp_path / "rules.yml")}
 
 
+@pytest.mark.sweep
 def test_the_census_experiment_runs_on_any_table_with_rules(loans, shown, tmp_path):
     notebook = run_cells(source_of("04"), loans | {"n_trees": 5, "budgets": [1, 3], "out": str(tmp_path)})
     rows = pd.read_csv(tmp_path / "results/census/loans.csv")
@@ -86,6 +91,7 @@ def test_the_census_experiment_runs_on_any_table_with_rules(loans, shown, tmp_pa
     assert found[3] < found[0]
 
 
+@pytest.mark.sweep
 def test_another_table_needs_its_own_rules(loans, shown):
     with pytest.raises(ValueError, match="Set threat_file"):
         run_cells(source_of("04"), loans | {"threat_file": None})

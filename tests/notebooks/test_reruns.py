@@ -27,6 +27,7 @@ def code_cells(path):
     return [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_second_run_in_the_same_kernel_shows_the_same(path, tmp_path):
     parameters, *others = code_cells(path)

@@ -2,8 +2,11 @@
 
 import re
 import shutil
+import symtable
 import zipfile
+from collections import Counter
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,7 +60,7 @@ def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
 
     summary = summarise(reverse)
     assert not summary.findings and summary.THESIS["replay"] not in " ".join(shown["text"])
-    verdicts = pd.concat([summary.on_aada, summary.on_census]).set_index(["question", "claim"]).verdict["holds"]
+    verdicts = summary.claims.dropna(subset="source").set_index(["question", "claim"]).verdict["holds"]
     assert verdicts["AADA raises accuracy under attack"] == verdicts["The method beats a GBDT under attack"] == "yes"
 
 
@@ -70,7 +73,7 @@ def test_a_small_run_draws_no_verdict_and_prints_no_interval(summarise, shown, n
         return kept.assign(dataset=name)
 
     summary = summarise(shrink)
-    assert not summary.findings and {*summary.on_aada.verdict, *summary.on_census.verdict} == {"no interval"}
+    assert not summary.findings and set(summary.claims.dropna(subset="source").verdict) == {"no interval"}
     assert not re.findall(r"\[[+−-]\d", " ".join(shown["text"]))
 
 
@@ -79,9 +82,19 @@ def test_the_results_of_version_1_still_make_a_summary(shown, tmp_path):
     summary = run_cells(source_of("00"), {"results": str(tmp_path)})
     before = pd.read_csv(tmp_path / "census/census.csv").query("train_budget == 300 and test_budget == 0")
     before = before[before.cutoff == "tuned"].groupby("method").f1.mean()
-    assert summary.f1.clean["Undefended LightGBM"] == pytest.approx(before["Stock LightGBM"])
-    assert summary.f1.clean["Worst-case training (ours)"] == pytest.approx(before["Adv. training (default)"])
+    assert summary.tuned.clean.mean()["Undefended LightGBM"] == pytest.approx(before["Stock LightGBM"])
+    assert summary.tuned.clean.mean()["Worst-case training (ours)"] == pytest.approx(before["Adv. training (default)"])
     assert not summary.is_complete and {"accuracies", "exact", "ablation"} <= set(shown["figures"])
+
+
+def test_the_claims_come_before_the_text_and_no_name_is_bound_twice():
+    cells = [cell for cell in nbformat.read(source_of("00"), 4).cells if cell.cell_type == "code"]
+    table = next(k for k, cell in enumerate(cells) if "\nclaims = " in cell.source)
+    assert not any(cell.outputs for cell in cells[: table + 1])
+    assert not any(re.search(r"\.verdict\(|\b(estimate|premise|judge)\(", cell.source) for cell in cells[table + 1 :])
+    symbols = (symbol for cell in cells for symbol in symtable.symtable(cell.source, "cell", "exec").get_symbols())
+    bound = Counter(symbol.get_name() for symbol in symbols if symbol.is_assigned())
+    assert max(bound.values()) == 1, bound.most_common(3)
 
 
 def test_a_saved_verdict_has_the_corrected_interval():
@@ -92,3 +105,16 @@ def test_a_saved_verdict_has_the_corrected_interval():
     claim = saved("verdicts").query("claim == 'The method beats a GBDT under attack' and question == 'holds'")
     assert claim[["low", "high"]].iloc[0].tolist() == pytest.approx(ends, abs=1e-5)
     assert not saved("verdicts").measurement.str.contains("ours").any()
+
+
+def test_the_readme_s_speed_figures_are_those_of_the_benchmarks():
+    readme, page = ((HOME / name).read_text() for name in ("README.md", "docs/benchmarks.md"))
+    models, new, first = re.search(
+        r"of (\d+) models, `verify` is (\d+) times.*?is (\d+) times", readme, re.DOTALL
+    ).groups()
+    assert (
+        f"Geometric mean of {models} " in page and f"above | **{new} times**" in page and f"probes | {first} |" in page
+    )
+    standard = re.findall(r"^\| (?:ijcnn|webspam\w*|mnist_2_6) \| L[012] .*\| (\d+) \| (\d+) \|$", page, re.MULTILINE)
+    seconds = float(re.search(r"all 20 test rows, at under ([\d.]+) seconds", readme)[1])
+    assert len(standard) == 12 and all(exact == "20" and int(ms) < 1000 * seconds for exact, ms in standard)

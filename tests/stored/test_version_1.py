@@ -93,6 +93,7 @@ def test_an_audits_summary_keeps_its_keys_and_figures(tmp_path):
     assert all(today[key] == before[key] for key in ("format_version", "verdicts", "scores", "groups", "inputs"))
 
 
+@pytest.mark.sweep
 def test_a_runs_record_keeps_its_keys(tmp_path):
     (tmp_path / "plan.yml").write_text("steps: [{notebook: 01_zoo, datasets: [heart], parameters: {n_rows: 2}}]")
     assert main(["run", str(tmp_path / "plan.yml"), "--out", str(tmp_path / "run")]) == 0

@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import pkgutil
 
 import numpy as np
 import pytest
@@ -79,3 +80,10 @@ def test_an_audit_keeps_its_results_and_runs_again():
 def test_a_scorer_keeps_to_accuracy():
     model, (X, y) = stored("GrootClassifier"), record.loans()
     assert stored("scorer")(model, X, y) == paperlib.verify(model, X, y, BOX).robust_accuracy[0]
+
+
+def test_every_old_path_leads_somewhere():
+    for place in paperlib.stored.MOVED.values():
+        assert pkgutil.resolve_name(place)
+    with pytest.raises(ModuleNotFoundError):
+        pkgutil.resolve_name("paperlib.exact.solver:Solver")

@@ -18,6 +18,7 @@ def case(request):
     return model, brute.on_thresholds(model, X[:4], 7)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("norm", ["inf", 2, 1, 0])
 def test_the_milp_and_the_search_agree(case, norm):
     model, X = case

@@ -7,6 +7,7 @@ from engine.tests.campaign.trial import run_trial
 from engine.tests.campaign.wide import run_wide_trial
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first", range(0, 120, 10))
 def test_verdicts_are_those_of_the_models_own_predict(first):
     counts = [run_trial(seed, n_rows=30, n_threats=2, n_asked=seed % 4 == 0) for seed in range(first, first + 10)]
@@ -16,6 +17,7 @@ def test_verdicts_are_those_of_the_models_own_predict(first):
     assert total["robust"] > 100 and total["vulnerable"] > 30 and undecided < 0.05 * total["robust"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first", range(0, 24, 6))
 def test_shared_budgets_against_every_point(first):
     counts = [run_wide_trial(seed, n_rows=8) for seed in range(first, first + 6)]
@@ -24,6 +26,7 @@ def test_shared_budgets_against_every_point(first):
     assert total["exact"] > 0.95 * total["distances"] and total["found locally"] > 0.95 * total["to be found"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first", range(0, 20, 10))
 def test_models_as_teams_build_them(first):
     counts = [
@@ -33,6 +36,7 @@ def test_models_as_teams_build_them(first):
     assert total["robust"] > 100 and total["vulnerable"] > 30 and total["unknown"] < 0.2 * total["robust"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("built", [False, True])
 def test_changes_with_formulas(built):
     counts = [run_trial(seed, n_rows=20, n_threats=1, built=built, derived=True) for seed in range(5 if built else 10)]
@@ -40,6 +44,7 @@ def test_changes_with_formulas(built):
     assert total["robust"] > 30 and total["vulnerable"] > 10 and total["ranges"] > 50 and total["costs"] > 50
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first", [0, 9])
 def test_round_trips_through_files(first):
     counts = [run_file_trial(seed, n_rows=40) for seed in range(first, first + 9)]

@@ -42,6 +42,7 @@ def threats_on_the_grid(rng, row):
         yield Changes(keys, max_changes=cap, budget=budget), np.where(is_allowed, cost, np.inf)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(8))
 def test_seven_columns_against_every_point(seed):
     rng, points, classes = np.random.default_rng(seed), pd.DataFrame(GRID, columns=NAMES), 2 + seed % 3

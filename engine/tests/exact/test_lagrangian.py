@@ -54,7 +54,7 @@ def test_no_multipliers_prune_bound_or_trim_away_a_point_that_wins(seed):
             assert margins[i] > need - 1e-4
             continue
         w, p = one.workspace, pruned_for(one.workspace)
-        p.tolls[:], p.state["price"] = rng.exponential(0.05, len(p.tolls)), rng.exponential()
+        p.multipliers[:], p.state["price"] = rng.exponential(0.05, len(p.multipliers)), rng.exponential()
         assert bound_and_trim(task[0], w, p, need, rng.choice([1, 20, 300])) >= 0
 
         tops, live = w.tally["tops"][0], slice(2 * p.state["first"][0], 2 * p.state["stop"][0])

@@ -40,6 +40,7 @@ def check_each_method(model, X, y, threat, breaks):
     np.testing.assert_array_equal(attacks.LocalSearch(threat=threat, patience=300).run(model, X).success, breaks)
 
 
+@pytest.mark.sweep
 def test_balls_and_minimal_distances(case):
     model, X, y, seed = case
     rng = np.random.default_rng(seed)

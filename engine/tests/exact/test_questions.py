@@ -64,6 +64,7 @@ def least(owners, values, where):
     return found
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("family", MODELS)
@@ -110,6 +111,7 @@ def assert_no_change_is_needless(points, owners, wins, at):
     assert not (wins & ((cells != example).sum(axis=1) == 1) & is_undone.any(axis=1)).any()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("family", "classes"), [("lightgbm", 2), ("xgboost", 3), ("forest", 3), ("forest", 2), ("soft_vote", 3)]

@@ -31,6 +31,7 @@ def test_float16_is_searched_on_its_own_values(steps):
     assert (nearest.lower == nearest.upper).all() and (nearest.upper % 0.25 == 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in nextafter")
 @pytest.mark.parametrize("grid", [grids.FLOAT16, grids.FLOAT32, grids.WHOLE])
 def test_the_compiled_grids_agree_with_numpy(grid):
     rng = np.random.default_rng(0)

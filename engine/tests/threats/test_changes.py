@@ -200,6 +200,7 @@ def test_the_box_for_training_is_the_smallest_that_holds_each_group(seed):
             np.testing.assert_array_equal(ours.agg(extreme), theirs.agg(extreme))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "name",
     [

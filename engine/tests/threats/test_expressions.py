@@ -103,6 +103,7 @@ def test_expressions_at_the_limits_work():
     assert value_of("b" + "+b" * 499).tolist() == [2000, 0, 500]
 
 
+@pytest.mark.sweep
 def test_any_expression_or_file_gives_a_threat_or_a_clear_error():
     printed = subprocess.check_output([sys.executable, "-m", "engine.tests.threats.fuzz", "0", "1200"], cwd=HOME)
     outcomes = json.loads(printed)

@@ -87,6 +87,7 @@ def slots(entry):
             yield from slots(entry[key])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_a_damaged_file_works_or_raises_value_error(load, seed):
     rng = np.random.default_rng(seed)
