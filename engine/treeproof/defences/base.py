@@ -78,7 +78,7 @@ class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
         return self.ensemble_.predict_proba(X)
 
     def _read(self, X: Any, y: Labels, sample_weight: ArrayLike | None = None) -> LabelledRows:
-        """Set `classes_`. Give the rows of positive weight, their labels as positions in it, and their weights."""
+        """Check the arguments of `fit` and set `classes_`. Rows whose weight is 0 are dropped."""
         if not _is_frame(X):
             X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=self)
         table = Table.of(X)
@@ -129,11 +129,11 @@ class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
         return [LabelledRows(table.take(part), y[part], weight[part]) for part in parts]
 
     def _attackers(self, y: np.ndarray) -> np.ndarray:
-        """Which rows the threat lets attack, for labels that are positions in `classes_`."""
+        """Whether the attacker may change each row, given its label as a position in `classes_`."""
         return self.threat.attackers(self.classes_, self.classes_)[y]
 
     def _keep(self, trees: Trees, table: Table) -> Self:
-        """End a fit on `table`, with these trees as the model."""
+        """Finish `fit`: store the trees as `ensemble_`, with the columns of the training table."""
         self.ensemble_ = Ensemble(trees, table.columns, self.classes_, named=not table.is_array)
         return self
 
@@ -145,6 +145,7 @@ class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
         return validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite="allow-nan")
 
     def _check_counts(self, *, or_none: bool = False, **least: int) -> None:
+        """Refuse each named parameter unless it is an integer of at least the given value."""
         for name, bound in least.items():
             if not (or_none and getattr(self, name) is None):
                 check_scalar(getattr(self, name), name, Integral, min_val=bound)
@@ -187,7 +188,7 @@ class IntervalClassifier(RobustClassifier):
         intervals = self._intervals(self._read(X, y))
         return self._keep(self._grow(intervals), intervals.table)
 
-    def _intervals(self, rows: LabelledRows, like: Intervals | None = None) -> Intervals:
+    def _intervals(self, rows: LabelledRows, training: Intervals | None = None) -> Intervals:
         if not isinstance(self.threat, Threat) or self.threat.is_discrete:
             raise TypeError(
                 f"This classifier trains against a Ball, a Box or Changes, not {type(self.threat).__name__}. "
@@ -198,7 +199,7 @@ class IntervalClassifier(RobustClassifier):
                 "This classifier trains against a Box or an L-infinity ball, in which each column moves on its own. "
                 "The L-infinity ball of the same radius contains the L1 and L2 balls."
             )
-        return Intervals(*rows, self.threat, self._attackers(rows.y), like)
+        return Intervals(*rows, self.threat, self._attackers(rows.y), training)
 
 
 def _is_frame(X: Any) -> bool:

@@ -9,7 +9,7 @@ from treeproof._support.compiled import compiled
 from treeproof.defences.intervals import Intervals, between
 from treeproof.importers.libraries.lightgbm import UNDER_ZERO, ZERO
 
-SAMPLE = 20_000  # about this many rows, at most, are used to place the edges
+SAMPLE_ROWS = 20_000  # about this many rows, at most, are used to place the edges
 
 
 class Bins(NamedTuple):
@@ -17,18 +17,18 @@ class Bins(NamedTuple):
 
     edges: list[np.ndarray]
     sizes: np.ndarray  # (axes,): the number of edges
-    ends: np.ndarray  # (rows, 2, 2, axes): the bins of each row, attacked and then clean, at its low and high end
+    ends: np.ndarray  # the bins of the intervals' ends, indexed by [row, attacked 0 or clean 1, low 0 or high 1, axis]
 
 
-def bin_intervals(intervals: Intervals, max_bins: int, like: Bins | None = None) -> Bins:
-    """Held-out rows take their edges from the bins of the training rows, which are `like`."""
+def bin_intervals(intervals: Intervals, max_bins: int, training: Bins | None = None) -> Bins:
+    """Bin every row's intervals. For held-out rows, pass the bins of the `training` rows, whose edges they share."""
     n = len(intervals.y)
-    some = slice(None, None, n // SAMPLE + 1)
+    some = slice(None, None, n // SAMPLE_ROWS + 1)
     edges, codes = [], np.empty((len(intervals.axes), 3, n), np.uint8)
     for a, axis in enumerate(intervals.axes):
         span = intervals.span(axis)
         points = np.concatenate([ends[some] for ends in span])
-        edges.append(like.edges[a] if like else _edges(points, np.tile(intervals.weight[some], 3), max_bins))
+        edges.append(training.edges[a] if training else _edges(points, np.tile(intervals.weight[some], 3), max_bins))
         codes[a] = bins_of(edges[-1], span)
     ends = np.empty((n, 2, 2, len(edges)), np.uint8)
     ends[:, 1, 0] = ends[:, 1, 1] = codes[:, 0].T
@@ -38,10 +38,8 @@ def bin_intervals(intervals: Intervals, max_bins: int, like: Bins | None = None)
 
 def bins_of(edges: np.ndarray, points: Sequence[np.ndarray]) -> np.ndarray:
     """The bin of each point, with a row for each array of points."""
-    padded, codes = (
-        np.append(edges, np.full(255 - len(edges), np.inf)),
-        np.empty((len(points), len(points[0])), np.uint8),
-    )
+    padded = np.append(edges, np.full(255 - len(edges), np.inf))
+    codes = np.empty((len(points), len(points[0])), np.uint8)
     for out, some in zip(codes, points, strict=True):
         _locate(padded, some, out)
     return codes
@@ -53,7 +51,7 @@ def quantiles(cumulative_weight: np.ndarray, n: int) -> np.ndarray:
 
 
 def _edges(points: np.ndarray, weight: np.ndarray, max_bins: int) -> np.ndarray:
-    """Quantiles in which each distinct point counts once more, so that a common value cannot use them up."""
+    """Edges at weighted quantiles. Each distinct point weighs 1 more, so a common value cannot use them all up."""
     if np.ptp(weight):  # otherwise the weights need no order, and a plain sort is several times faster
         weight = weight[np.argsort(points)]
     points, mass = np.sort(points), np.cumsum(weight)

@@ -33,7 +33,9 @@ def assemble(
         ],
     )
     body = "".join(f"Tree={t}\n{block}\n\n" for t, block in enumerate(blocks))
-    params["categorical_feature"] = ",".join(map(str, categorical_positions(columns)))
+    objective = "binary" if n_classes == 2 else "multiclass"  # SHAP reads it, to know the link and the loss
+    categorical = ",".join(map(str, categorical_positions(columns)))
+    params = {"objective": objective, **params, "categorical_feature": categorical}
     settings = "".join(f"[{name}: {value}]\n" for name, value in params.items())
     footer = f"parameters:\n{settings}end of parameters\n\npandas_categorical:null\n"
     return lightgbm.Booster(model_str=f"tree\n{header}\n{body}end of trees\n\n{footer}")
@@ -73,7 +75,7 @@ def to_lightgbm(ensemble: Ensemble, counts: np.ndarray | None = None) -> lightgb
     counts = np.ones(len(trees.nodes), np.int64) if counts is None else counts.clip(1)
     stops = np.append(trees.roots[1:], len(trees.nodes))
     by_class = [
-        [_tree(trees, trees.roots[t], stops[t], counts) for t in np.flatnonzero(trees.output == score)]
+        [_tree_text(trees, trees.roots[t], stops[t], counts) for t in np.flatnonzero(trees.output == score)]
         for score in range(k == 2, k)
     ]
     # LightGBM's trees take the classes in turn, so a class with fewer trees gets empty ones.
@@ -82,37 +84,36 @@ def to_lightgbm(ensemble: Ensemble, counts: np.ndarray | None = None) -> lightgb
     names = [exported_name(c.name) if ensemble.named else f"Column_{c.name}" for c in columns]
     if len(set(names)) < len(names) or not all(names):
         raise ValueError("LightGBM needs column names that are not empty, and differ in more than spaces and quotes.")
-    objective = "binary" if k == 2 else "multiclass"  # SHAP reads it, to know the link and the loss
-    return store_categories(assemble(blocks, names, columns, k, objective=objective), columns)
+    return store_categories(assemble(blocks, names, columns, k), columns)
 
 
-def _tree(trees: Trees, start: int, stop: int, counts: np.ndarray) -> str:
+def _tree_text(trees: Trees, start: int, stop: int, counts: np.ndarray) -> str:
     nodes, count, value = trees.nodes[start:stop], counts[start:stop].copy(), trees.value[start:stop, 0].copy()
     is_leaf, gain = nodes["feature"] == LEAF, np.zeros(len(nodes))
     for n in np.flatnonzero(~is_leaf)[::-1]:  # each child comes after its parent
         children = [nodes["left"][n] - start, nodes["right"][n] - start]
         count[n], value[n] = count[children].sum(), np.average(value[children], weights=count[children])
-        gain[n] = count[children] @ (value[children] - value[n]) ** 2  # the variance of the tree that it explains
-    number = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)  # its leaves are -1, -2, ...
+        gain[n] = count[children] @ (value[children] - value[n]) ** 2  # the squared error that the split explains
+    number = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)  # LightGBM's leaves are -1, -2, ...
     splits = nodes[~is_leaf]
     left, right = number[splits["left"] - start], number[splits["right"] - start]
     threshold = splits["threshold"].tolist()
-    kind = NAN_IS_MISSING + DEFAULT_LEFT * splits["missing_left"]
-    words: list[int] = []
+    decision_type = NAN_IS_MISSING + DEFAULT_LEFT * splits["missing_left"]
+    words: list[int] = []  # the bitsets of all categorical splits, in 32-bit words; `bounds` says where each starts
     bounds = [0]
     for n in np.flatnonzero(splits["subset"] >= 0):
         members = trees.sets[splits["subset"][n]]
         if splits["missing_left"][n]:  # LightGBM sends missing and unseen categories to the right
             members, left[n], right[n] = ~members, right[n], left[n]
         words += np.packbits(np.pad(members, (0, -len(members) % 32)), bitorder="little").view("<u4").tolist()
-        threshold[n], kind[n] = len(bounds) - 1, CATEGORICAL
+        threshold[n], decision_type[n] = len(bounds) - 1, CATEGORICAL
         bounds.append(len(words))
     return _fields(
         num_leaves=is_leaf.sum(),
         num_cat=len(bounds) - 1,
         split_feature=splits["feature"],
         threshold=threshold,
-        decision_type=kind,
+        decision_type=decision_type,
         left_child=left,
         right_child=right,
         split_gain=gain[~is_leaf].tolist(),

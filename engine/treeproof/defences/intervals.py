@@ -11,8 +11,8 @@ from treeproof.threats import Threat
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.listing import enclosed
 
-FAR = 1e300  # where missing numbers are put, beyond every real one
-RARE = 10  # a category with fewer rows than this says little, and is drawn towards the average
+FAR = 1e300  # missing numbers are placed at -FAR or FAR, beyond every number that is present
+RARE = 10  # a category with fewer rows than this is weak evidence, so its class shares shrink to the mean
 
 
 class Axis(NamedTuple):
@@ -32,7 +32,7 @@ class Axis(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Where each row is along an axis, and how far it can go."""
+    """Each row's position on an axis, and the lowest and the highest position that the attacker can move it to."""
 
     value: np.ndarray
     low: np.ndarray
@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A node of a tree that splits on axes. A row goes left if it is at or under the threshold. A leaf has no left."""
+    """A node of a tree that splits on axes. A row goes left if x <= threshold. A leaf has `left` < 0."""
 
     value: Any = 0.0  # a leaf's score, or one for each class
     axis: int = 0
@@ -64,13 +64,14 @@ class Intervals:
         weight: np.ndarray,
         threat: Threat,
         attacks: np.ndarray,
-        like: "Intervals | None" = None,
+        training: "Intervals | None" = None,
     ) -> None:
-        """Held-out rows take their classes and axes from the training rows, which are `like`."""
+        """For held-out rows, pass the intervals of the `training` rows, whose classes and axes they then share."""
         self.table, self.y, self.weight, self.attacks = table, y, weight, attacks
-        self.n_classes: int = like.n_classes if like else int(y.max()) + 1
-        self.scored_classes = range(self.n_classes == 2, self.n_classes)  # of two classes, the second is enough
-        self.axes: list[Axis] = like.axes if like else [a for j in range(len(table.columns)) for a in self._axes(j)]
+        self.n_classes: int = training.n_classes if training else int(y.max()) + 1
+        self.scored_classes = range(self.n_classes == 2, self.n_classes)  # two classes need only one score
+        own_axes = (axis for j in range(len(table.columns)) for axis in self._axes(j))
+        self.axes: list[Axis] = training.axes if training else list(own_axes)
         self.allowed = threat.thinned(table, self._outermost).allowed_moves(table)
         self.box = enclosed(self.allowed, table).require_complete()
 
@@ -99,11 +100,9 @@ class Intervals:
             yield Axis(j, places[-1], places[:-1])
 
     def span(self, axis: Axis, box: AllowedMoves | None = None) -> Span:
-        """Within the box around the whole threat, or within a smaller one."""
-        value, (low, high) = (
-            axis.place(self.table.values[:, axis.column]),
-            (box or self.box).ends(axis.column, axis.place),
-        )
+        """The rows' intervals on one axis, within `box`. The default is the box around the whole threat."""
+        value = axis.place(self.table.values[:, axis.column])
+        low, high = (box or self.box).ends(axis.column, axis.place)
         return Span(value, np.where(self.attacks, low, value), np.where(self.attacks, high, value))
 
     def spans(self) -> Span:
@@ -123,6 +122,6 @@ class Intervals:
 
 
 def between(below: Any, above: Any) -> np.ndarray:
-    """Thresholds halfway, which keep `below` on the left and `above` on the right even one float apart."""
+    """Thresholds halfway from `below` to `above`. For adjacent floats it is `below`, so that they still split."""
     middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)

@@ -1,4 +1,4 @@
-"""What adversarial training and adversarial boosting share: all but the rows and the loss of a round."""
+"""What adversarial training and adversarial boosting share. They differ in each round's rows and in their loss."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class AttackedBooster(RobustClassifier):
     def _boost(
         self, rounds: LightGBMRounds, states: list[Margins], rng: np.random.RandomState
     ) -> tuple[list[str], list[float]]:
-        """The trees to keep, as text, and the validation loss after each round. The first state is the training's."""
+        """The trees to keep, as text, and each round's validation loss. `states[0]` is for the training rows."""
         texts: list[str] = []
         losses: list[float] = []
         keep = 0

@@ -27,7 +27,7 @@ MAX_BINS = 255
 
 
 def values_to_bin(table: Table, moving: Sequence[int]) -> tuple[np.ndarray, list[Partition]]:
-    """The values for LightGBM to bin, and equivalence classes that no tree on those bins can split.
+    """The values for LightGBM to bin, and each column's partition into ranges that no tree on those bins can split.
 
     LightGBM cuts halfway between neighbouring values, and on both sides of 0. It does not tell which cuts it
     keeps, so a `moving` column is first thinned to no more values than there are bins.
@@ -46,10 +46,10 @@ def values_to_bin(table: Table, moving: Sequence[int]) -> tuple[np.ndarray, list
 
 
 def _thin(values: np.ndarray) -> np.ndarray:
-    """Quantiles that end with the maximum. A common value, such as the 0 of most rows, takes only one of them."""
+    """Up to `MAX_BINS` quantiles, of which the last is the maximum. A common value, such as 0, takes only one."""
     levels, counts = np.unique(values, return_counts=True)
     weights = counts.astype(float)
-    for _ in range(30):
+    for _ in range(30):  # cap each value's weight at one bin's share of the total, which the cap itself lowers
         weights = np.minimum(counts, weights.sum() / MAX_BINS)
     return levels[quantiles(np.cumsum(weights), MAX_BINS)]
 
@@ -108,7 +108,7 @@ class LightGBMRounds:
             lambda line: f"{line[1]}=" + " ".join(repr(float(value) + start) for value in line[2].split()),
             blocks[0],
         )
-        return assemble(blocks, self.names, self.columns, 2, objective="binary", verbosity=-1, **self.settings)
+        return assemble(blocks, self.names, self.columns, 2, verbosity=-1, **self.settings)
 
 
 def _feature_names(columns: Sequence[Column]) -> list[str]:

@@ -12,6 +12,8 @@ from treeproof.defences.base import IntervalClassifier
 from treeproof.defences.intervals import FAR, Intervals, Node, between
 from treeproof.model.trees import SHARE, Trees, join
 
+ALWAYS, NEVER = (-1, np.inf), (-1, -np.inf)  # the two constant conditions, in the form (axis, threshold)
+
 
 @dataclass(eq=False, repr=False)
 class RiskScoreClassifier(IntervalClassifier):
@@ -74,8 +76,7 @@ class RiskScoreClassifier(IntervalClassifier):
         rises = ((sign - sign.mean()) * value).mean(axis=1) >= 0
         corner = np.where(rises[:, None] == (sign > 0), low, high)
         votes = self._vote(corner, rises, sign)
-        always = votes.pop((-1, np.inf), 0)
-        never = votes.pop((-1, -np.inf), 0)
+        always, never = votes.pop(ALWAYS, 0), votes.pop(NEVER, 0)
         trees = [intervals.tree([Node(always)], 1)]
         for (a, threshold), points in sorted(votes.items()):
             leaves = [Node(0), Node(points)] if rises[a] else [Node(points), Node(0)]
@@ -84,12 +85,12 @@ class RiskScoreClassifier(IntervalClassifier):
         return join(trees, [total / 2, 0], SHARE, divisor=total)
 
     def _vote(self, corner: np.ndarray, rises: np.ndarray, sign: np.ndarray) -> Counter[tuple[int, float]]:
-        """How often each (axis, threshold) is chosen. Axis -1 is the condition that always or never holds."""
+        """Run boost-by-majority, and count how often it chooses each condition (axis, threshold)."""
         order = np.argsort(corner, axis=1, kind="stable")
         points = np.take_along_axis(corner, order, axis=1)
         tied = points[:, 1:] == points[:, :-1]
         votes: Counter[tuple[int, float]] = Counter()
-        lead = np.zeros(len(sign), int)  # right votes less wrong ones
+        lead = np.zeros(len(sign), int)  # for each row, its correct votes minus its wrong ones
         for remaining in reversed(range(self.n_estimators)):
             # A row's weight is the probability that this vote decides it, if later ones are 1/2 + gamma accurate.
             weight = binom.pmf((remaining - lead + 1) // 2, remaining, 0.5 + self.gamma)
@@ -105,7 +106,7 @@ class RiskScoreClassifier(IntervalClassifier):
                 threshold = float(between(points[a, at], points[a, at + 1]))
                 choice, met = (int(a), threshold), (corner[a] > threshold) == rises[a]
             else:
-                choice, met = (-1, np.inf if signed.sum() > 0 else -np.inf), signed.sum() > 0
+                choice, met = (ALWAYS, True) if signed.sum() > 0 else (NEVER, False)
             votes[choice] += 1
             lead += np.where(met, sign, -sign)
         return votes

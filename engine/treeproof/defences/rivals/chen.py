@@ -51,13 +51,13 @@ class ChenBoostingClassifier(IntervalClassifier):
             trees.append(intervals.tree(self._nodes(bins, np.column_stack([intervals.y - p, p * (1 - p)]), margin), 1))
         return join(trees, np.zeros(2), LOGISTIC)
 
-    def _nodes(self, bins: Bins, slopes: np.ndarray, margin: np.ndarray) -> list[Node]:
-        """Grow one tree on each row's negative gradient and hessian, which are in `slopes`, and add it to `margin`."""
+    def _nodes(self, bins: Bins, derivatives: np.ndarray, margin: np.ndarray) -> list[Node]:
+        """Grow one tree and add it to `margin`. `derivatives` has each row's negative gradient and its hessian."""
         nodes, waiting = [], [(np.arange(len(margin)), 0)]
         for rows, depth in waiting:
-            axis, edge = _split(bins.ends, bins.sizes, slopes, rows) if depth < self.max_depth else (-1, 0)
+            axis, edge = _split(bins.ends, bins.sizes, derivatives, rows) if depth < self.max_depth else (-1, 0)
             if axis < 0:
-                g, h = slopes[rows].sum(axis=0)
+                g, h = derivatives[rows].sum(axis=0)
                 nodes.append(Node(self.learning_rate * g / (h + L2)))
                 margin[rows] += nodes[-1].value
             else:
@@ -68,17 +68,18 @@ class ChenBoostingClassifier(IntervalClassifier):
 
 
 @compiled()
-def _split(ends: np.ndarray, sizes: np.ndarray, slopes: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
+def _split(ends: np.ndarray, sizes: np.ndarray, derivatives: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
     """The axis and edge with the greatest worst-case gain, or axis -1 if none gains."""
-    # The gradient (real part) and hessian (imaginary part) of the rows that can be, are and must be left.
+    # A complex number holds a gradient (real part) and a hessian (imaginary part), so that one addition sums both.
+    # There are three sums: over the rows that can go left, that go left if not attacked, and that must go left.
     sums, total = np.zeros((len(sizes), sizes.max() + 1, 3), np.complex128), 0j
     for row in rows:
-        slope = complex(slopes[row, 0], slopes[row, 1])
-        total += slope
+        pair = complex(derivatives[row, 0], derivatives[row, 1])
+        total += pair
         for axis in range(len(sizes)):
-            sums[axis, ends[row, 0, 0, axis], 0] += slope
-            sums[axis, ends[row, 1, 0, axis], 1] += slope
-            sums[axis, ends[row, 0, 1, axis], 2] += slope
+            sums[axis, ends[row, 0, 0, axis], 0] += pair
+            sums[axis, ends[row, 1, 0, axis], 1] += pair
+            sums[axis, ends[row, 0, 1, axis], 2] += pair
     best, found = _score(total) + 1e-6, (-1, 0)
     for axis in range(len(sizes)):
         can = are = must = 0j
@@ -94,5 +95,6 @@ def _split(ends: np.ndarray, sizes: np.ndarray, slopes: np.ndarray, rows: np.nda
 
 
 @helper()
-def _score(slope: complex) -> float:
-    return slope.real**2 / (slope.imag + L2)
+def _score(pair: complex) -> float:
+    """XGBoost's score of a leaf with this sum of gradients and hessians."""
+    return pair.real**2 / (pair.imag + L2)

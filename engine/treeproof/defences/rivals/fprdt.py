@@ -53,30 +53,30 @@ class FprdtClassifier(IntervalClassifier):
         self._check_counts(min_samples_split=2, min_samples_leaf=1)
         self._check_counts(max_depth=1, or_none=True)
         (_, low, high), y = intervals.spans(), intervals.y
-        labels, nodes = [int(y.mean() > 0.5)], [Node()]
-        wrong_leaves = (y != labels[0]).astype(np.int64)  # how many each row can reach
+        nodes = [Node(int(y.mean() > 0.5))]  # while the tree grows, a node's value is its label
+        wrong_leaves = (y != nodes[0].value).astype(np.int64)  # how many leaves of the wrong label each row can reach
         # Depth first and left first. Each waiting leaf has the rows that can reach it, and its limits on each axis.
         waiting = [(0, np.arange(len(y)), 0, np.tile([-np.inf, np.inf], (len(low), 1)))]
         while waiting:
             at, rows, depth, limits = waiting.pop()
-            is_wrong = y[rows] != labels[at]
-            open_rows = rows[wrong_leaves[rows] == is_wrong]
+            label = nodes[at].value
+            is_wrong = y[rows] != label
+            open_rows = rows[wrong_leaves[rows] == is_wrong]  # those that no other leaf has lost
             if depth == self.max_depth or len(open_rows) < self.min_samples_split:
                 continue
             best = _best_split(low[:, open_rows], high[:, open_rows], y[open_rows], limits)
             parts = rows[low[best.axis, rows] <= best.threshold], rows[high[best.axis, rows] > best.threshold]
-            if best.lost >= (y[open_rows] != labels[at]).sum() or min(map(len, parts)) < self.min_samples_leaf:
+            if best.lost >= (y[open_rows] != label).sum() or min(map(len, parts)) < self.min_samples_leaf:
                 continue
-            nodes[at] = Node(0.0, best.axis, best.threshold, len(nodes), len(nodes) + 1)
+            nodes[at] = Node(label, best.axis, best.threshold, len(nodes), len(nodes) + 1)
             wrong_leaves[rows] -= is_wrong
             for side in (1, 0):
                 wrong_leaves[parts[side]] += y[parts[side]] != best.left_label ^ side
                 narrower = limits.copy()
                 narrower[best.axis, 1 - side] = best.threshold
                 waiting.append((len(nodes) + side, parts[side], depth + 1, narrower))
-            nodes += [Node(), Node()]
-            labels += [best.left_label, 1 - best.left_label]
-        nodes = [node._replace(value=[1.0 - label, label]) for node, label in zip(nodes, labels, strict=True)]
+            nodes += [Node(best.left_label), Node(1 - best.left_label)]
+        nodes = [node._replace(value=[1.0 - node.value, node.value]) for node in nodes]
         return join([intervals.tree(nodes)], np.zeros(2), MEAN)
 
 
@@ -85,7 +85,7 @@ def _best_split(low: np.ndarray, high: np.ndarray, y: np.ndarray, limits: np.nda
     best = _Split(len(y), 0, 0.0, 0)
     for axis, (least, most) in enumerate(limits):
         for left_label in (0, 1):
-            # A row of the left leaf's label is lost by its high end, and any other by its low end.
+            # A row with the left leaf's label is lost if its high end goes right, any other if its low end goes left.
             highs, lows = np.sort(high[axis, y == left_label]), np.sort(low[axis, y != left_label])
             points = np.unique(np.concatenate([highs, lows]).clip(least, most))
             if len(thresholds := between(points[:-1], points[1:])):

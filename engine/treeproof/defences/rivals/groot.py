@@ -127,14 +127,14 @@ class GrootGrower:
 
 
 def _between(points: np.ndarray, below: int, above: int) -> float:
-    """`between` for one pair, without the cost of arrays."""
+    """`intervals.between` for the points of two ranks. NumPy's overhead on scalars would slow every split."""
     low, high = points.item(below), points.item(above)
     return middle if (middle := low / 2 + high / 2) < high else low
 
 
 @compiled()
 def _rank(ends: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Give the distinct ends, and write where each end is among them."""
+    """Return the distinct ends in ascending order, and write each end's position among them into `ranks`."""
     points, n = np.empty(len(ends)), 0
     for i in order:
         n += n == 0 or ends[i] > points[n - 1]
@@ -165,7 +165,7 @@ def _events(
 def _partition(
     ranks: np.ndarray, rows: np.ndarray, label: np.ndarray, ones_left: bool, below: int, parted: np.ndarray
 ) -> int:
-    """Put the rows that go left first, and count them. One that can reach both sides joins the other class."""
+    """Put the rows that go left first, and count them. One that can go either way joins the other class's side."""
     first, last = 0, len(rows) - 1
     for i, row in enumerate(rows):
         left = ranks[int(label[i] == ones_left), row] <= below

@@ -15,7 +15,9 @@ from treeproof.types import Labels, TableLike
 
 MAX_BINS = 256
 MAX_VALUE = 1.0  # of a leaf, before the learning rate, as in the authors' code
-MOST = math.exp(MAX_VALUE)
+MAX_ODDS = math.exp(MAX_VALUE)
+# Compiled code takes a tree as an array of these. The fields are those of `Node`, with a bin edge for the threshold.
+BINNED_NODE = np.dtype([("value", "f8"), ("axis", "i8"), ("edge", "i8"), ("left", "i8"), ("right", "i8")])
 
 
 @dataclass(eq=False, repr=False)
@@ -84,7 +86,7 @@ class ProvableBoostingClassifier(IntervalClassifier):
             margins = np.cumsum([_worst_margins(tree, ends, held_out[0].y) for tree in trees], axis=0)
             trees = trees[: (margins > 0).sum(axis=1).argmax() + 1]
         if not trees:  # no split lowers the loss, so the best model is a constant
-            trees = [_as_array([Node(math.log(rows.y.mean() / (1 - rows.y.mean())) / 2)])]
+            trees = [np.array([Node(math.log(rows.y.mean() / (1 - rows.y.mean())) / 2)], BINNED_NODE)]
         # The exponential loss is least at half of the log-odds.
         single = [intervals.tree(_with_thresholds(tree, bins), 1) for tree in trees]
         return self._keep(join(single, np.zeros(2), LOGISTIC, slope=2), intervals.table)
@@ -94,7 +96,7 @@ class ProvableBoostingClassifier(IntervalClassifier):
         while len(trees) < self.n_estimators:
             tree = self._tree(bins, y, weight)
             tree["value"] *= self.learning_rate
-            _prune(tree, bins.ends, y, weight)
+            tree = _pruned(tree, bins.ends, y, weight)
             after = weight * np.exp(-_worst_margins(tree, bins.ends, y))
             if after.sum() >= weight.sum() * (1 - 1e-12):  # every later round would find the same tree
                 break
@@ -103,47 +105,38 @@ class ProvableBoostingClassifier(IntervalClassifier):
         return trees
 
     def _tree(self, bins: Bins, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """A tree whose thresholds are bins. Every node has the value that it would have as a leaf."""
-        nodes, values = [], [0.0]
-        waiting = [(np.arange(len(y)), 0, np.column_stack([np.zeros_like(bins.sizes), bins.sizes]))]
-        for at, (rows, depth, limits) in enumerate(waiting):  # breadth first: the list grows as it is read
+        """Grow one tree, before pruning. Every node has the value that it would have as a leaf."""
+        nodes = []
+        waiting = [(0.0, np.arange(len(y)), 0, np.column_stack([np.zeros_like(bins.sizes), bins.sizes]))]
+        for value, rows, depth, limits in waiting:  # breadth first: the list grows as it is read
             axis = -1
             if depth < self.max_depth and len(rows) >= self.min_samples_split:
-                axis, edge, *leaves = _best_stump(bins.ends, y, weight, rows, limits, self.min_samples_leaf)
+                axis, edge, *values = _best_stump(bins.ends, y, weight, rows, limits, self.min_samples_leaf)
             if axis < 0:
-                nodes.append(Node(values[at]))
+                nodes.append(Node(value))
                 continue
-            nodes.append(Node(values[at], axis, edge, len(waiting), len(waiting) + 1))
-            values += leaves
+            nodes.append(Node(value, axis, edge, len(waiting), len(waiting) + 1))
             low, high = bins.ends[rows, 0, :, axis].T
-            for reaches, end, limit in ((low <= edge, 1, edge), (high > edge, 0, edge + 1)):
+            for side, (reaches, limit) in enumerate([(low <= edge, edge), (high > edge, edge + 1)]):
                 narrower = limits.copy()
-                narrower[axis, end] = limit
-                waiting.append((rows[reaches], depth + 1, narrower))
-        return _as_array(nodes)
-
-
-def _as_array(nodes: list[Node]) -> np.ndarray:
-    return np.array(nodes, [("value", "f8"), ("axis", "i8"), ("edge", "i8"), ("left", "i8"), ("right", "i8")])
+                narrower[axis, 1 - side] = limit
+                waiting.append((values[side], rows[reaches], depth + 1, narrower))
+        return np.array(nodes, BINNED_NODE)
 
 
 def _with_thresholds(tree: np.ndarray, bins: Bins) -> list[Node]:
-    """The nodes that pruning has left, numbered anew."""
-    nodes, waiting = [], [0]
-    for at in waiting:
-        value, axis, edge, left, right = tree[at].tolist()
-        if left < 0:
-            nodes.append(Node(value))
-        else:
-            nodes.append(Node(0.0, axis, bins.edges[axis][edge], len(waiting), len(waiting) + 1))
-            waiting += [left, right]
-    return nodes
+    return [
+        Node(value) if left < 0 else Node(0.0, axis, bins.edges[axis][edge], left, right)
+        for value, axis, edge, left, right in tree.tolist()
+    ]
 
 
-def _prune(tree: np.ndarray, ends: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+def _pruned(tree: np.ndarray, ends: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Undo the splits from the last one back, up to where the loss is least. The root's split stays."""
     splits = np.flatnonzero(tree["left"] >= 0)[:0:-1]
-    tree["left"][splits[: _pruned_losses(tree, _reach(tree, ends), splits, y, weight).argmin()]] = -1
+    n_undone = _pruned_losses(tree, _reach(tree, ends), splits, y, weight).argmin()
+    tree["left"][splits[:n_undone]] = -1
+    return tree[: len(tree) - 2 * n_undone]  # in breadth-first order, the children of the last splits come last
 
 
 def _worst_margins(tree: np.ndarray, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -198,7 +191,8 @@ def _best_stump(
 
     Once it is known which leaf is the higher, so is the side that each row's attacker picks.
     """
-    sums, total = np.zeros((len(limits), MAX_BINS, 2, 3)), np.zeros(3)  # at each end: each class's weight, and a count
+    # sums[axis, bin, end] covers the rows with that end in that bin: the weight of class 0, of class 1, and a count.
+    sums, total = np.zeros((len(limits), MAX_BINS, 2, 3)), np.zeros(3)
     for row in rows:
         total[y[row]] += weight[row]
         for axis in range(len(limits)):
@@ -226,7 +220,7 @@ def _best_stump(
     if best[0] < 0:
         return best
     axis, edge = best[0], best[1]
-    last = edge  # the middle of a run of equal edges leaves the most room for new rows
+    last = edge  # the middle of a run of equally good edges leaves the most room for new rows
     while last + 1 < limits[axis, 1] and sums[axis, last + 1, 0, 2] + sums[axis, last + 1, 1, 2] == 0:
         last += 1
     return axis, (edge + last) // 2, math.log(best[2]), math.log(best[3])
@@ -235,4 +229,4 @@ def _best_stump(
 @helper(inline=True)
 def _odds(zeros: float, ones: float) -> float:
     """exp(value) for the leaf with the least loss on rows of these weights."""
-    return min(max(math.sqrt(max(ones, 1e-300) / max(zeros, 1e-300)), 1 / MOST), MOST)
+    return min(max(math.sqrt(max(ones, 1e-300) / max(zeros, 1e-300)), 1 / MAX_ODDS), MAX_ODDS)

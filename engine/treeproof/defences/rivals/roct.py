@@ -61,7 +61,7 @@ class RoctClassifier(IntervalClassifier):
         n = len(intervals.y)
         groot = GrootGrower(GrootClassifier(self.threat, None if self.max_splits else self.max_depth), intervals)
         nodes = groot.grow(np.arange(n))
-        start, labels = _filled(nodes, self.max_depth)
+        start, labels = _complete_tree(nodes, self.max_depth)
         if self.max_splits:
             others = [(node.axis, node.threshold) for node in nodes if node.left >= 0][: self.max_splits]
         else:
@@ -81,14 +81,14 @@ class RoctClassifier(IntervalClassifier):
 
 
 def _thresholds(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The useful thresholds lie between one interval's end and the next start. Others let more rows go both ways."""
+    """The thresholds between a high end and the next low end. Any other would let more rows go both ways."""
     points = np.union1d(low, high)
     useful = np.isin(points[:-1], high) & np.isin(points[1:], low)
     return between(points[:-1], points[1:])[useful]
 
 
-def _filled(nodes: list[Node], depth: int) -> tuple[list[tuple[int, float]], np.ndarray]:
-    """A GROOT tree cut or padded to a full one: its splits level by level, and its leaves' labels."""
+def _complete_tree(nodes: list[Node], depth: int) -> tuple[list[tuple[int, float]], np.ndarray]:
+    """A GROOT tree cut or padded to a complete one: its splits level by level, and its leaves' labels."""
     level, splits = [nodes[0]], []
     for _ in range(depth):
         splits += [(node.axis, node.threshold) for node in level]
@@ -102,7 +102,8 @@ class _TreeProgram:
     A node's options are the splits. A node of the last level chooses its two labels with its split, which
     gives a tighter relaxation than a variable for each leaf: its options are each split with the labels (0, 1),
     each with (1, 0), and then (0, 0) and (1, 1). The variables say "this node takes this option or an earlier
-    one", so that a range of thresholds is a difference of two, and then "this group of like rows is lost".
+    one", so that a range of thresholds is a difference of two, and then "this group is lost". A group is the rows
+    that have one label and that no split tells apart.
     """
 
     def __init__(self, splits: list, low: np.ndarray, high: np.ndarray, y: np.ndarray, depth: int) -> None:
@@ -125,14 +126,14 @@ class _TreeProgram:
         left = np.stack(np.broadcast_arrays(groups[:, : len(used)], stop))
         right = np.stack(np.broadcast_arrays(first, groups[:, len(used) : -1]))
         wrong = [np.where(y, left, right), k + np.where(y, right, left), 2 * k + np.stack([1 - y, 2 - y])]
-        self.n_splits, self.upper = k, 2 ** (depth - 1) - 1
-        self.sizes = [k] * self.upper + [2 * k + 2] * (self.upper + 1)
+        self.n_splits, self.n_upper = k, 2 ** (depth - 1) - 1  # the upper nodes are those above the last level
+        self.sizes = [k] * self.n_upper + [2 * k + 2] * (self.n_upper + 1)
         blocks = []
-        for node in range(self.upper, len(self.sizes)):
+        for node in range(self.n_upper, len(self.sizes)):
             path = [sparse.csr_array((len(y), size)) for size in self.sizes]
-            path[node] = _among(np.concatenate(wrong, axis=2), 2 * k + 2)
+            path[node] = _in_ranges(np.concatenate(wrong, axis=2), 2 * k + 2)
             while node:
-                path[(node - 1) // 2] = _among(left if node % 2 else right, k)
+                path[(node - 1) // 2] = _in_ranges(left if node % 2 else right, k)
                 node = (node - 1) // 2
             blocks.append(sparse.hstack([*path, -sparse.eye_array(len(y))]))
         self.paths, self.limit = sparse.vstack(blocks, "csr"), depth - 1
@@ -140,12 +141,12 @@ class _TreeProgram:
     def options(self, chosen: list[int], labels: np.ndarray) -> np.ndarray:
         """Each node's option, in the tree with these splits and labels."""
         left, right, k = labels[::2], labels[1::2], self.n_splits
-        last = np.where(left == right, 2 * k + left, k * left + chosen[self.upper :])
-        return np.append(np.array(chosen[: self.upper], int), last)
+        last = np.where(left == right, 2 * k + left, k * left + chosen[self.n_upper :])
+        return np.append(np.array(chosen[: self.n_upper], int), last)
 
     def tree(self, options: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The inverse of `options`."""
-        last, k = options[self.upper :], self.n_splits
+        last, k = options[self.n_upper :], self.n_splits
         kind = np.where(last < 2 * k, last // k, last - 2 * k + 2)
         return options % k, np.array([[0, 1], [1, 0], [0, 0], [1, 1]])[kind].ravel()
 
@@ -180,7 +181,7 @@ class _TreeProgram:
         return options, int(cost @ self._point(options)), int(least)
 
 
-def _among(ranges: np.ndarray, size: int) -> sparse.csr_array:
-    """For each group, the sum that is 1 if a node's option is in one of its ranges [begin, end)."""
+def _in_ranges(ranges: np.ndarray, size: int) -> sparse.csr_array:
+    """For each group, the coefficients of a sum that is 1 if a node's option is in one of its ranges [begin, end)."""
     side, group, _ = np.indices(ranges.shape).reshape(3, -1)
     return sparse.csr_array((2.0 * side - 1, (group, ranges.ravel())), (ranges.shape[1], size + 1))[:, 1:]

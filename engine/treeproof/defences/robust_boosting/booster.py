@@ -1,4 +1,4 @@
-"""One fit of robust boosting: the rounds, each of which finds a box and adds it. `boxes` has the compiled steps."""
+"""The rounds of robust boosting, each of which adds a box. `boxes` defines the terms and has the compiled steps."""
 
 import math
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from treeproof.defences.robust_boosting.views import Views
 from treeproof.model.trees import SingleTree
 
 MAX_BINS = 64
-GUESSES = 0.6  # the share of boxes that start from a random side
+RANDOM_STARTS = 0.6  # the share of boxes that start from a random side
 WARM_UP = 0.3  # the share of rounds over which the loss goes from logistic to bounded
 MIN_GAIN = 1.0  # what each further side must gain, as a multiple of the gain from noise alone
-DECAY_EVERY = 10  # rounds; to shrink the scores takes longer than to add a box
-SEARCHED = 4000  # the search for a box looks at about this many views, or one in 20; its value comes from all
-# The log loss never stops pulling on a row, and its scores are read as odds. So it takes short, cautious steps.
+DECAY_EVERY = 10  # rounds between applications of `decay`, each of which takes longer than adding a box
+SEARCHED_VIEWS = 4000  # a box's sides are found on about this many views, or on one in 20; its value uses all
+# The log loss has a gradient even on rows that cannot be saved, and its scores are read as log-odds. So it takes short,
+# cautious steps: these multiply the learning rate and the caution.
 LOG_RATE, LOG_CAUTION = 0.5, 2.0
 
 
@@ -36,7 +37,7 @@ class Settings(NamedTuple):
 
 
 class BoxBooster:
-    """The state of one fit. `directions` is 1 for each axis along which the score may only rise, and -1 for fall."""
+    """The state of one fit. For each axis, `directions` is 1 if the score may only rise, -1 if only fall, or 0."""
 
     def __init__(
         self,
@@ -47,12 +48,8 @@ class BoxBooster:
         class_weights: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.settings, self.intervals, self.rng, self.bins = (
-            settings,
-            intervals,
-            rng,
-            bin_intervals(intervals, MAX_BINS),
-        )
+        self.settings, self.intervals, self.rng = settings, intervals, rng
+        self.bins = bin_intervals(intervals, MAX_BINS)
         self.is_bounded, self.offset = settings.loss == "bounded", np.zeros(intervals.n_classes)
         if not self.is_bounded:  # start from the classes' shares, so that the first boxes need not make up for them
             totals = np.bincount(intervals.y, intervals.weight)
@@ -73,7 +70,7 @@ class BoxBooster:
         }
         self.n_tried = math.ceil(settings.max_features * len(self.splittable))
         self.found: list[tuple[np.ndarray, int]] = []  # each box, and the class whose score it moves
-        self.heights: list[float] = []
+        self.heights: list[float] = []  # what each box adds to that score
         self.losses: list[float] = []  # on the held-out rows, after each round
 
     def run(self) -> int:
@@ -103,7 +100,7 @@ class BoxBooster:
             views.shrink(factor)
 
     def step(self, k: int, sign: int, bounded: float) -> None:
-        """Add a box that raises (`sign` = 1) or lowers (-1) the score of class `k`."""
+        """Add a box that raises (`sign` = 1) or lowers (-1) the score of class `k`. `weigh_views` defines `bounded`."""
         settings, views, weight = self.settings, self.views, self.weight
         share, totals = float(settings.clean_weight), np.empty(2)
         noise = boxes.weigh_views(
@@ -112,8 +109,8 @@ class BoxBooster:
         hurt, helped = totals.tolist()
         box = self._search(sign, hurt + helped, noise)
         gain, step_in, step_out = boxes.measure(views.ends, views.role, weight, totals, box, views.inside)
-        overall = 2 * (helped - hurt) / (helped + hurt + boxes.PRIOR)
-        # gain / noise is the square of a z-score, so this is soft thresholding.
+        overall = boxes.newton_step(hurt, helped)
+        # Shrink the step by `caution` standard errors (soft thresholding): gain / noise is the square of its z-score.
         trust = max(0.0, 1 - self.caution * math.sqrt(noise / gain)) if gain > 0 and step_in > step_out else 0.0
         rate = sign * self.rate
         outside, height = rate * (overall + trust * (step_out - overall)), rate * trust * (step_in - step_out)
@@ -129,7 +126,7 @@ class BoxBooster:
     def _search(self, sign: int, total: float, noise: float) -> np.ndarray:
         """Find the sides of the next box. `total` is the weight of all views, and `noise` the gain from noise."""
         guess, axis, edge, above, start = self.rng.random(5).tolist()
-        floor = total / max(SEARCHED, len(self.weight) / 20) if len(self.weight) > SEARCHED else 0.0
+        floor = total / max(SEARCHED_VIEWS, len(self.weight) / 20) if len(self.weight) > SEARCHED_VIEWS else 0.0
         ends, sizes, role, weight = self.views.ends, self.sizes[sign], self.views.role, np.empty_like(self.weight)
         views, axes = boxes.subsample(self.weight, floor, start, weight), None
         a = self.splittable[int(axis * len(self.splittable))]
@@ -141,7 +138,7 @@ class BoxBooster:
         box, is_above = np.empty((self.settings.max_depth, 3), np.int64), int(above < 0.5)
         is_above ^= not sizes[a, is_above]
         box[0] = a, int(edge * sizes[a, is_above]), is_above
-        n_given, min_gain = int(guess < GUESSES and len(box) > 1), MIN_GAIN * (noise + floor)
+        n_given, min_gain = int(guess < RANDOM_STARTS and len(box) > 1), MIN_GAIN * (noise + floor)
         box = box[: boxes.find_box(ends, MAX_BINS, sizes, role, weight, views, box, n_given, min_gain)]
         if axes is not None:
             box[:, 0] = axes[box[:, 0]]

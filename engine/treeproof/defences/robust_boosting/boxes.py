@@ -1,9 +1,12 @@
 """The compiled steps of robust boosting: weigh the rows, find a box, add it to the scores.
 
-Every row takes part twice: view `2 * row` is the row under attack, and view `2 * row + 1` is the clean row. A box moves
-one class's score, so it helps some views and hurts the others, which is their role. The attacker's best reply is known
-exactly: a helped view counts as inside only if all of its interval is, and a hurt view if any of it is.
-A box is a list of sides `(axis, bin, above)`, each meaning `x > edge` if `above`, and else `x <= edge`.
+A *box* is a list of *sides* `(axis, bin, above)`, each meaning `x > edge` if `above`, and else `x <= edge`.
+Every row has two *views*: view `2 * row` is the row under attack, and view `2 * row + 1` is the clean row.
+A box moves one class's score, so it helps some views and hurts the others. Which it does is the view's *role*.
+The attacker's best reply is known exactly: a helped view counts as inside the box only if all of its interval is, and
+a hurt view if any of it is.
+
+The compiled functions write into arrays that Python allocates, since allocating them in Numba takes longer to compile.
 """
 
 import math
@@ -22,7 +25,7 @@ TIE = 1e-9  # gains this close are equal, whatever order their sums were taken i
 def weigh_views(
     odds: np.ndarray,
     y: np.ndarray,
-    counts: np.ndarray,
+    row_weight: np.ndarray,
     class_weights: np.ndarray,
     clean_weight: float,
     k: int,
@@ -35,8 +38,8 @@ def weigh_views(
     """Write the size of each view's gradient for class `k`, its role, and each role's total.
 
     Returns the gain that noise alone would give a box. `odds` holds exp(score). The loss goes from -log p to
-    2 (1 - p) as `bounded` goes from 0 to 1. `counts` include the `class_weights`, which make a row weigh more but
-    add no evidence, and so enter the noise twice.
+    2 (1 - p) as `bounded` goes from 0 to 1. `row_weight` includes the `class_weights`, which make a row weigh
+    more but add no evidence, and so enter the noise twice.
     """
     hurt = helped = squares = 0.0
     for row in range(len(y)):
@@ -50,21 +53,21 @@ def weigh_views(
             slope = (others if own == k else odds[view, k]) * scale
             slope *= 1 - bounded + 2 * bounded * odds[view, own] * scale
             slope *= clean_weight if clean else 1 - clean_weight
-            weight[view], role[view] = counts[row] * slope, own_role
+            weight[view], role[view] = row_weight[row] * slope, own_role
             both += slope
-        hurt += counts[row] * both * (own_role == HURT)
-        helped += counts[row] * both * (own_role == HELPED)
-        squares += counts[row] * class_weights[own] * both**2
+        hurt += row_weight[row] * both * (own_role == HURT)
+        helped += row_weight[row] * both * (own_role == HELPED)
+        squares += row_weight[row] * class_weights[own] * both**2
     totals[HURT], totals[HELPED] = hurt, helped
     return squares / (hurt + helped + 1e-300)
 
 
 @compiled(allocates=False)
-def mean_loss(odds: np.ndarray, y: np.ndarray, counts: np.ndarray, clean_weight: float, is_bounded: bool) -> float:
-    """The loss of `weigh_views` at either end of its way, as a mean over the rows."""
+def mean_loss(odds: np.ndarray, y: np.ndarray, row_weight: np.ndarray, clean_weight: float, is_bounded: bool) -> float:
+    """The mean over the rows of the bounded loss 2 (1 - p), or else of the log loss."""
     loss = total = 0.0
     for view in range(len(odds)):
-        all_odds, w = 0.0, counts[view // 2] * (clean_weight if view % 2 else 1 - clean_weight)
+        all_odds, w = 0.0, row_weight[view // 2] * (clean_weight if view % 2 else 1 - clean_weight)
         for j in range(odds.shape[1]):
             all_odds += odds[view, j]
         p = odds[view, y[view // 2]] / all_odds
@@ -73,9 +76,9 @@ def mean_loss(odds: np.ndarray, y: np.ndarray, counts: np.ndarray, clean_weight:
 
 
 def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np.ndarray) -> np.ndarray:
-    """Systematic sampling: keep every view above `floor`, and one light view for each `floor` of their summed weight.
+    """Systematic sampling: keep each view heavier than `floor`, and one of the rest for each `floor` they add up to.
 
-    Attacked and clean views are sampled apart. Returns the views kept, and writes the weight that each then has.
+    Attacked and clean views are sampled separately. Returns the views kept, and writes their new weights.
     """
     views = np.empty(len(weight), np.int64)
     return views[: _subsample(weight, floor, np.full(2, start * floor), sampled_weight, views)]
@@ -83,14 +86,14 @@ def subsample(weight: np.ndarray, floor: float, start: float, sampled_weight: np
 
 @compiled(allocates=False)
 def _subsample(
-    weight: np.ndarray, floor: float, owed: np.ndarray, sampled_weight: np.ndarray, views: np.ndarray
+    weight: np.ndarray, floor: float, accumulated: np.ndarray, sampled_weight: np.ndarray, views: np.ndarray
 ) -> int:
     n = 0
     for view in range(len(weight)):
         light = weight[view] <= floor
-        owed[view & 1] += weight[view] * light
-        due = owed[view & 1] > floor
-        owed[view & 1] -= floor * due
+        accumulated[view & 1] += weight[view] * light
+        due = accumulated[view & 1] > floor
+        accumulated[view & 1] -= floor * due
         views[n], sampled_weight[view] = view, max(weight[view], floor)
         n += due or not light
     return n
@@ -104,7 +107,7 @@ def _passes(ends: np.ndarray, view: int, own_role: int, side: np.ndarray) -> boo
 
 @helper()
 def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndarray, parted: np.ndarray) -> int:
-    """Write the views that stay inside when the box gains a side, and then those that drop out. Counts the first."""
+    """Write the views that stay inside when the box gains a side, then those that drop out. Return how many stay."""
     first, last = 0, len(views) - 1
     for view in views:
         stays = _passes(ends, view, role[view], side)
@@ -114,7 +117,7 @@ def _narrow(ends: np.ndarray, role: np.ndarray, views: np.ndarray, side: np.ndar
 
 
 @helper()
-def _count(
+def _add_to_bins(
     ends: np.ndarray, role: np.ndarray, weight: np.ndarray, views: np.ndarray, sign: float, bins: np.ndarray
 ) -> None:
     """Add views to `bins[role, axis, bin, above]`, each at the end that decides a side of that kind."""
@@ -155,7 +158,7 @@ def _best_side(bins: np.ndarray, sizes: np.ndarray, totals: np.ndarray, to_beat:
                         best, first, last = gain, np.int64(t), np.int64(t)  # type: ignore[assignment]
                     elif last == np.int64(t) - 1:
                         last += 1
-            if first >= 0:  # the middle of a run of equal edges leaves the most room for new rows
+            if first >= 0:  # the middle of a run of equally good edges leaves the most room for new rows
                 side[0], side[1], side[2] = axis, (first + last) // 2, above
     return best if best > to_beat else 0.0
 
@@ -173,7 +176,7 @@ def find_box(
 ) -> int:
     """Add sides to `box` while each gains more than `min_gain`, and give their number.
 
-    With `n_given` = 1 the first side is a guess, which lets two sides pay together where neither does alone.
+    With `n_given` = 1 the first side is a guess, which can find two sides that gain together but not alone.
     It is chosen again once the others are known. `sizes[axis, above]` is the number of edges that a side may use.
     """
     totals, bins = np.zeros(2), np.zeros((2, len(sizes), n_bins, 2))
@@ -195,11 +198,11 @@ def _find_box(
     bins: np.ndarray,
     parts: np.ndarray,
 ) -> int:
-    """The last three are scratch space. The rows of `parts` take turns to hold the views that are inside."""
+    """`totals`, `bins` and `parts` are scratch space. The two rows of `parts` take turns to hold the views inside."""
     for view in views:
         totals[role[view]] += weight[view]
     inside = parts[0][: _narrow(ends, role, views, box[0], parts[0])] if n_given else views
-    _count(ends, role, weight, inside, 1.0, bins)
+    _add_to_bins(ends, role, weight, inside, 1.0, bins)
     n, gain = n_given, 0.0
     while n < len(box):
         found = _best_side(bins, sizes, totals, gain + min_gain * (n > n_given), box[n])
@@ -211,15 +214,15 @@ def _find_box(
             kept = _narrow(ends, role, inside, box[n - 1], parted)
             inside = parted[:kept]
             if len(parted) - kept < kept:
-                _count(ends, role, weight, parted[kept:], -1.0, bins)
+                _add_to_bins(ends, role, weight, parted[kept:], -1.0, bins)
             else:
                 _clear(bins)
-                _count(ends, role, weight, inside, 1.0, bins)
+                _add_to_bins(ends, role, weight, inside, 1.0, bins)
     if n_given and n > n_given:
         for s in range(1, n):
             views = parts[s % 2][: _narrow(ends, role, views, box[s], parts[s % 2])]
         _clear(bins)
-        _count(ends, role, weight, views, 1.0, bins)
+        _add_to_bins(ends, role, weight, views, 1.0, bins)
         _best_side(bins, sizes, totals, gain, box[0])
     return n if gain else 0
 
@@ -243,12 +246,14 @@ def measure(
         inside[view] = stays
         hurt += weight[view] * (stays & (own_role == HURT))
         helped += weight[view] * (stays & (own_role == HELPED))
-    rest_hurt, rest_helped = totals[HURT] - hurt, totals[HELPED] - helped
-    return (
-        _gain(hurt, helped, totals[HURT], totals[HELPED]),
-        2 * (helped - hurt) / (helped + hurt + PRIOR),
-        2 * (rest_helped - rest_hurt) / (rest_helped + rest_hurt + PRIOR),
-    )
+    gain = _gain(hurt, helped, totals[HURT], totals[HELPED])
+    return gain, newton_step(hurt, helped), newton_step(totals[HURT] - hurt, totals[HELPED] - helped)
+
+
+@helper(inline=True)
+def newton_step(hurt: float, helped: float) -> float:
+    """The step in score for a region whose hurt and helped views have these total weights."""
+    return 2 * (helped - hurt) / (helped + hurt + PRIOR)
 
 
 @compiled(allocates=False)

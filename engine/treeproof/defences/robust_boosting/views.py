@@ -1,4 +1,4 @@
-"""Rows under attack while boxes are added: a proven bound on each row's worst scores. `boxes` has the terms."""
+"""Rows under attack while boxes are added: a proven bound on each row's worst scores. `boxes` defines the terms."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ MAX_FACTORS = 64_000_000  # rows times plans times classes, which bounds the mem
 
 
 class Plans(NamedTuple):
-    """The attacker's ways to spend its budget. It has to keep to one for all the trees, so each has its own bound.
+    """The attacker's ways to spend its budget. One plan must serve against all trees, so each has its own bound.
 
     A row's attacked view is that of its worst plan. A *reach* is a row's interval on one axis, in some of the plans.
     """
@@ -52,7 +52,7 @@ class Views:
         boxes.advance(self.odds, k, self.inside, outside, height)
         if self.plans and (height or self.odds.shape[1] > 2):
             against = np.empty(self.plans.factors.shape[2])
-            _follow_plans(self.plans, self.ends, self.y, self.role, box, k, height, self.inside, self.odds, against)
+            _update_plans(self.plans, self.ends, self.y, self.role, box, k, height, self.inside, self.odds, against)
 
     def shrink(self, factor: float) -> None:
         """Multiply all scores by a positive number."""
@@ -61,12 +61,12 @@ class Views:
             np.power(self.plans.factors, factor, out=self.plans.factors)
 
     def loss(self, clean_weight: float, is_bounded: bool) -> float:
-        """The mean over the rows of what training lowers."""
+        """The training objective, as a mean over the rows."""
         return float(boxes.mean_loss(self.odds, self.y, self.weight, clean_weight, is_bounded))
 
 
 def _plans_of(intervals: Intervals, bins: Bins, rng: np.random.Generator) -> Plans | None:
-    """None if the attacker can afford all of its changes at once, so that one box holds them."""
+    """The attacker's plans, or None if no row is attacked or the attacker can afford all of its changes at once."""
     allowed, table, n = intervals.allowed, intervals.table, len(intervals.y)
     if not intervals.attacks.any():
         return None
@@ -88,7 +88,7 @@ def _plans_of(intervals: Intervals, bins: Bins, rng: np.random.Generator) -> Pla
 
 
 @compiled(allocates=False)
-def _follow_plans(
+def _update_plans(
     plans: Plans,
     ends: np.ndarray,
     y: np.ndarray,
@@ -100,7 +100,10 @@ def _follow_plans(
     odds: np.ndarray,
     against: np.ndarray,
 ) -> None:
-    """A box has been added as each row's worst plan meets it. Add it to the plans that differ, and pick anew."""
+    """Update the plans after a box was added to `odds`, which are those of each row's worst plan.
+
+    A plan that puts the row on the other side of the box gets its factor corrected. Then the worst is chosen again.
+    """
     every = ~(-2 << (len(against) - 1))  # a bit for each plan; 1 << 64 would overflow
     steps = math.exp(height), math.exp(-height)
     for row in range(len(y)):
@@ -119,7 +122,7 @@ def _follow_plans(
 
 @helper(inline=True)
 def _passing(plans: Plans, ends: np.ndarray, row: int, own_role: int, side: np.ndarray) -> int:
-    """The plans in which a row is within a side."""
+    """The plans in which a row is within a side, as bits."""
     axis, edge, above, found = side[0], side[1], side[2], 0
     if plans.first[axis] == plans.first[axis + 1]:
         return -1 if (ends[2 * row, 0, axis] > edge) == above else 0
