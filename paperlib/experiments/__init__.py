@@ -1,4 +1,4 @@
-"""General tools for the notebooks' experiments. Which models, attacks and comparisons to run is the notebooks' say."""
+"""General tools for the notebooks' experiments. The notebooks choose the models, attacks and comparisons to run."""
 
 from paperlib.experiments.results import beside_published, load_results, published, side_by_side
 from paperlib.experiments.splits import Fold, folds, load_table, numeric_table, select

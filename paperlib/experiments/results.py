@@ -9,7 +9,7 @@ from paperlib.files import locate
 
 _TABLES = {"aada": "aada_table1.csv", "census": "census_table2.csv"}
 _STATISTICS = ["mean", "std", "paper", "paper_std", "error"]
-# The Census methods that version 1 of the results calls by another name.
+# The names of the Census methods in results that version 1 saved, and their present names.
 RENAMED_METHODS = {
     "GBDT at 1/n": "GBDT (published settings)",
     "Adv. boosting at 1/n": "Adv. boosting (published settings)",

@@ -19,7 +19,8 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-PARTS = ("abstract", "lead", "references", "body")  # "lead" is what stands right under the abstract
+FRONT = ("abstract", "lead")  # the parts at the top of the page; "lead" stands right under the abstract
+PARTS = (*FRONT, "references", "body")
 LEFT_OUT = "notebook-only"  # the tag of a cell that makes sense only beside a running kernel
 
 _HEADING = re.compile(r'<h([1-4]) id="([^"]*)">(.*?)<a class="anchor-link".*?</a></h\1>', re.DOTALL)
@@ -52,7 +53,7 @@ class _Paper:
         if self._is_appendix(name):
             self.section = [other for other in self.names if other != self.main].index(name)
         # What stands at the top of the page is numbered first, wherever the notebook computes it.
-        for cell in sorted(notebook.cells, key=lambda cell: not set(PARTS[:2]) & set(cell.metadata.get("tags", []))):
+        for cell in sorted(notebook.cells, key=lambda cell: not set(FRONT) & set(cell.metadata.get("tags", []))):
             tags = cell.metadata.get("tags", [])
             if LEFT_OUT in tags:
                 continue
@@ -73,7 +74,7 @@ class _Paper:
 
     def _prose(self, name: str, markdown: str) -> str:
         def linked(link: re.Match[str]) -> str:
-            """Other notebooks are sections here. Other files of the project are not at hand."""
+            """A link to a notebook leads to its section. The page has no other files, so other links become text."""
             target = link[1].removesuffix(".ipynb") or name
             if target not in self.names:
                 return link[3]
@@ -83,7 +84,8 @@ class _Paper:
         return _LINK.sub(linked, page)
 
     def _heading(self, name: str, depth: str, slug: str, text: str) -> str:
-        level, anchor = int(depth) - (name == self.main), name if depth == "1" else f"{name}-{unquote(slug)}"
+        level = int(depth) - (name == self.main)
+        anchor = name if depth == "1" else f"{name}-{unquote(slug)}"
         if level == 0:  # the main text's title is the page's
             return f'<span id="{escape(anchor)}"></span>'
         if level > 2:
@@ -111,7 +113,7 @@ class _Paper:
 
     def _table(self, table: str, caption: str) -> str:
         self.tables += 1
-        if caption:  # in a notebook it stands above the table, without a number
+        if caption:  # drop the unnumbered caption that the notebook shows above the table
             table = table[table.index("<table") :]
         table = table.replace("<table", f'<table aria-labelledby="table-{self.tables}"', 1)
         # Where room is short, a line may break between a value and its interval, and nowhere else in them.

@@ -47,9 +47,10 @@ class PaperSource:
         return nbformat.from_dict(self.notebooks[name])
 
     def as_of_now(self, folder: Path) -> tuple["PaperSource", list[str]]:
-        """With the pictures in `folder`, and the prose that the notebooks in the current folder, or there, have now.
+        """Restore the pictures from `folder`, and update each notebook's prose from its present file.
 
-        Also gives the notebooks whose code has changed since they ran. Those keep the prose that they had then.
+        That file is looked for in notebooks/, under the current folder and then under `folder`. Also returns the
+        names of the notebooks whose code has changed since they ran. Those keep the prose that they had then.
         """
         notebooks, changed = {name: with_pictures(self.notebook(name), folder) for name in self.notebooks}, []
         for name, executed in notebooks.items():

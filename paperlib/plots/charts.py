@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from paperlib.experiments.statistics import Interval
 from treeproof.utils import PALETTE, WIDTH
 
-# There are more markers than colours, so two series look the same only past 88 of them.
 BLUE, GREY = PALETTE[0], PALETTE[-1]
+# The 11 markers and the 8 colours cycle together, so a pair of them repeats only after 88 series.
 MARKERS = "osD^vP*X<>p"
 
 
@@ -172,7 +172,7 @@ def trade_off(points: pd.DataFrame, path: pd.DataFrame, tuned: pd.DataFrame | No
 
 
 def _label_path(ax: Axes, path: pd.DataFrame) -> None:
-    """Write each point's setting beside it. Points too close for a label each share the first one's."""
+    """Write each point's setting beside it. Points that are too close for separate labels share one."""
     groups: list[tuple[np.ndarray, list[str]]] = []
     sizes = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     for value, point in zip(path.index, path[["clean", "robust"]].to_numpy(), strict=True):
@@ -214,10 +214,11 @@ def _with_legend(figure: Figure) -> Figure:
     handles = {
         label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    letters = int(15.7 * figure.get_figwidth())  # about so many fit across the figure
-    fitting = letters // (max(map(len, handles), default=0) + 7)
-    n_lines = math.ceil(len(handles) / max(fitting, 1))
+    letters = int(15.7 * figure.get_figwidth())  # about this many letters fit across the figure
+    per_line = letters // (max(map(len, handles), default=0) + 7)
+    n_lines = math.ceil(len(handles) / max(per_line, 1))
+    n_columns = math.ceil(len(handles) / n_lines)
     figure.set_figheight(figure.get_figheight() + 0.2 * max(n_lines - 5, 0))  # a tall legend must not crush the panels
-    legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=-(-len(handles) // n_lines))
+    legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=n_columns)
     plt.setp(legend.get_texts(), parse_math=False)
     return figure

@@ -14,7 +14,7 @@ import pyarrow as pa
 from treeproof.tables.io.delimited import read_csv
 from treeproof.tables.io.parquet import read_parquet
 from treeproof.tables.io.raw import LIMITS, RawTable, check_size
-from treeproof.tables.io.sniffing import WESTERN, decode_text
+from treeproof.tables.io.sniffing import FALLBACK_ENCODING, decode_text
 from treeproof.tables.io.workbook import read_workbook
 
 
@@ -22,9 +22,7 @@ class GuessedEncodingWarning(UserWarning):
     """A file is not Unicode, and does not say which code page it is in."""
 
 
-def read_raw(
-    path: Path, sep: str | None = None, encoding: str | None = None, header: int | None = None, sheet: str | None = None
-) -> RawTable:
+def read_raw(path: Path, sep: str | None, encoding: str | None, header: int | None, sheet: str | None) -> RawTable:
     """Read a file in the format that its first bytes show. The options are those of `read_table`."""
     content = _decompressed(path)
     if content.startswith(b"PAR1"):
@@ -34,7 +32,7 @@ def read_raw(
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("This is an old (.xls) or password-protected workbook. Save it as .xlsx or CSV.")
     text, used = decode_text(content, encoding)
-    if is_guessed := not encoding and used == WESTERN:
+    if is_guessed := not encoding and used == FALLBACK_ENCODING:
         warnings.warn(
             f"{path.name} was read as cp1252. If letters look wrong, set the option `encoding`.",
             GuessedEncodingWarning,

@@ -42,7 +42,7 @@ class NumberParser:
 
     def required_mark(self) -> str | None:
         """The decimal mark that these cells need, if they are numbers under only one."""
-        marks = [mark for mark in ".," if pc.all(pc.match_substring_regex(self.bare, _NUMBER[mark])).as_py()]
+        marks = [mark for mark in ".," if pc.all(self.is_number(mark)).as_py()]
         return marks[0] if len(marks) == 1 else None
 
     def first_match(self, pattern: str) -> str | None:
@@ -50,7 +50,10 @@ class NumberParser:
         return None if at < 0 else self.written[at].as_py()
 
     def mixed_units(self) -> tuple[str, str] | None:
-        """Two cells in different units, if there are any. Beside 5%, a bare 7 may be 7% or 700%. Beside $5 it is $7."""
+        """Two cells in different units, if there are any.
+
+        A number without a unit conflicts with percentages, since 7 may be 7% or 700%, but not with a currency.
+        """
         if self.units is None:
             return None
         first = pc.index(self.units.is_valid(), True).as_py()

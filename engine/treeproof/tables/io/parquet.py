@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +24,7 @@ def _parquet_errors() -> Iterator[None]:
 
 @_parquet_errors()
 def read_parquet(content: bytes) -> RawTable:
-    """Check the size that the file states. A column is read when it is asked for."""
+    """Check the size that the file states. Each column is read once, when it is first asked for."""
     file = pq.ParquetFile(pa.BufferReader(content))
     check_size(file.metadata.num_rows * file.metadata.num_columns, "cells")
     groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
@@ -40,6 +41,7 @@ def read_parquet(content: bytes) -> RawTable:
     kinds = [field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in fields]
     readable = [j for j, kind in enumerate(kinds) if not (pa.types.is_nested(kind) or "binary" in str(kind))]
 
+    @cache
     @_parquet_errors()
     def read(j: int) -> RawColumn:
         nonlocal unpacked
@@ -51,7 +53,7 @@ def read_parquet(content: bytes) -> RawTable:
         if name not in delta_encoded:
             encoded = pq.ParquetFile(pa.BufferReader(content), metadata=file.metadata, read_dictionary=[name])
             return _dictionary_column(encoded.read([name])[name])
-        # Arrow can only write delta-encoded text out in full, and the file does not say how much that will be.
+        # Arrow has to expand delta-encoded text, and the file does not say to what size. So read it in batches.
         parts, total = [], unpacked - sizes[name]
         for batch in file.iter_batches(1024, columns=[name]):
             parts.append(batch[name].cast(pa.string()).dictionary_encode())

@@ -22,11 +22,11 @@ class RawColumn(NamedTuple):
     codes: pa.ChunkedArray | None = None
     is_number: pa.ChunkedArray | None = None  # the `values` that a workbook stored as numbers, in a column of text
     written: pa.ChunkedArray | None = None  # the text of `values` with the spaces around it, if any has some
-    fault: str = ""  # why the column cannot be used. That is an error only for whoever asks for it.
+    fault: str = ""  # why the column cannot be used, which is raised only if the column is asked for
 
     @classmethod
     def of_text(cls, written: pa.ChunkedArray, values: pa.ChunkedArray | None = None, **fields: Any) -> Self:
-        """`values` are the cells to trim, if those are not the written ones."""
+        """A column of text, with its cells trimmed. `values` are the cells to trim, if they are not `written`."""
         written = written.cast(pa.string())
         values = trimmed(written if values is None else values)
         return cls(values, written=None if values.equals(written) else written, **fields)

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -96,13 +96,12 @@ class TableFile:
         self.stated_missing = list(map(fold, _listed(options.get("missing", ()))))
         self.missing = [*MISSING, *self.stated_missing]
         with error_prefix(f"{self.path}:"):
-            raw = read_raw(self.path, *map(options.get, ("sep", "encoding", "header", "sheet")))
-            self._raw = raw = raw._replace(read=cache(raw.read))
+            self._raw = raw = read_raw(self.path, *map(options.get, ("sep", "encoding", "header", "sheet")))
             self._positions, self._filled_rows = _column_positions(raw), _filled_rows(raw)
         self.names, self.is_encoding_guessed = list(self._positions), raw.is_encoding_guessed
-        self.records_types = raw.header_row is None
+        self.records_types = raw.header_row is None  # only Parquet has no header row, and records each column's type
         # An index that pandas has stored is no column of the table, but can be asked for by name.
-        self._own_names = [
+        self._non_index_names = [
             name for name, j in self._positions.items() if raw.names[j] not in raw.index_names
         ] or self.names
         self.categorical, self.continuous, self.ignore = (
@@ -122,10 +121,10 @@ class TableFile:
         return [self.find(name) for name in _listed(names)]
 
     def target(self, name: str | None) -> str:
-        return self._own_names[-1] if name is None else self.find(name)
+        return self._non_index_names[-1] if name is None else self.find(name)
 
     def feature_names(self, target: str | None) -> list[str]:
-        return [name for name in self._own_names if name != target and name not in self.ignore]
+        return [name for name in self._non_index_names if name != target and name not in self.ignore]
 
     def labels(self, name: str, known: Sequence[Any] | None = None) -> pd.Series:
         y = self.column(name, "labels", known, allow_units=False)  # a class called 5% keeps that name
@@ -156,7 +155,7 @@ class TableFile:
             return _series(raw.by_row(values), as_floats=kind == "float").rename(name)
 
     def as_written(self, name: str) -> tuple[np.ndarray, list[Any]]:
-        """A column's distinct cells, with any spaces around them, and which of them each row has, or else -1."""
+        """Each row's code, or -1 if it has no cell, and the distinct cells for the codes, with their spaces kept."""
         with error_prefix(f"{self.path}:"):
             return _distinct(self._cells(name), as_written=True)
 
@@ -227,7 +226,7 @@ class TableFile:
         return parser.parse(marks[0], exact=kind != "float")
 
     def _decimal_mark(self, name: str, example: str, is_money: bool) -> str:
-        """Settle a column such as 1,234 or 1.234, which can be read both ways, by the rest of the file."""
+        """The decimal mark of a column whose cells, such as 1,234, can be read both ways. Other columns decide it."""
         if len(self._required_marks) == 1:
             return self._required_marks[0]
         # Money seldom has three decimals, so there a point is not taken for granted.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 SAMPLE_ROWS = 200  # the header is looked for among these
-WESTERN = "cp1252"  # a few accented words cannot tell code pages apart, so this is the only one that is assumed
+FALLBACK_ENCODING = "cp1252"  # a few accented words cannot tell code pages apart, so no other is ever assumed
 Row = Sequence[str]
 _NUMBER = re.compile(r"[-+−]?[.,]?\d([\d.,]|[eE][-+]?\d)*")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
@@ -17,7 +17,7 @@ _QUOTED = re.compile(rb'"(?:[^"]++|"")*+"')
 
 
 def decode_text(content: bytes, encoding: str | None = None) -> tuple[str, str]:
-    """The text without a byte-order mark, and its encoding: Unicode if the bytes are valid in it, or else `WESTERN`.
+    """The text without a byte-order mark, and its encoding: Unicode if that is valid, or else `FALLBACK_ENCODING`.
 
     Statistical detectors are not used: they take UTF-8 with many symbols for a code page, or a table that starts
     with "ID3" for music. `json.detect_encoding` tells UTF-8, UTF-16 and UTF-32 apart by the first character.
@@ -31,9 +31,9 @@ def decode_text(content: bytes, encoding: str | None = None) -> tuple[str, str]:
             raise ValueError(f"The file cannot be read as {encoding!r} ({error}). Set the option `encoding`.") from None
     if not content.lstrip(b"\xef\xbb\xbf\xff\xfe"):  # the library takes an empty result for a failure
         return "", "utf-8"
-    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), WESTERN])
+    found = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), FALLBACK_ENCODING])
     used = found.original_encoding or "utf-8"
-    if found.contains_replacement_characters or not used.startswith(("utf", WESTERN)):
+    if found.contains_replacement_characters or not used.startswith(("utf", FALLBACK_ENCODING)):
         raise ValueError("This is not in a known format. If it is text, set the option `encoding`.")
     return found.unicode_markup or "", used
 
@@ -41,7 +41,7 @@ def decode_text(content: bytes, encoding: str | None = None) -> tuple[str, str]:
 def split_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
     """The rows of some lines of CSV, and the line that each row ends on."""
     reader, rows, last_lines = csv.reader(lines, delimiter=sep, skipinitialspace=True), [], []
-    # Python gives up at a very long cell, such as an open quote makes. The rows before it are sample enough.
+    # Python gives up at a very long cell, such as an open quote makes. The rows before it will do as a sample.
     with suppress(csv.Error):
         for row in reader:
             rows.append(row)
@@ -50,12 +50,13 @@ def split_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
 
 
 def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells among the rows that are not blank. It is 1 only if no row has more."""
     widths = Counter(len(row) for row in rows if "".join(row).strip())
     return max(widths, key=lambda width: (widths[width] * (width > 1), width), default=0)
 
 
 def guess_separator(lines: list[str]) -> str:
-    """The one that gives the most rows of one width. A decimal comma loses, since the header has none."""
+    """The separator that gives the most rows of one width. A decimal comma does worse, since the header has none."""
 
     def regularity(sep: str) -> tuple[int, int]:
         width = usual_width(rows := split_rows(lines, sep)[0])
@@ -103,7 +104,7 @@ def header_row(rows: Sequence[Row], header: int | None) -> int:
         return header - 1
     width = usual_width(rows)
     most = max(n for n, row in zip(filled, rows, strict=True) if len(row) <= width + 1)
-    # The header is usually the first row that is about full, since titles and export details are emptier than the
+    # The header is usually the first row that is about full, since titles and export notes are emptier than the
     # table. pandas and R leave the name of the first column out.
     full = next(
         at
@@ -114,15 +115,15 @@ def header_row(rows: Sequence[Row], header: int | None) -> int:
     above = [at for at in range(full) if len(rows[at]) >= width and filled[at] > bool(rows[at][0].strip())]
     patterns = _patterns(rows[full + 1 :]) if above else []
     votes = {at: _matches(_without_years(rows[at]), patterns) for at in (*above, full)}
-    rivals, (like, unlike) = [at for at in above if votes[at][0] <= votes[at][1]], votes[full]
-    if unlike > like or not rivals:  # the full row does not look like data, or all the rows above it do
+    candidates, (like, unlike) = [at for at in above if votes[at][0] <= votes[at][1]], votes[full]
+    if unlike > like or not candidates:  # the full row does not look like data, or all the rows above it do
         return full
-    best = max(rivals, key=lambda at: (filled[at], at))
-    # A lone cell may be a centred title, and the first two alone may be a detail such as "Exported, 1 March".
-    may_be_detail = filled[best] == 1 or not "".join(rows[best][2:]).strip()
-    if may_be_detail and (unlike or not like):
+    best = max(candidates, key=lambda at: (filled[at], at))
+    # A lone cell may be a centred title, and the first two alone may be a note such as "Exported, 1 March".
+    may_be_note = filled[best] == 1 or not "".join(rows[best][2:]).strip()
+    if may_be_note and (unlike or not like):
         return full
-    if not may_be_detail and like > unlike and best == rivals[-1]:
+    if not may_be_note and like > unlike and best == candidates[-1]:
         return best
     raise ValueError(
         f"The header may be row {best + 1}, which has blank names, or row {full + 1}, which starts with "

@@ -26,7 +26,7 @@ def read_workbook(content: bytes, sheet: str | None, header: int | None) -> RawT
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             chosen = _choose_sheet(book, sheet)
             has_formulas = re.search(rb"<(\w+:)?f[ >/]", archive.read(chosen._worksheet_path))
-            rows = _sheet_rows(_with_unworked(content, chosen) if has_formulas else chosen.values, n_sampled)
+            rows = _sheet_rows(_with_uncalculated(content, chosen) if has_formulas else chosen.values, n_sampled)
     except ValueError:
         raise
     except Exception as error:  # zip, XML and openpyxl each have their own
@@ -57,16 +57,16 @@ def _choose_sheet(book: Any, name: str | None) -> Any:
     return found[0]
 
 
-class _Unworked(NamedTuple):
-    """A formula that no spreadsheet has worked out, so that the file does not hold its value."""
+class _Uncalculated(NamedTuple):
+    """A formula that no spreadsheet has calculated, so that the file does not hold its value."""
 
     cell: str
 
 
-def _with_unworked(content: bytes, sheet: Any) -> Iterator[Sequence[Any]]:
-    """The rows' values, with each formula that has none marked.
+def _with_uncalculated(content: bytes, sheet: Any) -> Iterator[Sequence[Any]]:
+    """The rows' values, with an `_Uncalculated` in place of each formula whose value the file lacks.
 
-    A script stores either nothing for a formula, or else a 0 together with a request to work the workbook out.
+    A script stores either nothing for a formula, or else a 0 together with a request to recalculate on loading.
     """
     import openpyxl
 
@@ -76,8 +76,8 @@ def _with_unworked(content: bytes, sheet: Any) -> Iterator[Sequence[Any]]:
     placeholders = (None, 0) if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else (None,)
     for stored, written in zip(sheet.rows, formulas.rows, strict=True):
         yield [
-            # A formula whose value is empty text has no value either, but it has that type.
-            _Unworked(formula.coordinate)
+            # A formula that gives empty text also has no stored value, but its type shows that it was calculated.
+            _Uncalculated(formula.coordinate)
             if formula.data_type == "f" and cell.value in placeholders and cell.data_type not in ("s", "str", "b")
             else cell.value
             for cell, formula in zip(stored, written, strict=True)
@@ -104,7 +104,7 @@ def _sheet_rows(values: Iterator[Sequence[Any]], n_sampled: int) -> list[Sequenc
 
 
 def _cell_text(cell: Any) -> str:
-    return "" if cell is None else "0" if isinstance(cell, _Unworked) else str(cell)
+    return "" if cell is None else "0" if isinstance(cell, _Uncalculated) else str(cell)
 
 
 def _sheet_column(cells: list[Any]) -> RawColumn:
@@ -116,9 +116,9 @@ def _sheet_column(cells: list[Any]) -> RawColumn:
     column = RawColumn.of_text(
         pa.chunked_array([texts]), codes=pa.chunked_array([codes]), is_number=pa.chunked_array([is_number])
     )
-    if unworked := next((cell for cell in cells if isinstance(cell, _Unworked)), None):
+    if formula := next((cell for cell in cells if isinstance(cell, _Uncalculated)), None):
         return column._replace(
-            fault=f"has a formula in cell {unworked.cell} whose value the file does not hold, as when a script has "
+            fault=f"has a formula in cell {formula.cell} whose value the file does not hold, as when a script has "
             "written it. Open the workbook in a spreadsheet, recalculate it and save it, or write plain values."
         )
     return column
