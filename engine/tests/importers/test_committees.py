@@ -108,3 +108,14 @@ def test_a_report_shows_the_calibrated_probabilities():
     shown = report.to_frame()[["probability_before", "probability_after"]]
     expected = pd.DataFrame(dict(zip(shown, (model.predict_proba(Z)[:, 1] for Z in (X, report.examples)), strict=True)))
     pd.testing.assert_frame_equal(shown, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["soft", "hard", "calibrated"])
+def test_a_committee_allows_for_the_rounding_of_its_members(kind):
+    member, X, y = fitted("xgboost", 0, 3)
+    if kind == "calibrated":
+        model = CalibratedClassifierCV(FrozenEstimator(member)).fit(X, y)
+    else:
+        model = VotingClassifier([("booster", member)], voting=kind).fit(X, y)
+    tolerance = max(as_ensemble(member, X).trees.tie_tolerance)
+    assert as_ensemble(model, X).trees.head.units["input_error"].max() >= tolerance > 0

@@ -84,7 +84,8 @@ class HeadBuilder:
         self.terms += terms
         self.knots += knots
         fields |= {"stop": len(self.terms), "stop_knot": len(self.knots)}
-        self.units.append(tuple(fields.get(name, 0) for name in UNIT.names or ()))
+        self.units.append(tuple(fields.pop(name, 0) for name in UNIT.names or ()))
+        assert not fields, f"A unit has no field {list(fields)}."
         return -len(self.units)
 
     def complement(self, value: int, error: float = 0.0) -> list[int]:
@@ -110,13 +111,12 @@ class HeadBuilder:
         return self.softmax([self.unit([(value, 1)], LOG, error=DOUBLE) for value in values], 1, DOUBLE, exactly)
 
     def divided(self, member: Member) -> list[int]:
-        """A member's scores over its divisor, which is where its doubt applies."""
+        """A member's scores over its divisor, which is the scale of its `tie_tolerance`."""
         trees = member.trees
         if trees.divisor == 1 and not any(trees.tie_tolerance):
             return member.scores
-        return [
-            self.unit([(score, 1)], divisor=trees.divisor, doubt=max(trees.tie_tolerance)) for score in member.scores
-        ]
+        tolerance = max(trees.tie_tolerance)
+        return [self.unit([(score, 1)], divisor=trees.divisor, input_error=tolerance) for score in member.scores]
 
     def proba(self, member: Member) -> list[int]:
         """What a member's `predict_proba` gives. A regressor's prediction is the second."""
@@ -156,10 +156,8 @@ class HeadBuilder:
             return member.margins
         factor, error = (float(margin(trees, np.ones(1))[0]), DOUBLE) if margin else (1.0, 0.0)
         scores = member.scores[len(member.scores) == 2 :]
-        return [
-            self.unit([(score, factor)], error=error, doubt=max(trees.tie_tolerance) * trees.divisor)
-            for score in scores
-        ]
+        tolerance = max(trees.tie_tolerance) * trees.divisor
+        return [self.unit([(score, factor)], error=error, input_error=tolerance) for score in scores]
 
     def answer(self, member: Member) -> list[int]:
         """For each class, 1 if that is the member's answer, and else 0. The first class wins a tie."""

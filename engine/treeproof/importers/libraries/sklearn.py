@@ -82,7 +82,7 @@ def _parse_trees(model: Any) -> ParsedModel:
         raise UnsupportedModelError(
             f"{name} is not a supported tree model. Supported are scikit-learn's decision tree, random forest, "
             "extra trees, bagging, AdaBoost and both gradient boostings, XGBoost, LightGBM, CatBoost and our own "
-            "own. An attack that only queries, such as Cheng or Papernot, takes any classifier, but proves nothing."
+            "models. An attack that only queries, such as Cheng or Papernot, takes any classifier, but proves nothing."
         )
     if getattr(model, "n_outputs_", 1) != 1:
         raise UnsupportedModelError(f"This {name} predicts {model.n_outputs_} outputs; only one is supported.")
