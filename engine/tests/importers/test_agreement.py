@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 import treeproof
 from engine.tests.support.models import COLOURS, FAMILIES, LGB, XGB, fitted, fitted_or_pipeline, fitted_pipeline, table
 from treeproof import Ball, Box, verify
-from treeproof.importers import registry as families
+from treeproof.importers import registry
 from treeproof.importers.checking import agreement
 from treeproof.tables.grids import FLOAT32, FLOAT64, next_above
 
@@ -22,7 +22,7 @@ REFUSAL = r"does not match it, so nothing can be proved\. On row \d+.*The likely
 
 def misread(monkeypatch, model, spoil):
     """From now on the model's importer gives trees that `spoil` has changed."""
-    real = families._parse
+    real = registry._parse
 
     def spoilt(given, X):
         found = real(given, X)
@@ -35,7 +35,7 @@ def misread(monkeypatch, model, spoil):
 
         return found._replace(trees_for=trees_for) if given is model else found
 
-    monkeypatch.setattr(families, "_parse", spoilt)
+    monkeypatch.setattr(registry, "_parse", spoilt)
 
 
 def splits_on(trees, names, name):

@@ -8,7 +8,7 @@ import xgboost as xgb
 
 import treeproof
 from engine.tests.support.models import fitted
-from treeproof.importers import registry as families
+from treeproof.importers import registry
 from treeproof.importers.libraries.xgboost import dart_weights
 
 
@@ -52,7 +52,7 @@ def test_an_unknown_field_of_a_lightgbm_file_is_refused(old, new, field, tmp_pat
 )
 def test_an_unknown_field_of_a_model_in_memory_is_refused(family, known, field, monkeypatch):
     library, name = known.split(".")
-    importer = families.importer(f"libraries.{library}")
+    importer = registry.importer(f"libraries.{library}")
     monkeypatch.setattr(importer, name, getattr(importer, name).replace(field, ""))
     with pytest.raises(TypeError, match=f"the field '{field}'"):
         treeproof.as_ensemble(fitted(family, 0)[0])

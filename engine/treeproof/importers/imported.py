@@ -13,7 +13,7 @@ from treeproof.importers.registry import import_model
 from treeproof.importers.statements import ASK_OUTPUT, read_as
 from treeproof.model.cutoffs import linked_proba, with_cutoff
 from treeproof.model.ensemble import Ensemble
-from treeproof.model.splits import absent_as_missing, on_columns
+from treeproof.model.splits import on_columns
 from treeproof.model.trees import LEAF, VALUE
 from treeproof.tables.frames import ArraySource, PandasSource, Source, SparseSource, source_of
 from treeproof.tables.table import Table, find_columns
@@ -59,9 +59,7 @@ class ImportedEnsemble(Ensemble):
                 given = source_of(predictor.as_trained(given))
             else:
                 predictor = replace(predictor, accepted_form=source.form)
-        trees, columns = parsed.trees_for(given)
-        if isinstance(given, SparseSource) and parsed.absent_is_missing:
-            trees, columns = absent_as_missing(trees, columns, np.arange(len(columns)))
+        trees, columns = parsed.trees_with_absent_cells(given)
         if isinstance(given, SparseSource) and len(given) * len(columns) > WIDE:
             used = tuple(sorted({0, *np.unique(trees.nodes["feature"]).tolist()} - {LEAF}))
             trees = on_columns(trees, np.searchsorted(used, np.arange(len(columns))))
@@ -80,7 +78,7 @@ class ImportedEnsemble(Ensemble):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        # A step such as log1p can round otherwise on this machine, so the thresholds are worked out again at first use.
+        # A step such as log1p can round differently on this machine, so the thresholds are recomputed at first use.
         # That takes the model's own names for the columns, which an audit may have replaced.
         has_own_names = [c.name for c in self.columns] == [c.name for c in self.predictor.columns]
         vars(self)["memo"] = Memo(is_stale=self.predictor.is_pipeline and has_own_names)
@@ -115,8 +113,8 @@ class ImportedEnsemble(Ensemble):
         return linked_proba(self.trees, self.predictor.link, self.scores(values))[:, 1]
 
     def as_regressor(self) -> Self:
-        """The other reading of a model that may be a regressor."""
-        self.memo.as_regressor = self.memo.as_regressor or self.of(self._reading(None, as_values=True), None, None)
+        """This booster read as a regressor, for one that does not record whether it is a classifier."""
+        self.memo.as_regressor = self.memo.as_regressor or self.of(self._parse_again(None, as_values=True), None, None)
         return self.memo.as_regressor
 
     def adapt_to(self, X: Any, also: Iterable[Hashable] = (), cutoff: Cutoff | None = None) -> tuple[Self, Table]:
@@ -135,23 +133,24 @@ class ImportedEnsemble(Ensemble):
     def parsed(self, X: Any) -> ParsedModel:
         """What this was made from. A pickle does not hold that, so after one the model is parsed again."""
         if self.predictor.needs_table and X is not None:
-            return self._reading(X, as_values=self.trees.link == VALUE)
-        self.memo.parsed = self.memo.parsed or self._reading(X, as_values=self.trees.link == VALUE)
+            return self._parse_again(X)
+        self.memo.parsed = self.memo.parsed or self._parse_again(X)
         return self.memo.parsed
 
     def reread(self, X: Any) -> Self:
         """The ensemble of the model as it is now."""
-        return self.of(self._reading(X, as_values=self.trees.link == VALUE), X, self.predictor.cutoff)
+        return self.of(self._parse_again(X), X, self.predictor.cutoff)
 
-    def _reading(self, X: Any, as_values: bool) -> ParsedModel:
-        """Parse the model again, with all that the user has stated of it."""
+    def _parse_again(self, X: Any, as_values: bool = False) -> ParsedModel:
+        """Parse the model again, with all that the user has stated of it. A regressor stays one."""
+        as_values = as_values or self.trees.link == VALUE
         parsed, output = import_model(self.predictor.model, X), self.predictor.output
         if output is None and parsed.predictor.may_be_classifier and len(self.classes_):  # see `unchecked_assumption`
             parsed = read_as(parsed, "margin", self.predictor.is_trusted, as_values)
-            return parsed._replace(predictor=replace(parsed.predictor, output=None, notes=self.predictor.notes))
+            return parsed.with_predictor(output=None, notes=self.predictor.notes)
         parsed = read_as(parsed, output, self.predictor.is_trusted, as_values)
         # A bare booster may have been given its estimator's classes.
-        return parsed if as_values else parsed._replace(predictor=replace(parsed.predictor, classes=self.classes_))
+        return parsed if as_values else parsed.with_predictor(classes=self.classes_)
 
 
 def import_renamed(

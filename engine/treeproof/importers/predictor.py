@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from treeproof._support.stored import Stored
 from treeproof.model.cutoffs import read_cutoff
 from treeproof.model.ensemble import positions
 from treeproof.model.links import Link, both_classes
-from treeproof.model.splits import TreesAndColumns
+from treeproof.model.splits import TreesAndColumns, absent_as_missing
+from treeproof.model.trees import Trees
 from treeproof.tables.column import Column, encode, is_numeric
 from treeproof.tables.frames import ArrowSource, Source, SparseSource, source_of
 from treeproof.tables.table import Table
@@ -47,12 +48,12 @@ class Predictor(Stored):
     accepted_form: Hashable = None  # the `Source.form` of the tables that it takes without conversion
     # What it has seen in training, for the columns whose categories its trees take from the table at hand.
     seen: Mapping[Hashable, Container[Any]] = field(default_factory=dict)
-    may_be_regressor: bool = False  # a bare booster with a custom objective does not say which it is
-    may_be_classifier: bool = False  # nor does one with the squared error, which may have been fitted to 0 and 1
+    may_be_regressor: bool = False  # a bare booster with a custom objective does not record that it is a classifier
+    may_be_classifier: bool = False  # a bare booster with the squared error may have been fitted to labels of 0 and 1
     output: Output | None = None  # what the user has stated that such a booster's prediction is
     is_trusted: bool = False  # whether they have stated that their own code adds nothing to the trees
-    needs_table: bool = False  # it was read without a table, which may show its columns to be otherwise
-    notes: tuple[str, ...] = ()  # what its owner should know of how it is read
+    needs_table: bool = False  # which columns are categorical was inferred without a table, and one may correct that
+    notes: tuple[str, ...] = ()  # warnings for the user about how the model is read
 
     def _upgrade(self) -> None:
         vars(self)["gives_float32"] = vars(self).pop("is_single", False)
@@ -93,7 +94,7 @@ class Predictor(Stored):
     def _output(self, method: str, X: Any) -> np.ndarray:
         X = copy_of(X)
         try:
-            with warnings.catch_warnings(action="ignore"):  # of names and unseen categories, at each of many calls
+            with warnings.catch_warnings(action="ignore"):  # each call would warn of names and unseen categories
                 return np.asarray(self.call(self.model, X) if self.call else getattr(self.model, method)(X))
         except MemoryError:
             raise
@@ -104,7 +105,7 @@ class Predictor(Stored):
     def input_for(self, table: Table) -> Any:
         """The table that the model is given for these rows."""
         source = source_of(table.to_native())
-        if not isinstance(source, SparseSource):  # of which `table` may have only the columns in use
+        if not isinstance(source, SparseSource):  # a sparse matrix stays whole, as `table` may have few of its columns
             source = source.select(table.origin[: len(self.columns)])
         return source.X if table.source.form == self.accepted_form else self.as_trained(source)
 
@@ -152,9 +153,9 @@ class Predictor(Stored):
 
 @dataclass(frozen=True)
 class AnyCategory:
-    """For `Predictor.seen`, where a model has not kept all of its training's categories. Any may be among them."""
+    """Contains every category. It is in `Predictor.seen` where a model does not list all that it was trained on."""
 
-    treats_others_alike: bool = True  # whether all that it has not kept get the same answers, unlike those of a hash
+    treats_others_alike: bool = True  # whether all unlisted categories get the same answers, as hashed ones do not
 
     def __contains__(self, category: object) -> bool:
         return True
@@ -172,7 +173,32 @@ class ParsedModel(NamedTuple):
     trees_for: Callable[[Source | None], TreesAndColumns]
     must_convert: Callable[[Source], bool] = lambda source: False  # a table that is not safe even to try as it stands
     optional: frozenset[Hashable] = frozenset()  # the columns that a table with names may lack
-    absent_is_missing: bool = False  # in a sparse matrix; the caller of `trees_for` applies `absent_as_missing`
+    absent_is_missing: bool = False  # in a sparse matrix; `trees_for` leaves that to its caller
+
+    def trees_with_absent_cells(self, source: Source | None) -> TreesAndColumns:
+        """`trees_for`, and then `absent_as_missing` on all columns if the model reads this table that way."""
+        trees, columns = self.trees_for(source)
+        if isinstance(source, SparseSource) and self.absent_is_missing:
+            return absent_as_missing(trees, columns, np.arange(len(columns)))
+        return trees, columns
+
+    def with_predictor(self, **changes: Any) -> "ParsedModel":
+        return self._replace(predictor=replace(self.predictor, **changes))
+
+    def with_trees(self, change: Callable[[Trees], Trees]) -> "ParsedModel":
+        """The model whose trees, for every table, are these after the `change`."""
+
+        def trees_for(source: Source | None) -> TreesAndColumns:
+            trees, columns = self.trees_for(source)
+            return change(trees), columns
+
+        return self._replace(trees_for=trees_for)
+
+
+def recorded_columns(model: Any) -> tuple[list[Any], bool]:
+    """The columns that a scikit-learn model was trained on, and whether they have names."""
+    named = hasattr(model, "feature_names_in_")
+    return list(model.feature_names_in_ if named else range(model.n_features_in_)), named
 
 
 def copy_of(X: Any) -> Any:

@@ -141,7 +141,7 @@ def prepare_rows(
 ) -> tuple[Ensemble, Table]:
     """`prepare` without the labels, and for regressors too. For `as_values`, see `_convert`."""
     has_no_limit = isinstance(threat, Metric)
-    if has_no_limit:  # it says which columns may move, but gives no reach within which to probe
+    if has_no_limit:  # a metric says which columns may move, but gives no reach within which to probe
         threat = Ball(0, threat.norm, threat.scale)
     check_threat(threat)
     source, also = source_of(X), threat.names if proof else ()
@@ -158,10 +158,10 @@ def prepare_rows(
         raise ValueError("The threat names labels, but the model is a regressor. Pass only the rows that attack.")
     if proof and isinstance(ensemble, ImportedEnsemble):
         ensemble, table = widened(ensemble, table, threat, lambda X: ensemble.adapt_to(X, also)[0], has_no_limit)
-    if proof:
         threat.check(table)
-    if proof and isinstance(ensemble, ImportedEnsemble):
         check_agreement(ensemble, table, threat)
+    elif proof:
+        threat.check(table)
     return ensemble, table
 
 

@@ -1,7 +1,6 @@
 """Choosing the importer for a model, and noticing methods that its owner has overridden."""
 
 import re
-from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -37,8 +36,7 @@ def importer(module: str) -> ModuleType:
 def import_model(model: Any, X: Any) -> ParsedModel:
     """Parse any supported model. `X` is a table that it will be given, or None: a booster may need its categories."""
     parsed = _parse(model, X)
-    custom = custom_method(model) or parsed.predictor.custom_method
-    return parsed._replace(predictor=replace(parsed.predictor, custom_method=custom))
+    return parsed.with_predictor(custom_method=custom_method(model) or parsed.predictor.custom_method)
 
 
 def _parse(model: Any, X: Any) -> ParsedModel:

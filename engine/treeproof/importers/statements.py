@@ -1,17 +1,12 @@
 """What the user can state that a model does not record: whether a bare booster is a classifier, and trust in code."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from treeproof._support.validation import require
 from treeproof.importers.predictor import Output, ParsedModel
 from treeproof.model import links
 from treeproof.model.cutoffs import cut_at_half
-from treeproof.model.splits import TreesAndColumns
-from treeproof.model.trees import LOGISTIC, VALUE
-from treeproof.tables.frames import Source
+from treeproof.model.trees import LOGISTIC, VALUE, Trees
 
 ASK_OUTPUT = (
     " If this booster is a classifier all the same, say what it predicts with `output` (an argument of as_ensemble): "
@@ -30,34 +25,25 @@ def read_as(
             "`output` is for a bare booster with a custom objective or the squared error. "
             f"This {type(predictor.model).__name__} records what it predicts."
         )
-    parsed = parsed._replace(predictor=replace(predictor, is_trusted=trust_code, output=output))
+    parsed = parsed.with_predictor(is_trusted=trust_code, output=output)
     parsed = parsed if output is None else _as_classifier(parsed, output)
     return _as_regressor(parsed) if as_values and parsed.predictor.may_be_regressor else parsed
 
 
 def _as_regressor(parsed: ParsedModel) -> ParsedModel:
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = parsed.trees_for(source)
-        return trees._replace(link=VALUE, base=np.append(0.0, trees.base[1])), columns
-
-    changes: dict[str, Any] = {"returns": "values", "link": links.identity, "may_be_regressor": False}
-    return parsed._replace(predictor=replace(parsed.predictor, classes=np.empty(0), **changes), trees_for=trees_for)
+    parsed = parsed.with_predictor(classes=np.empty(0), returns="values", link=links.identity, may_be_regressor=False)
+    return parsed.with_trees(lambda trees: _relinked(trees, VALUE))
 
 
 def _as_classifier(parsed: ParsedModel, output: Output) -> ParsedModel:
-    is_margin = output == "margin"
+    parsed = parsed.with_predictor(classes=np.arange(2), may_be_classifier=False)
+    parsed = parsed.with_trees(lambda trees: _relinked(trees, LOGISTIC))
+    if output == "margin":
+        return parsed.with_predictor(returns="margins", link=links.sigmoid, may_be_regressor=True)
+    parsed = parsed.with_predictor(returns="probabilities", link=links.identity, may_be_regressor=False)
+    return parsed.with_trees(lambda trees: cut_at_half(trees, links.identity))
 
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = parsed.trees_for(source)
-        trees = trees._replace(link=LOGISTIC, base=np.append(0.0, trees.base[1]))
-        return trees if is_margin else cut_at_half(trees, links.identity), columns
 
-    predictor = replace(
-        parsed.predictor,
-        classes=np.arange(2),
-        returns="margins" if is_margin else "probabilities",
-        link=links.sigmoid if is_margin else links.identity,
-        may_be_regressor=is_margin,
-        may_be_classifier=False,
-    )
-    return parsed._replace(predictor=predictor, trees_for=trees_for)
+def _relinked(trees: Trees, link: int) -> Trees:
+    """The trees with another link. The cut on their score belonged to the old one, so it goes back to 0."""
+    return trees._replace(link=link, base=np.append(0.0, trees.base[1]))

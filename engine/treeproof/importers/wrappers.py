@@ -1,6 +1,5 @@
 """scikit-learn's wrappers around a fitted model: searches, frozen models, thresholds and transformed targets."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,9 +17,7 @@ from treeproof.importers.predictor import ParsedModel, Predictor
 from treeproof.importers.registry import import_model
 from treeproof.model.cutoffs import binary_proba, cut_where, with_one_score
 from treeproof.model.links import Link, both_classes, identity
-from treeproof.model.splits import TreesAndColumns
 from treeproof.model.trees import Trees
-from treeproof.tables.frames import Source
 
 WRAPPERS = (
     BaseSearchCV,
@@ -29,23 +26,19 @@ WRAPPERS = (
     TunedThresholdClassifierCV,
     TransformedTargetRegressor,
 )
-# Inverses that are known never to fall, wherever a prediction may lie.
+# The inverse transforms that are known to be non-decreasing over all numbers.
 _RISING = (None, np.exp, np.expm1, np.exp2, np.sinh)
 
 
 def parse_wrapper(model: Any, X: Any) -> ParsedModel:
     inner = import_model(_wrapped(model), X)
     if isinstance(model, BaseSearchCV | FrozenEstimator):
-        return inner._replace(predictor=replace(inner.predictor, model=model))
+        return inner.with_predictor(model=model)
     if isinstance(model, TransformedTargetRegressor):
         link = partial(_inverted, _rising(model.transformer_), inner.predictor.link or identity)
-        return inner._replace(predictor=replace(inner.predictor, model=model, link=link))
-
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = inner.trees_for(source)
-        return _thresholded(model, inner.predictor, trees), columns
-
-    return inner._replace(predictor=replace(inner.predictor, model=model, returns="labels"), trees_for=trees_for)
+        return inner.with_predictor(model=model, link=link)
+    thresholded = inner.with_trees(partial(_thresholded, model, inner.predictor))
+    return thresholded.with_predictor(model=model, returns="labels")
 
 
 def _wrapped(model: Any) -> Any:
@@ -62,6 +55,7 @@ def _wrapped(model: Any) -> Any:
 
 
 def _rising(transformer: Any) -> Any:
+    """The target's transformer, which is refused unless its inverse is known to be non-decreasing."""
     is_function = type(transformer) is FunctionTransformer and transformer.inverse_func in _RISING
     if not (is_function or type(transformer) in (StandardScaler, MinMaxScaler, RobustScaler)):
         raise UnsupportedModelError(

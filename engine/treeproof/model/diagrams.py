@@ -1,4 +1,4 @@
-"""Tests that take several splits, and putting them in the place of a tree's own.
+"""Decision diagrams: tests that take several splits, and that replace one split of a tree.
 
 A *diagram* is an array of nodes with its root first. A child is a position in that array, or else one of the two
 exits, which stand for the children of the split that it replaces.

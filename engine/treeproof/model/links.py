@@ -1,4 +1,4 @@
-"""Links that several libraries have: from the trees' one score to a probability or a prediction. None ever falls."""
+"""The link functions that libraries share, from the trees' score to a probability or a prediction. None decreases."""
 
 from collections.abc import Callable
 

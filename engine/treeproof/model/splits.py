@@ -1,4 +1,4 @@
-"""Rewriting each library's way to compare as the ensemble's way, to the last bit."""
+"""Rewriting each library's splits as the ensemble's one comparison, float64 `x <= threshold`, to the last bit."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -45,11 +45,6 @@ def last_true(
         ends = np.vstack([low, tried, high])
         low, high = np.where(open_, ends[passed, tests], low), np.where(open_, ends[passed + 1, tests], high)
     return floats(low)
-
-
-def category_mask(codes: Sequence[int] | np.ndarray) -> np.ndarray:
-    """For each code up to the largest of `codes`, and lastly for all beyond it, whether it is among them."""
-    return np.bincount(np.array(codes, int), minlength=np.max(codes, initial=0) + 2) > 0
 
 
 def bitset_codes(words: np.ndarray) -> np.ndarray:

@@ -35,22 +35,17 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
         n_first = min(len(table), BLOCK)
         tried = table.take(np.append(np.arange(n_first), rows))
         tried = tried.moved(np.vstack([table.values[:n_first], table.snapped(values)]))
-        _compare(ensemble, tried, np.append(np.full(n_first, -1), probed))
+        checked_proba(ensemble, tried, np.append(np.full(n_first, -1), probed))
         for start in range(BLOCK, len(table), BLOCK):
             block = table.take(slice(start, start + BLOCK))
-            _compare(ensemble, block, np.full(len(block), -1))
+            checked_proba(ensemble, block, np.full(len(block), -1))
     elif digest not in passed:
-        _compare(ensemble, table, None)
+        checked_proba(ensemble, table)
     passed |= {digest, *to_probe}
 
 
-def checked_proba(ensemble: ImportedEnsemble, table: Table) -> np.ndarray:
-    """The model's own probabilities for these rows. It is refused if they are not those of the trees."""
-    return _compare(ensemble, table, None)
-
-
 def check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
-    """Refuse a model whose trees have changed since they were read, as what they have passed no longer counts."""
+    """Refuse a model whose trees have changed since they were read, since earlier comparisons no longer hold."""
     predictor, now = ensemble.predictor, fingerprint(ensemble.predictor.model)
     # An ensemble from a pickle has no fingerprint, and has passed nothing yet.
     if ensemble.memo.fingerprint in ("unknown", now) and now is not None:
@@ -73,31 +68,34 @@ def _is_same_trees(a: Trees, b: Trees) -> bool:
     )
 
 
-def _compare(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None) -> np.ndarray:
-    """Give the model's probabilities, or refuse if its answers are not the trees'.
+def checked_proba(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray | None = None) -> np.ndarray:
+    """The model's own probabilities for these rows. The model is refused if its answers are not those of the trees.
 
     `probed` has the column that each probe tests, and -1 for the user's own rows.
     Without probes, probabilities are enough: earlier probes have shown how the model turns them into labels.
     """
     predictor, head = ensemble.predictor, ensemble.trees.head
     scores = sums = leaf_sums(ensemble.trees, table.values)
-    blur = np.zeros((len(table), 1))  # how far a head allows the library's scores to be from ours
+    head_error = np.zeros((len(table), 1))  # how far a head allows the library's scores to be from ours
     if head is not None:
         scores, (low, high) = score_ranges(head, sums, False)[0], score_ranges(head, sums, True)
-        blur = (high - low).max(axis=1, keepdims=True)
+        head_error = (high - low).max(axis=1, keepdims=True)
     X = predictor.input_for(table)
     ours, is_hard_vote = linked_proba(ensemble.trees, predictor.link, scores), ensemble.trees.link == COUNTS
     theirs = ours if is_hard_vote else predictor.predict_proba(X)
     if theirs.shape != ours.shape:
         raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
     with np.errstate(invalid="ignore"):
-        apart = ~(abs(ours - theirs) <= _tolerance(ensemble, ours) + blur * (1 + abs(ours))) & (ours != theirs)
+        allowed = _tolerance(ensemble, ours) + head_error * (1 + abs(ours))
+        apart = ~(abs(ours - theirs) <= allowed) & (ours != theirs)
     apart = apart[:, 1] if ours.shape[1] == 2 else apart.any(axis=1)
     our_labels = (scores / ensemble.trees.divisor).argmax(axis=1)
     asks_labels = is_hard_vote or (probed is not None and ensemble.trees.link != VALUE)
     their_labels = predictor.predict(X) if asks_labels else our_labels
     differs = our_labels != their_labels
-    differs = apart | (differs & ~_is_near_tie(ensemble, scores, their_labels, blur) if differs.any() else differs)
+    if differs.any():
+        differs &= ~_is_near_tie(ensemble.trees, scores, their_labels, head_error)
+    differs |= apart
     if not differs.any():
         return theirs
     i = int(np.argmax(apart if apart.any() else differs))
@@ -125,12 +123,11 @@ def _tolerance(ensemble: ImportedEnsemble, probability: np.ndarray) -> np.ndarra
     return error * (abs(probability) * (1 + abs(np.log(abs(probability) + 1e-300))) + (1 if is_linear else 1e-25))
 
 
-def _is_near_tie(ensemble: ImportedEnsemble, scores: np.ndarray, labels: np.ndarray, blur: np.ndarray) -> np.ndarray:
+def _is_near_tie(trees: Trees, scores: np.ndarray, labels: np.ndarray, head_error: np.ndarray) -> np.ndarray:
     """Whether rounding that we do not follow can explain why the model answered `labels`."""
-    trees = ensemble.trees
     behind = (scores.max(axis=1) - scores[np.arange(len(scores)), labels]) / trees.divisor
-    doubt = np.where(labels < scores.argmax(axis=1), *trees.tie_tolerance)
-    return np.asarray(behind < doubt + 2 * blur[:, 0])
+    tolerance = np.where(labels < scores.argmax(axis=1), *trees.tie_tolerance)
+    return np.asarray(behind < tolerance + 2 * head_error[:, 0])
 
 
 def _describe_row(table: Table, i: int) -> str:

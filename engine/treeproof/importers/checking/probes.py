@@ -6,8 +6,8 @@ from treeproof.model.trees import LEAF, Trees, sides
 from treeproof.tables.grids import next_above, round_down
 from treeproof.tables.table import Table
 
-WORK = 100_000  # probes times trees
-FEWEST, MOST = 512, 16_384  # probes
+MAX_WALKS = 100_000  # probes times trees
+MIN_PROBES, MAX_PROBES = 512, 16_384
 MAX_CELLS = 4_000_000
 FAR = 1e30  # a threshold beyond this only sets the missing values apart
 # For each probe: the row that it starts from, its values, and the column that it tests.
@@ -24,11 +24,12 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     sizes = np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
     splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
     counts = (sizes + has_missing)[trees.nodes["feature"][splits]]
-    budget = min(int(np.clip(WORK // len(trees.roots), FEWEST, MOST)), MAX_CELLS // len(table.columns) + 2)
+    budget = int(np.clip(MAX_WALKS // len(trees.roots), MIN_PROBES, MAX_PROBES))
+    budget = min(budget, MAX_CELLS // len(table.columns) + 2)
     ends = np.cumsum(counts)
     if counts.sum() <= budget:
         # Both sides of a split may give one row the same score, so a few splits are each tried from several rows.
-        drawn = np.resize(np.arange(counts.sum()), max(counts.sum(), min(budget, FEWEST) * bool(len(splits))))
+        drawn = np.resize(np.arange(counts.sum()), max(counts.sum(), min(budget, MIN_PROBES) * bool(len(splits))))
         at = np.searchsorted(ends, drawn, side="right")
         variant = drawn - (ends - counts)[at]
     else:
@@ -39,7 +40,7 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     node, rows = splits[at], rng.integers(len(table), size=len(at))
     values, tests, each = table.values[rows], trees.nodes[node], np.arange(len(node))
 
-    # Aiming at a leaf below the split, and not only at the split, makes it likelier that its two sides score apart.
+    # Aiming at a leaf below the split, and not only at the split, makes it likelier that its sides score differently.
     _lead_to(trees, table, _leaf_below(trees, node, rng), values, has_missing, rng)
     column = tests["feature"]
     beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, variant == 0), values[each, column])

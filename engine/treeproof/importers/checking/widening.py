@@ -21,8 +21,8 @@ from treeproof.threats.moves.listing import values_in_reach
 
 MAX_LISTED = 200_000  # values of one column
 FAR = 1e20  # well short of `pieces.LIMIT`, so that a change by a percentage stays within that
-ColumnValues = dict[int, np.ndarray]  # for some columns, the values to show
-Wanted = tuple[Sequence[Column], ColumnValues]  # with columns that have all the categories among them
+ColumnValues = dict[int, np.ndarray]  # for some columns, the values to add to the table
+Additions = tuple[Sequence[Column], ColumnValues]  # the columns list every category among those values
 
 
 def widened(
@@ -35,7 +35,7 @@ def widened(
     # The rows of each round are kept for the next. The second pass adds what only the first ensemble had allowed.
     for find in (_named_categories, _special_values, _reachable_values) * 2:
         columns, cells = find(ensemble, table, threat)
-        if cells:
+        if cells := {j: values for j, values in cells.items() if len(values)}:
             wider = tuple(columns[j] if j in cells else column for j, column in enumerate(shown.columns))
             ensemble = convert(X := _with_rows(replace(shown, columns=wider), cells).to_native())
             table, shown = ensemble.read(table.source, also), ensemble.read(X, also)
@@ -62,7 +62,7 @@ def _accepted(ensemble: ImportedEnsemble, table: Table, j: int, values: np.ndarr
     return np.concatenate([values[:0], *(_accepted(ensemble, table, j, half) for half in halves)])
 
 
-def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
+def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
     """The categories that the threat names and the model has seen, but which none of these rows has."""
     if not (seen := ensemble.predictor.seen):
         return table.columns, {}
@@ -77,13 +77,12 @@ def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) 
             columns[j] = replace(columns[j], categories=(*(known or ()), category))
     wider, cells = replace(table, columns=tuple(columns)), {}
     for j, (old, new) in enumerate(zip(table.columns, columns, strict=True)):
-        if len(codes := _accepted(ensemble, wider, j, np.arange(len(old.categories or ()), len(new.categories or ())))):
-            cells[j] = codes
+        cells[j] = _accepted(ensemble, wider, j, np.arange(len(old.categories or ()), len(new.categories or ())))
     return wider.columns, cells
 
 
-def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
-    """The blanks and infinities that a Pipeline accepts in a derived column. Dividing by zero can make those."""
+def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
+    """The NaNs and infinities that a Pipeline accepts in a derived column. Dividing by zero can make those."""
     cells = {}
     for j in threat.derived_columns(table) if ensemble.predictor.is_pipeline else ():
         if j < len(ensemble.columns) and table.is_quantity[j]:
@@ -91,10 +90,10 @@ def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
             values = [np.nan] * (not column.allows_missing and (dtype.kind == "f" or not isinstance(dtype, np.dtype)))
             values += [np.inf, -np.inf] * (not column.allows_infinite and dtype.kind == "f")
             cells[j] = _accepted(ensemble, table, j, np.array(values))
-    return table.columns, {j: values for j, values in cells.items() if len(values)}
+    return table.columns, cells
 
 
-def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Wanted:
+def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
     """Every value that the threat can give a column whose trees are right only for listed values."""
     is_listed = np.array([column.is_listed for column in table.columns])
     if not is_listed.any():
@@ -103,17 +102,17 @@ def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) 
     for j in np.flatnonzero(is_listed).tolist():
         if any(variable.is_endless(j) for variable in allowed.variables(table) if j in variable.columns):
             _refuse_endless(table, np.arange(len(table.columns)) == j)
-        if not len(kept := np.flatnonzero(_counts(table, allowed, j) <= MAX_LISTED)):  # see `mark_unlisted_values`
-            continue
+        if not len(kept := np.flatnonzero(_reachable_counts(table, allowed, j) <= MAX_LISTED)):
+            continue  # `mark_unlisted_values` leaves such rows unknown
         if len(values := values_in_reach(allowed.of_rows(kept), table.take(kept), j, MAX_LISTED)) > MAX_LISTED:
             raise ValueError(_too_many(table, j, ", or pass fewer rows"))
         is_new = table.is_excluded(values[:, None], [j])[:, 0]
         if len(new := _accepted(ensemble, table, j, values[is_new])):
             cells[j] = np.append(values[~is_new], new)
-    return table.columns, {j: values for j, values in cells.items() if len(values)}
+    return table.columns, cells
 
 
-def _counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
+def _reachable_counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
     """The most values that each row can give a column of whole numbers or of steps."""
     counts = (
         variable.count_states(table.values, None) for variable in allowed.variables(table) if j in variable.columns
@@ -124,7 +123,7 @@ def _counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
 def mark_unlisted_values(table: Table, allowed: AllowedMoves) -> AllowedMoves:
     """Mark the rows that can reach too many values for the trees to have been made right for all of them."""
     for j in (j for j, column in enumerate(table.columns) if column.is_listed):
-        allowed = allowed.marked_incomplete(_counts(table, allowed, j) > MAX_LISTED, _too_many(table, j, ""))
+        allowed = allowed.marked_incomplete(_reachable_counts(table, allowed, j) > MAX_LISTED, _too_many(table, j, ""))
     return allowed
 
 
@@ -140,6 +139,7 @@ def mark_huge_values(ensemble: Ensemble, table: Table, allowed: AllowedMoves) ->
 
 
 def _refuse_endless(table: Table, moves: np.ndarray) -> None:
+    """Refuse if a column that `moves` over endlessly many values has trees that are right only for listed ones."""
     for j in (j for j in np.flatnonzero(moves) if table.columns[j].is_listed):
         raise ValueError(
             f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, so each value "

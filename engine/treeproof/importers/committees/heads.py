@@ -26,23 +26,24 @@ from treeproof.model.trees import (
 # Relative errors that cover a short formula with an exponential in it, in float32 and in float64.
 SINGLE, DOUBLE = 2.0**-20, 2.0**-44
 MAX_UNITS = 200_000
-Terms = Iterable[tuple[int, float]]  # each is a value of the head, and its weight
+Terms = Iterable[tuple[int, float]]  # each has the index of one of the head's values, and a weight
 
 
 class Member(NamedTuple):
     trees: Trees
     predictor: Predictor
-    scores: list[int]  # the values of the new head that are its scores
+    scores: list[int]  # the indices of its scores among the new head's values
     margins: list[int]  # and those of its `decision_function`, if it has a head that says so
 
     @property
     def error(self) -> float:
+        """The relative rounding error of a short formula in this member's precision."""
         head = self.trees.head
         return SINGLE if (self.trees.float32 if head is None else head.float32.any()) else DOUBLE
 
 
 class HeadBuilder:
-    """Each method adds units, and gives their values. Sum 0 has no trees, and is kept for a cut-off."""
+    """Each method adds units, and returns their values' indices. Sum 0 has no trees, and is kept for a cut-off."""
 
     def __init__(self) -> None:
         self.parts: list[Trees] = []
@@ -89,26 +90,26 @@ class HeadBuilder:
         return -len(self.units)
 
     def complement(self, value: int, error: float = 0.0) -> list[int]:
-        """1 less a value, and the value."""
+        """Both classes' probabilities from that of the second: 1 - p and p."""
         return [self.unit([(value, -1)], bias=1, error=error), value]
 
-    def softmax(self, values: Sequence[int], rate: float, error: float, exactly: Sequence[dict] = ()) -> list[int]:
-        """Each class's share is a sigmoid of its log-odds. `exactly` has more fields for those last units."""
+    def softmax(self, values: Sequence[int], rate: float, error: float, quotients: Sequence[dict] = ()) -> list[int]:
+        """Each class's share is a sigmoid of its log-odds. `quotients` adds fields to the shares' units."""
         shares = []
         for k, own in enumerate(values):
             leads = [[(other, rate), (own, -rate)] for j, other in enumerate(values) if j != k]
             if len(leads) > 1:
                 odds = [(self.unit(lead, EXP, error=error), 1.0) for lead in leads]
                 leads = [[(self.unit(odds, LOG, error=error), 1.0)]]
-            against, more = [(value, -weight) for value, weight in leads[0]], exactly[k] if exactly else {}
+            against, more = [(value, -weight) for value, weight in leads[0]], quotients[k] if quotients else {}
             shares.append(self.unit(against, SIGMOID, error=error, **more))
         return shares
 
     def normalised(self, values: Sequence[int]) -> list[int]:
         """Values of at least 0, divided by their sum. If that is 0, they all get an equal share."""
         total = self.unit([(value, 1) for value in values], error=DOUBLE * (len(values) >= 8))  # NumPy adds 8 at a time
-        exactly = [{"numerator": value, "denominator": total, "if_empty": 1 / len(values)} for value in values]
-        return self.softmax([self.unit([(value, 1)], LOG, error=DOUBLE) for value in values], 1, DOUBLE, exactly)
+        quotients = [{"numerator": value, "denominator": total, "if_empty": 1 / len(values)} for value in values]
+        return self.softmax([self.unit([(value, 1)], LOG, error=DOUBLE) for value in values], 1, DOUBLE, quotients)
 
     def divided(self, member: Member) -> list[int]:
         """A member's scores over its divisor, which is the scale of its `tie_tolerance`."""

@@ -11,9 +11,9 @@ from sklearn.utils import check_array
 
 from treeproof.errors import UnsupportedModelError
 from treeproof.importers.committees.heads import HeadBuilder, Member
-from treeproof.importers.predictor import ParsedModel, Predictor
+from treeproof.importers.predictor import ParsedModel, Predictor, recorded_columns
 from treeproof.model import links
-from treeproof.model.splits import TreesAndColumns, absent_as_missing, on_columns, recoded
+from treeproof.model.splits import TreesAndColumns, on_columns, recoded
 from treeproof.model.trees import Trees
 from treeproof.tables.column import Column
 from treeproof.tables.frames import ArraySource, Source, SparseSource
@@ -27,28 +27,30 @@ def combined(
 ) -> ParsedModel:
     """A model whose head `combine` makes. With `subsets`, each member gets only those columns, as a plain array."""
     predictors = [member.predictor for member in members]
-    names, named = _names(predictors) if subsets is None else _recorded_names(model)
+    names, named = _names(predictors) if subsets is None else recorded_columns(model)
     places = [_places(predictor, names) for predictor in predictors] if subsets is None else subsets
     predictor = _predictor(model, names, named, predictors, places)
-    # The columns that each member asks a table with names for, and those that any member does.
+    # A table with names may lack a member's optional columns. Each member needs its others, so those are required.
     needed = [
         np.array([j for j, c in zip(at, m.predictor.columns, strict=True) if c.name not in m.optional], np.int64)
         for m, at in zip(members, places, strict=True)
     ]
     required = np.unique(np.concatenate(needed)) if subsets is None else np.arange(len(names))
 
-    def shares(source: Source | None) -> list[tuple[np.ndarray, Source | None]]:
+    def present(source: Source | None) -> np.ndarray:
+        """Which columns the table has: all of them, or only the required ones."""
+        return np.arange(len(names)) if source is not None and len(source.names) == len(names) else required
+
+    def member_tables(source: Source | None) -> list[tuple[np.ndarray, Source | None]]:
         """For each member, where its columns are in the table, and the table that it gets."""
         if source is not None and len(source.names) == len(names) and (subsets is not None or not source.named):
-            return [(at, _selected(source, at, subsets is not None)) for at in places]
-        kept = np.arange(len(names)) if source is not None and len(source.names) == len(names) else required
-        return [
-            (at, None if source is None else source.select(at)) for at in (np.searchsorted(kept, own) for own in needed)
-        ]
+            return [(at, source if subsets is None else _as_array(source, at)) for at in places]
+        found = (np.searchsorted(present(source), own) for own in needed)
+        return [(at, None if source is None else source.select(at)) for at in found]
 
     def trees_for(source: Source | None) -> TreesAndColumns:
-        parts = [(at, *_own_trees(m, given)) for m, (at, given) in zip(members, shares(source), strict=True)]
-        kept = names if source is not None and len(source.names) == len(names) else [names[j] for j in required]
+        parts = [(at, *_own_trees(m, given)) for m, (at, given) in zip(members, member_tables(source), strict=True)]
+        kept = [names[j] for j in present(source)]
         found: list[list[Column]] = [[] for _ in kept]
         for at, _, own in parts:
             for j, column in zip(at, own, strict=True):
@@ -58,9 +60,8 @@ def combined(
         return combine(builder, list(map(builder.member, each, predictors))), columns
 
     def must_convert(source: Source) -> bool:
-        return any(
-            given is not None and m.must_convert(given) for m, (_, given) in zip(members, shares(source), strict=True)
-        )
+        pairs = zip(members, member_tables(source), strict=True)
+        return any(given is not None and member.must_convert(given) for member, (_, given) in pairs)
 
     return ParsedModel(predictor, trees_for, must_convert, frozenset(names) - {names[j] for j in required})
 
@@ -70,11 +71,6 @@ def _names(predictors: Sequence[Predictor]) -> tuple[list[Any], bool]:
     named = any(predictor.named for predictor in predictors)
     listed = ([column.name for column in predictor.columns] for predictor in predictors if predictor.named == named)
     return max(listed, key=lambda names: sum(" " in str(name) for name in names)), named
-
-
-def _recorded_names(model: Any) -> tuple[list[Any], bool]:
-    named = hasattr(model, "feature_names_in_")
-    return list(model.feature_names_in_ if named else range(model.n_features_in_)), named
 
 
 def _predictor(
@@ -124,9 +120,8 @@ def _places(predictor: Predictor, names: list[Any]) -> np.ndarray:
     return np.array(find_columns(Source(np.empty((1, len(names))), pd.Index(names)), predictor.columns, True))
 
 
-def _selected(source: Source, at: np.ndarray, as_array: bool) -> Source:
-    if not as_array:
-        return source
+def _as_array(source: Source, at: np.ndarray) -> Source:
+    """These columns as bagging passes them to a member."""
     if isinstance(source, SparseSource):
         return SparseSource(source.by_row[:, at])
     return ArraySource(check_array(source.X, dtype=None, ensure_all_finite=False)[:, at])
@@ -134,9 +129,7 @@ def _selected(source: Source, at: np.ndarray, as_array: bool) -> Source:
 
 def _own_trees(member: ParsedModel, given: Source | None) -> TreesAndColumns:
     """A member's trees, with columns that list all of the table's categories."""
-    trees, columns = member.trees_for(given)
-    if isinstance(given, SparseSource) and member.absent_is_missing:
-        trees, columns = absent_as_missing(trees, columns, np.arange(len(columns)))
+    trees, columns = member.trees_with_absent_cells(given)
     if given is not None and (listed := [j for j, column in enumerate(columns) if column.categories is not None]):
         read = dict(zip(listed, Table.of(given, [columns[j] for j in listed], at=listed).columns, strict=True))
         columns = tuple(read.get(j, column) for j, column in enumerate(columns))

@@ -1,7 +1,6 @@
 """scikit-learn's models that calibrate or combine other fitted models. Each follows its `predict`, sum by sum."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -32,9 +31,8 @@ def parse_committee(model: Any, X: Any) -> ParsedModel:
         folds = model.calibrated_classifiers_
         return combined(model, [import_model(fold.estimator, X) for fold in folds], partial(_calibrated, folds))
     members = [import_model(member, X) for member in model.estimators_]
-    parsed = combined(model, members, partial(_voted, model))
-    is_single = model.weights is None and all(member.predictor.gives_float32 for member in members)
-    return parsed._replace(predictor=replace(parsed.predictor, gives_float32=is_single))
+    gives_float32 = model.weights is None and all(member.predictor.gives_float32 for member in members)
+    return combined(model, members, partial(_voted, model)).with_predictor(gives_float32=gives_float32)
 
 
 def parse_bagging(model: Any) -> ParsedModel:
@@ -43,9 +41,11 @@ def parse_bagging(model: Any) -> ParsedModel:
     return combined(model, members, partial(_bagged, model), model.estimators_features_)
 
 
-def _mean(builder: HeadBuilder, outputs: Sequence[dict[int, int]], n_classes: int, **fields: Any) -> list[int]:
+def _mean(
+    builder: HeadBuilder, outputs: Sequence[dict[int, int]], n_classes: int, weights: Any = None, **fields: Any
+) -> list[int]:
     """For each class, the weighted sum over the members that have it, divided by the sum of the weights."""
-    weights = np.ones(len(outputs)) if (given := fields.pop("weights", None)) is None else np.array(given, float)
+    weights = np.ones(len(outputs)) if weights is None else np.array(weights, float)
     fields.setdefault("divisor", weights.sum())
     if not fields["divisor"] > 0:
         raise UnsupportedModelError("The weights of this model's members do not add up to more than 0.")
@@ -93,17 +93,17 @@ def _calibrator(builder: HeadBuilder, calibrator: Any, value: int, error: float)
         return builder.unit([(value, -float(calibrator.a_))], SIGMOID, bias=-float(calibrator.b_), error=error)
     x, y = calibrator.X_thresholds_, calibrator.y_thresholds_.astype(np.float64)
     error = SINGLE if x.dtype == np.float32 else DOUBLE
-    # Rounding can take the end of a slope a little past the level that follows it, so the calibrator is asked.
+    # Rounding can take the end of a slope a little past the flat segment after it, so the calibrator is asked.
     at_knots, before = calibrator.predict(x), calibrator.predict(np.nextafter(x, -np.inf, dtype=x.dtype))
     most = np.maximum.accumulate(np.max([y, at_knots, before], axis=0))
     least = np.minimum.accumulate(np.minimum(y, at_knots)[::-1])[::-1]
-    if _rounds_on_a_level(x.dtype):
+    if _rounds_on_flat_segments(x.dtype):
         least, most = least * (1 - error), most * (1 + error)
     return builder.unit([(value, 1)], KNOTS, list(zip(x, y, least, most, strict=True)), error=error)
 
 
 @cache
-def _rounds_on_a_level(dtype: np.dtype) -> bool:
+def _rounds_on_flat_segments(dtype: np.dtype) -> bool:
     """Whether the installed SciPy's interpolation between two equal values can give another. Its formulas differ."""
     x, y = np.array([0.1, 0.47, 0.53, 0.9], dtype), np.array([0.3, 0.3, 0.75, 0.75], dtype)
     found = (
@@ -116,16 +116,15 @@ def _voted(model: Any, builder: HeadBuilder, members: list[Member]) -> Trees:
     weights = model._weights_not_none
     if getattr(model, "voting", "") == "hard":
         answers = [dict(zip(m.predictor.classes.tolist(), builder.answer(m), strict=True)) for m in members]
-        return builder.trees(_mean(builder, answers, len(model.classes_), weights=weights, divisor=1.0))._replace(
-            link=COUNTS
-        )
-    # NumPy averages in float32 if all members give that. Otherwise it adds as we do, except along a row.
+        return builder.trees(_mean(builder, answers, len(model.classes_), weights, divisor=1.0))._replace(link=COUNTS)
+    # NumPy averages in float32 if all members give that. Otherwise it adds in our order, except for a regressor,
+    # whose members' predictions lie along a row.
     error = min(member.error for member in members)
     if isinstance(model, VotingRegressor):
         values = [{0: builder.proba(member)[1]} for member in members]
-        return builder.trees(_mean(builder, values, 1, weights=weights, error=error), is_value=True)
+        return builder.trees(_mean(builder, values, 1, weights, error=error), is_value=True)
     outputs = [dict(enumerate(builder.proba(member))) for member in members]
-    return builder.trees(_mean(builder, outputs, len(model.classes_), weights=weights, error=error * (error == SINGLE)))
+    return builder.trees(_mean(builder, outputs, len(model.classes_), weights, error=error * (error == SINGLE)))
 
 
 def _bagged(model: Any, builder: HeadBuilder, members: list[Member]) -> Trees:
@@ -142,7 +141,7 @@ def _bagged(model: Any, builder: HeadBuilder, members: list[Member]) -> Trees:
 
 
 def weighted_median(trees: Trees, weights: np.ndarray) -> Trees:
-    """AdaBoost's regressor. Its median is past a leaf's value if the trees up to that have under half of the weight."""
+    """AdaBoost's regressor. Its median exceeds a value if the trees that predict more have over half of the weight."""
     is_leaf = trees.nodes["feature"] == LEAF
     levels = np.unique(trees.value[is_leaf])
     if len(levels) * len(trees.nodes) > MAX_MEDIAN_CELLS:

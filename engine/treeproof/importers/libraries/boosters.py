@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from treeproof.errors import UnsupportedModelError
 from treeproof.importers.predictor import AnyCategory, Predictor
-from treeproof.model.splits import TreesAndColumns, category_mask, recoded
+from treeproof.model.splits import TreesAndColumns, recoded
 from treeproof.model.trees import Trees
 from treeproof.tables.column import encode
 from treeproof.tables.frames import ArraySource, Source, SparseSource
@@ -46,7 +46,8 @@ def listed_codes(found: Collection[int]) -> tuple[int, ...]:
 def code_set(members: Any, codes: np.ndarray) -> np.ndarray:
     """For each of a column's codes up to the last of `members`, and lastly for all others, whether it is among them."""
     places = np.searchsorted(codes, members)
-    return category_mask(places[codes.take(places, mode="clip") == members])
+    places = places[codes.take(places, mode="clip") == members]
+    return np.bincount(places, minlength=places.max(initial=0) + 2) > 0
 
 
 def with_open_codes(predictor: Predictor) -> Predictor:

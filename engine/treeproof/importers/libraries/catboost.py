@@ -1,8 +1,8 @@
 """CatBoost, read from its JSON model.
 
-It splits on a number, on one category, or on a *counter*: a statistic of the training rows that share a category, or a
-combination of categories and of other splits. A split on a counter is worked out for all the categories that the table
-has, and becomes a diagram of ordinary splits. The model keeps only the hashes of its categories, and not their names.
+It splits on a number, on one category, or on a *counter* (a CTR): a statistic of the training rows that share a
+category, or a combination of categories and of other splits. A split on a counter is worked out for all the table's
+categories, and becomes a diagram of ordinary splits. The model keeps only its categories' hashes, and not their names.
 """
 
 import json
@@ -31,7 +31,7 @@ from treeproof.model.trees import LOGISTIC, ONE_VS_ALL, SOFTMAX, VALUE, SingleTr
 from treeproof.tables.column import Column
 from treeproof.tables.frames import ArrowSource, Source
 
-STAND_IN = -1.23456785e38  # a float32 that no table holds
+STAND_IN = -1.23456785e38  # for a border of minus infinity in an export; it is a float32 that no table holds
 FIELDS = {
     "model": "ctr_data features_info model_info oblivious_trees scale_and_bias trees",
     "features_info": "cat_features_hash categorical_features ctrs float_features",
@@ -45,6 +45,7 @@ LINKS = {"Logloss": LOGISTIC, "CrossEntropy": LOGISTIC, "Focal": LOGISTIC, "Mult
 LINKS["MultiClassOneVsAll"] = ONE_VS_ALL
 _COUNTERS = "BinarizedTargetMeanValue Borders Buckets Counter FeatureFreq FloatTargetMeanValue"
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)  # with which CatBoost combines hashes
+READS_TEXT = "This CatBoost model reads text or embeddings. Only numbers and categories are supported."
 _SHARED_TABLES = (
     "This CatBoost model has several counters of one type on one column, and CatBoost's JSON keeps the table of only "
     "one. That comes of sum_models with 'KeepAllTables', or of counters that differ only in TargetBorderCount. Sum "
@@ -61,18 +62,21 @@ def parse(model: Any, X: Any) -> ParsedModel:
     if isinstance(model, catboost.CatBoostRanker):
         raise UnsupportedModelError("CatBoostRanker is a ranker. Only classifiers and regressors are supported.")
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        raise UnsupportedModelError(
-            "This CatBoost model reads text or embeddings. Only numbers and categories are supported."
-        )
+        raise UnsupportedModelError(READS_TEXT)
     saved = _exported(model)
     check_known_fields(saved)
     if saved.get("ctr_data") and _count_tables(model) != len(saved["ctr_data"]):
         raise UnsupportedModelError(_SHARED_TABLES)
     info, (scale, bias) = saved["features_info"], saved["scale_and_bias"]
     predictor, link = _predictor(model, saved)
-    _check_outputs(saved, len(predictor.classes) if link in (SOFTMAX, ONE_VS_ALL) else 1)
+    width, expected = width_of(saved), len(predictor.classes) if link in (SOFTMAX, ONE_VS_ALL) else 1
+    if width != expected:
+        raise UnsupportedModelError(
+            f"This CatBoost model has {width} outputs, where {expected} was expected. Several targets, "
+            "uncertainties, and classes that it has not seen are not supported."
+        )
     cut = logit(model.get_probability_threshold()) if predictor.returns == "labels" and link == LOGISTIC else 0.0
-    base = bias or [0.0] * width_of(saved)
+    base = bias or [0.0] * width
 
     def trees_for(source: Source | None) -> TreesAndColumns:
         columns = _with_categories(predictor.columns, source)
@@ -85,7 +89,7 @@ def parse(model: Any, X: Any) -> ParsedModel:
         if "oblivious_trees" in saved:
             each = [_symmetric_tree(tree, sizes) for tree in saved["oblivious_trees"]]
         else:
-            each = [other_tree(tree) for tree in saved["trees"]]
+            each = [asymmetric_tree(tree) for tree in saved["trees"]]
         is_one = len(base) == 1
         each = [tree._replace(value=scale * tree.value, output=int(is_one)) for tree in each]
         trees = join(each, [cut, *base] if is_one else base, link)
@@ -147,7 +151,7 @@ def width_of(saved: Json) -> int:
     """How many numbers a leaf has."""
     if trees := saved.get("oblivious_trees"):
         return len(trees[0]["leaf_values"]) >> len(trees[0]["splits"] or ())
-    return other_tree(saved["trees"][0]).value.shape[1]
+    return asymmetric_tree(saved["trees"][0]).value.shape[1]
 
 
 def check_known_fields(saved: Json) -> None:
@@ -165,14 +169,6 @@ def check_known_fields(saved: Json) -> None:
         raise ValueError("This CatBoost model has no trees.")
 
 
-def _check_outputs(saved: Json, expected: int) -> None:
-    if width_of(saved) != expected:
-        raise UnsupportedModelError(
-            f"This CatBoost model has {width_of(saved)} outputs, where {expected} was expected. Several targets, "
-            "uncertainties, and classes that it has not seen are not supported."
-        )
-
-
 def _predictor(model: Any, saved: Json) -> tuple[Predictor, int]:
     """The predictor, and the trees' link."""
     import catboost
@@ -184,8 +180,8 @@ def _predictor(model: Any, saved: Json) -> tuple[Predictor, int]:
         for j, name in enumerate(names)
     )
     seen = {
-        columns[word["flat_feature_index"]].name: _seen_categories(saved, k, word)
-        for k, word in enumerate(features_of(saved["features_info"], "categorical"))
+        columns[feature["flat_feature_index"]].name: _seen_categories(saved, k, feature)
+        for k, feature in enumerate(features_of(saved["features_info"], "categorical"))
     }
     predictor = Predictor(model, np.empty(0), columns, named, returns="values", link=links.identity, seen=seen)
     link = LINKS.get(loss_of(saved), LOGISTIC if width_of(saved) == 1 else SOFTMAX)  # the default is for a custom loss
@@ -202,16 +198,16 @@ def _predictor(model: Any, saved: Json) -> tuple[Predictor, int]:
 
 @dataclass(frozen=True)
 class SeenCategories:
-    """Says whether a column had a category in training. Without a counter to show that, most may have."""
+    """The categories that a column had in training. Unless a counter lists them, almost any is taken to be one."""
 
     counted: frozenset[int] | None  # the hashes in a counter of this column alone
-    singled_out: tuple[int, ...]  # those of the categories that have splits of their own
+    singled_out: tuple[int, ...]  # the hashes of the categories that have one-hot splits
     is_combined: bool = False  # whether a counter reads it together with other columns
 
     def __contains__(self, category: Any) -> bool:
         if self.counted is not None:
             return bool(self.records([category])[0])
-        # A word is new if the model knows it in another letter case.
+        # A category is new if the model knows it in another letter case.
         cases = [category.lower(), category.upper(), category.capitalize()] if isinstance(category, str) else []
         is_known = self.records([category, *cases])
         return bool(is_known[0] or not is_known.any())
@@ -223,7 +219,7 @@ class SeenCategories:
 
     @property
     def treats_others_alike(self) -> bool:
-        """Whether all that it does not record get the same answers, so that their spelling cannot matter."""
+        """Whether all unrecorded categories get the same answers, so that their spelling cannot matter."""
         return self.counted is not None or not self.is_combined
 
     def records(self, categories: Sequence[Any]) -> np.ndarray:
@@ -234,12 +230,12 @@ class SeenCategories:
         return np.array([key in self.counted for key in _combined(np.zeros(1, np.uint64), hashes).tolist()])
 
 
-def _seen_categories(saved: Json, k: int, word: Json) -> SeenCategories:
+def _seen_categories(saved: Json, k: int, feature: Json) -> SeenCategories:
     element = {"cat_feature_index": k, "combination_element": "cat_feature_value"}
     counters = [counter for counter in saved["features_info"].get("ctrs") or () if element in counter["elements"]]
     alone = next((counter for counter in counters if len(counter["elements"]) == 1), None)
     counted = alone and frozenset(counts_of(saved, alone)[0].tolist())
-    return SeenCategories(counted, tuple(word.get("values", ())), any(len(c["elements"]) > 1 for c in counters))
+    return SeenCategories(counted, tuple(feature.get("values", ())), any(len(c["elements"]) > 1 for c in counters))
 
 
 def _with_categories(columns: Sequence[Column], source: Source | None) -> tuple[Column, ...]:
@@ -275,13 +271,14 @@ def _tiny_model() -> Any:
 
 
 def _combined(hashes: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """CatBoost's hash of a combination, after one more element is added to it."""
     return np.asarray(_MULTIPLIER * (hashes + _MULTIPLIER * more.astype(np.int64).view(np.uint64)))
 
 
 def _diagrams(saved: Json, hashes: list[np.ndarray], sets: Sets) -> Iterator[np.ndarray]:
-    """A diagram for each `split_index`. Those count the numbers' borders, single categories and counters' borders."""
+    """A diagram for each `split_index`, in CatBoost's order: numeric borders, one-hot splits, counters' borders."""
     info, both = saved["features_info"], np.array([False, True])
-    numbers, words = features_of(info, "float"), features_of(info, "categorical")
+    numbers, categoricals = features_of(info, "float"), features_of(info, "categorical")
 
     def axis_of(element: Json) -> tuple[DiagramAxis, np.ndarray]:
         """An axis, with what each place on it adds to a combination's hash."""
@@ -290,7 +287,7 @@ def _diagrams(saved: Json, hashes: list[np.ndarray], sets: Sets) -> Iterator[np.
             threshold = through_float32(np.array([element["border"]], np.float32).astype(np.float64))[0]
             missing_left = not (number["has_nans"] and number["nan_value_treatment"] == "AsTrue")
             return DiagramAxis(number["flat_feature_index"], threshold, missing_left), both
-        j, own = words[element["cat_feature_index"]]["flat_feature_index"], hashes[element["cat_feature_index"]]
+        j, own = categoricals[element["cat_feature_index"]]["flat_feature_index"], hashes[element["cat_feature_index"]]
         return (
             (DiagramAxis(j, goes_left=own != element["value"]), both) if "value" in element else (DiagramAxis(j), own)
         )
@@ -299,9 +296,10 @@ def _diagrams(saved: Json, hashes: list[np.ndarray], sets: Sets) -> Iterator[np.
         for border in number["borders"] or ():
             axis, _ = axis_of({"combination_element": "float_feature", "float_feature_index": k, "border": border})
             yield by_table(both, [axis], sets)
-    for word, own in zip(words, hashes, strict=True):
+    for feature, own in zip(categoricals, hashes, strict=True):
         yield from (
-            by_table(own == value, [DiagramAxis(word["flat_feature_index"])], sets) for value in word.get("values", ())
+            by_table(own == value, [DiagramAxis(feature["flat_feature_index"])], sets)
+            for value in feature.get("values", ())
         )
     for counter in info.get("ctrs") or ():
         axes, parts = zip(*map(axis_of, counter["elements"]), strict=True)
@@ -357,7 +355,7 @@ def _symmetric_tree(tree: Json, sizes: np.ndarray) -> SingleTree:
     return SingleTree(feature, np.zeros(len(left)), left, left + 1, np.zeros(len(left), bool), value)
 
 
-def other_tree(tree: Json) -> SingleTree:
+def asymmetric_tree(tree: Json) -> SingleTree:
     nodes, left = [tree], []
     for node in nodes:  # the list grows as it is read
         left.append(-1 if "value" in node else len(nodes))

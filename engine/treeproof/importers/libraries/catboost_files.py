@@ -14,12 +14,13 @@ from treeproof.errors import UnsupportedModelError
 from treeproof.importers.libraries.boosters import model_text
 from treeproof.importers.libraries.catboost import (
     LINKS,
+    READS_TEXT,
     Json,
+    asymmetric_tree,
     check_known_fields,
     counts_of,
     features_of,
     loss_of,
-    other_tree,
     read_export,
     width_of,
     with_finite_borders,
@@ -72,9 +73,7 @@ def _read_binary(content: bytes) -> Json:
         given.write_bytes(with_finite_borders(content))
         ended = subprocess.run([sys.executable, "-P", "-c", script, given, written], capture_output=True, timeout=600)
         if b"text features" in ended.stderr.lower() or b"embedding features" in ended.stderr.lower():
-            raise UnsupportedModelError(
-                "This CatBoost model reads text or embeddings. Only numbers and categories are supported."
-            )
+            raise UnsupportedModelError(READS_TEXT)
         ensure(ended.returncode == 0, "CatBoost cannot read it")
         return read_export(written.read_bytes())
 
@@ -83,11 +82,12 @@ def _check_saved(saved: Json) -> None:
     """Check every count and index of a saved model, before CatBoost's compiled code follows it."""
     check_known_fields(saved)
     info, width = saved["features_info"], width_of(saved)
-    numbers, words, counters = features_of(info, "float"), features_of(info, "categorical"), info.get("ctrs") or []
+    numbers, categoricals = features_of(info, "float"), features_of(info, "categorical")
+    counters = info.get("ctrs") or []
     within(width, MAX_CLASSES, "the number of classes", start=1)
-    within(len(numbers + words), MAX_COLUMNS, "the number of columns", start=1)
-    places = [f["flat_feature_index"] for f in numbers + words]
-    is_numbered = all([f["feature_index"] for f in part] == list(range(len(part))) for part in (numbers, words))
+    within(len(numbers + categoricals), MAX_COLUMNS, "the number of columns", start=1)
+    places = [f["flat_feature_index"] for f in numbers + categoricals]
+    is_numbered = all([f["feature_index"] for f in part] == list(range(len(part))) for part in (numbers, categoricals))
     ensure(is_numbered and sorted(places) == list(range(len(places))), "its columns are misnumbered")
     labels = saved["model_info"].get("class_params", {}).get("class_to_label") or ()
     ensure(
@@ -103,15 +103,15 @@ def _check_saved(saved: Json) -> None:
         for element in counter["elements"]:
             is_number = element["combination_element"] == "float_feature"
             k = element["float_feature_index" if is_number else "cat_feature_index"]
-            within(k, len(numbers if is_number else words), "a counter's column")
-    n_splits = sum(map(len, borders)) + sum(len(word.get("values", ())) for word in words)
+            within(k, len(numbers if is_number else categoricals), "a counter's column")
+    n_splits = sum(map(len, borders)) + sum(len(feature.get("values", ())) for feature in categoricals)
     for tree in saved.get("oblivious_trees") or saved["trees"]:
         if "oblivious_trees" in saved:
             splits, leaves = [split["split_index"] for split in tree["splits"] or ()], tree["leaf_values"]
             within(len(splits), MAX_DEPTH + 1, "a tree's depth")
             ensure(len(leaves) == width << len(splits), "a tree lacks some of its leaves")
         else:
-            read = other_tree(tree)
+            read = asymmetric_tree(tree)
             splits, leaves = read.feature[read.left >= 0].tolist(), read.value
             ensure(read.value.shape[1] == width, "a tree lacks some of its leaves")
         within(splits, n_splits, "a split's number")

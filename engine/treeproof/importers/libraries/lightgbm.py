@@ -54,7 +54,7 @@ _REGRESSION |= dict.fromkeys(("poisson", "gamma", "tweedie"), links.exponential)
 _REGRESSION |= {"binary": links.sigmoid, "cross_entropy": links.sigmoid, "cross_entropy_lambda": links.softplus}
 # Scores this close can round to one probability, and then the first class wins. With one sigmoid for each class that
 # happens sooner the larger the margins are, and the figure covers margins up to about 20.
-_DOUBTS = {"multiclass": 2.0**-50, "multiclassova": 1e-7}
+_TIE_TOLERANCES = {"multiclass": 2.0**-50, "multiclassova": 1e-7}
 CATEGORICAL, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8  # the bits of a node's decision_type
 _ARROW_TYPES = r"U?Int(8|16|32|64)|Float(32|64)|Boolean"
 Fields = dict[str, str]
@@ -97,7 +97,7 @@ def parse(model: Any, X: Any) -> ParsedModel:
         VALUE if is_regressor else _LINKS.get(objective, LOGISTIC if width == 1 else SOFTMAX),
         slope=float(options.get("sigmoid", 1)),
         divisor=len(blocks) // width if "average_output" in header else 1,
-    )._replace(tie_tolerance=(_DOUBTS.get(objective, 0.0), 0.0))
+    )._replace(tie_tolerance=(_TIE_TOLERANCES.get(objective, 0.0), 0.0))
     zero_is_missing = np.concatenate([_by_node(block, "decision_type", 0) for block in blocks]) & ZERO_IS_MISSING > 0
     if zero_is_missing.any():
         trees = range_as_missing(trees, zero_is_missing, UNDER_ZERO, ZERO)
@@ -171,7 +171,7 @@ def _array(block: Fields, key: str, dtype: Any = np.int64) -> np.ndarray:
 
 
 def _by_node(block: Fields, key: str, at_leaves: int, dtype: Any = np.int64) -> np.ndarray:
-    """A field of the splits, extended to all the nodes. LightGBM numbers its leaves apart, and here they come last."""
+    """A field of the splits, extended to all the nodes. LightGBM numbers leaves separately; here they come last."""
     return np.append(_array(block, key, dtype), np.full(int(block["num_leaves"]), at_leaves))
 
 

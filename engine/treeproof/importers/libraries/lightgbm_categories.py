@@ -32,7 +32,7 @@ class OpenCategories(ValueError):
 def categorical_positions(
     names: list[str], infos: list[str], text: str, stored: list[list[Any]], X: Any
 ) -> tuple[list[int], bool]:
-    """The column of each list of `stored` categories, and whether that awaits a table to confirm it."""
+    """The column of each list of `stored` categories, and whether a table is still needed to confirm that."""
     if not stored:
         return [], False
     fits = np.array([[_could_hold(info, len(levels)) for info in infos] for levels in stored])
@@ -53,9 +53,9 @@ def categorical_positions(
         return shown, False
     share = np.zeros(fits.shape)  # of each column's distinct cells, that are among each list's categories
     for k, j in np.argwhere(fits).tolist():
-        words = cells[j].dropna().unique().tolist() if j in cells else []
+        distinct = cells[j].dropna().unique().tolist() if j in cells else []
         known = set(stored[k])
-        share[k, j] = np.mean([word in known for word in as_known(words, stored[k], ())]) if words else 1
+        share[k, j] = np.mean([cell in known for cell in as_known(distinct, stored[k], ())]) if distinct else 1
     for possible in (share == 1, share > 0):  # a reading in which no cell is new to the model comes first
         first, last = _earliest(possible, shown), _latest(possible, shown)
         if not first:

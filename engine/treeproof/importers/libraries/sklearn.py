@@ -22,7 +22,7 @@ from treeproof.importers.committees.sklearn import COMMITTEES, parse_bagging, pa
 from treeproof.importers.libraries.integrity import check_fields, check_tree, ensure, within
 from treeproof.importers.pipelines.pipeline import parse_pipeline
 from treeproof.importers.pipelines.steps import flatten
-from treeproof.importers.predictor import ParsedModel, Predictor
+from treeproof.importers.predictor import ParsedModel, Predictor, recorded_columns
 from treeproof.importers.registry import custom_method
 from treeproof.importers.wrappers import WRAPPERS, parse_wrapper
 from treeproof.model import links
@@ -90,8 +90,7 @@ def _parse_trees(model: Any) -> ParsedModel:
         return parse_bagging(model)
     if not is_regressor(model) and len(model.classes_) < 2:
         raise ValueError(f"This {name} has seen only one class, so nothing can change its answer.")
-    named = hasattr(model, "feature_names_in_")
-    names = model.feature_names_in_ if named else range(model.n_features_in_)
+    names, named = recorded_columns(model)
     is_histogram, allows_missing = convert is _histogram_boosting, get_tags(model).input_tags.allow_nan
     columns = [Column(name, allows_missing=allows_missing, allows_infinite=is_histogram) for name in names]
     if convert in (_forest, _histogram_boosting) and getattr(model, "is_categorical_", None) is not None:
@@ -159,7 +158,7 @@ def _left_mask(codes: Any, categories: Sequence[Any], node: Any) -> np.ndarray:
 
 
 def _members(model: Any) -> list[Any]:
-    """Its trees. In imbalanced-learn's bagging, each comes after a sampler."""
+    """The trees of a bagging or AdaBoost model. In imbalanced-learn's bagging, each comes after a sampler."""
     members = [flatten(member)[0] for member in model.estimators_]
     for member in members:
         if not isinstance(member, BaseDecisionTree):
@@ -213,7 +212,7 @@ def _adaboost_margin(trees: Trees, scores: np.ndarray) -> np.ndarray:
 
 
 def _adaboost_link(trees: Trees, scores: np.ndarray) -> np.ndarray:
-    """A softmax of both classes' votes, which rounds otherwise than a sigmoid."""
+    """A softmax of both classes' votes, which rounds differently from a sigmoid."""
     return softmax(np.outer(_adaboost_margin(trees, scores), [-0.5, 0.5]))
 
 

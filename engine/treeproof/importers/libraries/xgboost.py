@@ -138,7 +138,7 @@ def learner_of(model: Any) -> Json:
 
 
 def has_custom_classes(learner: Json) -> bool:
-    """A custom objective is recorded as the default one, which it can be told from only by having several classes."""
+    """Whether it has a custom multiclass objective. XGBoost records that as the squared error with several classes."""
     return learner["objective"]["name"] == _DEFAULT and int(learner["learner_model_param"]["num_class"]) > 1
 
 
@@ -155,7 +155,7 @@ def best_rounds(booster: Any) -> int | None:
 
 
 def _notes(booster: Any) -> tuple[str, ...]:
-    """What the owner of a bare booster may not expect."""
+    """A warning if a bare booster has rounds after its best iteration, which the user may not expect to count."""
     if (count := best_rounds(booster)) is None:
         return ()
     return (
@@ -230,7 +230,7 @@ def _trees(learner: Json, objective: str, is_bare: bool, is_regressor: bool, cod
 def _logit_of_base(base: np.float32) -> float:
     if 1e-6 < base < 1 - 1e-6:
         return -math.log(np.float32(1) / base - np.float32(1))
-    import xgboost  # some versions first clamp so extreme a value, so this one is asked, with a booster of no trees
+    import xgboost  # some versions first clamp so extreme a value, so ask the installed one, with an empty booster
 
     row = xgboost.DMatrix(np.zeros((1, 1)), [0], nthread=1)
     empty = xgboost.train({"objective": "binary:logistic", "base_score": float(base), "nthread": 1}, row, 0)
@@ -331,6 +331,6 @@ def _margin_link(model: Any, objective: str) -> links.Link:
         return links.sigmoid
     if objective == "binary:hinge":
         return links.step
-    row = np.zeros((1, model.n_features_in_))  # versions differ, so ask this one
+    row = np.zeros((1, model.n_features_in_))  # versions differ, so ask the installed one
     margin = XGBClassifier.predict(model, row, output_margin=True)[0]
     return links.identity if XGBClassifier.predict_proba(model, row)[0, 1] == margin else links.sigmoid

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from treeproof.errors import UnsupportedModelError
 
-# SCALED only rises or only falls, to the last bit. ROUNDED does so too, but for the rounding of a function such as log.
+# SCALED is monotone, to the last bit. ROUNDED is monotone except for the rounding of a function such as log.
 # BINNED is constant. ENCODED reads categories. FILLED replaces missing values, and FLAGGED says where they are.
 # Of an UNKNOWN function nothing more is known, so every value that matters has to be tried.
 SCALED, ROUNDED, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
@@ -18,7 +18,7 @@ SCALED, ROUNDED, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
 class Inside(NamedTuple):
     """Where an operation stands within a step's own code."""
 
-    order: int
+    order: int  # the number of operations before it
     input_of: Callable[[Any], Any]  # from the step's input to a table with the operation's
     position: int  # the column of that table
 

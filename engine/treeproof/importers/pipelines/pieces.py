@@ -20,7 +20,7 @@ from treeproof.tables.column import Column
 from treeproof.tables.grids import EXACT, FLOAT16, FLOAT32, next_above, round_nearest
 from treeproof.tables.table import Table
 
-LIMIT = 1e25  # beyond which nothing is checked
+LIMIT = 1e25  # the steps are followed only for raw values up to this size
 PROBE_CELLS = 2_000_000
 PROBE_ROWS = 2000  # a transform of this many rows takes little longer than one of a single row
 LARGEST = float(np.finfo(np.float64).max)
@@ -44,7 +44,7 @@ class Pieces(NamedTuple):
 
 
 class Prober:
-    """Writes values into copies of an ordinary row. Each output reads one column, so a row serves a value of each."""
+    """Writes values into copies of an ordinary row. Each output reads one column, so a row can probe them all."""
 
     def __init__(self, samples: Table) -> None:
         self.samples, self.height = samples, max(1, PROBE_CELLS // len(samples.columns))
@@ -163,14 +163,8 @@ def _cut(prober: Prober, pieces: Pieces, breaks: Sequence[tuple[int, Break]]) ->
         exact = np.array(b.values, np.float64)  # a step may compare in the dtype of its input
         values = np.unique([exact, round_nearest(exact, FLOAT32), round_nearest(exact, FLOAT16)])
         levels, own = np.append(values, np.nextafter(values, -np.inf)), np.flatnonzero(pieces.column == j)
-        tests.append(
-            [
-                np.repeat(own, len(levels)),
-                np.tile(levels, len(own)),
-                np.full(len(own) * len(levels), positions.index(b.position)),
-            ]
-        )
-    at, level, outputs = map(np.concatenate, zip(*tests, strict=True))
+        tests.append(np.meshgrid(own, levels, [positions.index(b.position)], indexing="ij"))
+    at, level, outputs = (np.concatenate(parts, axis=None) for parts in zip(*tests, strict=True))
     if not len(at):
         return pieces
     reader, tried = reader_of(breaks[0][1].stage, positions), pieces.take(at)
@@ -186,7 +180,7 @@ def _cut(prober: Prober, pieces: Pieces, breaks: Sequence[tuple[int, Break]]) ->
 
 
 def _accepted(prober: Prober, stage: Stage, pieces: Pieces) -> Pieces:
-    """What a stage accepts of the pieces. Its inputs are monotone in each, so that is one stretch of it, or nothing."""
+    """What a stage accepts of the pieces. Its inputs are monotone in each, so it accepts one range of it, or none."""
 
     def accepts(some: Pieces) -> bool:
         try:
@@ -200,12 +194,12 @@ def _accepted(prober: Prober, stage: Stage, pieces: Pieces) -> Pieces:
             return some
         if len(some.low) > 1:
             return Pieces.of(*(kept(some.take(half)) for half in np.array_split(np.arange(len(some.low)), 2)))
-        return _accepted_stretch(prober, some, cache(lambda x: accepts(Pieces(some.column, *np.full((2, 1), x)))))
+        return _accepted_range(prober, some, cache(lambda x: accepts(Pieces(some.column, *np.full((2, 1), x)))))
 
     return kept(pieces)
 
 
-def _accepted_stretch(prober: Prober, piece: Pieces, accepts: Callable[[float], bool]) -> Pieces:
+def _accepted_range(prober: Prober, piece: Pieces, accepts: Callable[[float], bool]) -> Pieces:
     (low,), (high,), ordinary = piece.low, piece.high, prober.samples.values[0, piece.column[0]]
 
     def holds(x: Any) -> bool:

@@ -32,7 +32,7 @@ from treeproof.importers.pipelines.steps import (
     with_model,
     with_unread_code,
 )
-from treeproof.importers.predictor import ParsedModel, Predictor, example_row
+from treeproof.importers.predictor import ParsedModel, Predictor, example_row, recorded_columns
 from treeproof.importers.registry import STEP_LIBRARIES, import_model, package_of
 from treeproof.model.splits import TreesAndColumns, absent_as_missing, on_columns, recoded
 from treeproof.model.trees import LEAF, Trees, sides
@@ -50,8 +50,7 @@ def parse_pipeline(model: Any, X: Any) -> ParsedModel:
         check_is_fitted(model)
     *steps, last = (flatten(model) or [None]) if isinstance(model, Pipeline) else (model, model.estimator_)
     if not steps:
-        inner = import_model(last, X)
-        return inner._replace(predictor=replace(inner.predictor, model=model))
+        return import_model(last, X).with_predictor(model=model)
     names, named = _input_names([*steps, last], X)
     tracer = Tracer(sample := _first_rows(X, names, named))
     outputs = tracer.follow(steps, [Trace(j) for j in range(len(names))])
@@ -83,13 +82,13 @@ def parse_pipeline(model: Any, X: Any) -> ParsedModel:
 def _converted(
     predictor: Predictor, inner: ParsedModel, steps: Sequence[Any], source: Source | None, traces: list[Trace]
 ) -> TreesAndColumns:
-    """The first of the `traces` are those of the inner model's columns."""
+    """The pipeline's trees on the raw columns of this table. The first `traces` are those of the inner columns."""
     table, samples, raw = _sample_rows(predictor, source, traces)
     _check_accepted(predictor, steps, samples, raw, {t.column for t in traces})
     prober, n_outputs = Prober(samples), len(inner.predictor.columns)
     for is_last in (False, True):  # an inner Pipeline may need more of the pieces than could be known beforehand
         pieces, columns = raw_pieces(predictor.predict, table, prober, raw, traces)
-        outputs = source_of(transform(steps, _shown(prober, pieces, traces, inner.predictor).to_native()))
+        outputs = source_of(transform(steps, _rows_for_inner(prober, pieces, traces, inner.predictor).to_native()))
         trees, own = inner.trees_for(outputs)
         if is_last or not any(column.excluded or column.is_listed or column.unread_code for column in own):
             break
@@ -101,7 +100,7 @@ def _converted(
     return _on_raw_columns(trees, own, has_absent, steps, prober, pieces, raw, traces[:n_outputs])
 
 
-def _shown(prober: Prober, pieces: Pieces, traces: Sequence[Trace], inner: Predictor) -> Table:
+def _rows_for_inner(prober: Prober, pieces: Pieces, traces: Sequence[Trace], inner: Predictor) -> Table:
     """Raw rows that show the inner model every value that it may read as a category, or has to try one by one.
 
     An inner Pipeline also has to meet the missing values that the steps make, and every piece has those at its ends.
@@ -116,10 +115,8 @@ def _input_names(steps: Sequence[Any], X: Any) -> tuple[list[Hashable], bool]:
     first = next(
         step for step in steps if type(step) is not FunctionTransformer or step.func or hasattr(step, "n_features_in_")
     )
-    if hasattr(first, "feature_names_in_"):
-        return list(first.feature_names_in_), True
-    if hasattr(first, "n_features_in_"):
-        return list(range(first.n_features_in_)), False
+    if hasattr(first, "feature_names_in_") or hasattr(first, "n_features_in_"):
+        return recorded_columns(first)
     if package_of(type(first)) in STEP_LIBRARIES and type(first) is not FunctionTransformer:
         check_is_fitted(first)
     if X is None:
@@ -131,7 +128,7 @@ def _input_names(steps: Sequence[Any], X: Any) -> tuple[list[Hashable], bool]:
 
 
 def _first_rows(X: Any, names: list[Hashable], named: bool) -> Any:
-    """A few rows of the model's columns, or else ones in their place. A fault in X is reported later."""
+    """A few rows of the model's columns, or rows of ones if X gives none. A fault in X is reported later."""
     rows = pd.DataFrame(np.ones((SAMPLE_ROWS, len(names))), columns=names)
     with suppress(ValueError):
         source = source_of(source_of(X).head(SAMPLE_ROWS))
@@ -191,8 +188,8 @@ def _sample_rows(
         values[:, j] = ordinary
         values[: sizes[j], j] = np.arange(sizes[j])
         values[-3:-1, j] = [end if (own == end).any() else ordinary for end in (-np.inf, np.inf)]
-        values[-1, j] = np.nan if np.isnan(own).any() else ordinary
         has_missing, has_infinity = bool(np.isnan(own).any()), bool(np.isinf(own).any())
+        values[-1, j] = np.nan if has_missing else ordinary
         raw[j] = replace(raw[j], allows_missing=has_missing, allows_infinite=has_infinity, allows_unseen=False)
     return table, samples.moved(samples.snapped(values)), raw
 
@@ -267,9 +264,9 @@ def _on_raw_columns(
     """
     samples, origin = prober.samples, np.array([t.column for t in traces])
     is_number = np.array([column.categories is None for column in raw])
-    has_few = ~is_number[origin] | [t.kind == BINNED for t in traces]
+    has_few_values = ~is_number[origin] | [t.kind == BINNED for t in traces]
     if has_absent:
-        trees, columns = absent_as_missing(trees, columns, np.flatnonzero(~has_few))
+        trees, columns = absent_as_missing(trees, columns, np.flatnonzero(~has_few_values))
     if any(column.absent_is_missing for column in columns):
         raw = [replace(c, absent_is_missing=isinstance(samples.source, SparseSource)) for c in raw]
     splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
@@ -280,7 +277,8 @@ def _on_raw_columns(
     lenient = [replace(columns[k], allows_missing=True, allows_infinite=True, allows_unseen=True) for k in used]
 
     read = reader_of(partial(transform, steps), used.tolist(), lenient)
-    skipped = has_absent & has_few[used] & [c.categories is None for c in lenient]  # by `absent_as_missing`
+    # `absent_as_missing` has skipped the outputs with few values, so their zeros are made missing here.
+    skipped = has_absent & has_few_values[used] & [c.categories is None for c in lenient]
 
     def outputs_of(table: Table) -> np.ndarray:
         """What the inner trees see of these raw rows, in the outputs that they use."""

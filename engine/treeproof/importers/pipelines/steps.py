@@ -59,14 +59,14 @@ class Trace:
     is_filled: bool = False
     markers: tuple[Any, ...] = ()  # the raw values, besides NaN, that an imputer replaces
     categories: tuple[Any, ...] | None = None  # those of the raw column, if a step encodes it. They may be unknown.
-    words: tuple[Any, ...] = ()  # what an encoder further on has seen, which the raw column probably had too
+    later_known: tuple[Any, ...] = ()  # a later encoder's categories, which the raw column probably had too
     is_partial: bool = False  # training had more categories than these
     unread_code: str = ""  # the name of a step on the way that could not be followed
 
 
 @dataclass
 class Tracer:
-    """Follows the columns, and keeps what else it learns on the way."""
+    """Follows the raw columns through the steps, and notes dropped columns, the user's code and in-place writes."""
 
     sample: Any  # a few raw rows, on which the user's own code is run
     dropped: list[Trace] = field(default_factory=list)  # columns that a step reads, and that go no further
@@ -90,7 +90,7 @@ class Tracer:
             outputs, unread = self._outputs_of_code(step, len(traces), stage)
             traces = [replace(t, unread_code=unread or t.unread_code) for t in traces]
         else:
-            outputs = _outputs(step, len(traces))
+            outputs = _library_outputs(step, len(traces))
         self.writers += [step] * (getattr(step, "copy", True) is False)
         first = self.n_stages
 
@@ -111,7 +111,7 @@ class Tracer:
         return found
 
     def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> tuple[list[StepOutput], str]:
-        """Also gives the code's name, if it could not be followed."""
+        """The outputs of a step of the user's own, and its name if its code could not be followed."""
         self.has_code = True
         try:
             given = stage(copy_of(self.sample))
@@ -138,6 +138,7 @@ class Tracer:
         return run.outputs, ""
 
     def _side_by_side(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
+        """Follow each part of a ColumnTransformer or a FeatureUnion, and join their outputs."""
         check_is_fitted(step)
         is_union, outputs, used = type(step) is FeatureUnion, [], set[int]()
         for name, part, *key in step.transformer_list if is_union else step.transformers_:
@@ -158,11 +159,12 @@ class Tracer:
         return outputs
 
     def _drop(self, traces: list[Trace], used: set[int], reads_all: bool) -> None:
+        """Keep the inputs that lead to no output if a step reads them, since it can still refuse their values."""
         is_read = [reads_all or t.kind is not None or t.categories is not None for t in traces]
         self.dropped += [t for j, t in enumerate(traces) if j not in used and is_read[j]]
 
 
-def _outputs(step: Any, n_inputs: int) -> list[StepOutput]:
+def _library_outputs(step: Any, n_inputs: int) -> list[StepOutput]:
     check_is_fitted(step)
     if (outputs := importer(STEP_LIBRARIES[package_of(type(step))]).outputs(step, n_inputs)) is None:
         raise refusal(step)
@@ -178,7 +180,7 @@ def _after(t: Trace, effect: Effect, break_at: Callable[[tuple[float, ...]], Bre
     if kind == ENCODED and t.kind is None:
         return replace(t, categories=(*known, *t.markers), is_partial=effect.is_partial)
     if kind == ENCODED and len(numbers) < len([value for value in known if value is not None]):
-        return replace(t, kind=UNKNOWN, words=tuple(known))  # text, which the steps may have made from anything
+        return replace(t, kind=UNKNOWN, later_known=tuple(known))  # text, which the steps may have made from anything
     if t.kind == UNKNOWN or kind == UNKNOWN or (kind == ENCODED and not numbers):
         return replace(t, kind=UNKNOWN)
     if numbers or effect.may_wrap:
@@ -223,11 +225,12 @@ def with_model(traces: Sequence[Trace], inner: Predictor) -> list[Trace]:
             t = replace(t, unread_code=column.unread_code)
         if column.is_listed and t.kind != BINNED:
             t = replace(t, kind=UNKNOWN)
-        if column.categories is not None and t.categories is None and t.kind != BINNED:
-            if t.kind is None and (column.categories or column.name in inner.seen):
+        knows_categories = column.categories or column.name in inner.seen
+        if column.categories is not None and knows_categories and t.categories is None and t.kind != BINNED:
+            if t.kind is None:
                 t = replace(t, categories=(*column.categories, *t.markers))
-            elif column.categories or column.name in inner.seen:
-                t = replace(t, kind=UNKNOWN, words=column.categories)
+            else:
+                t = replace(t, kind=UNKNOWN, later_known=column.categories)
         found.append(t)
     return found
 
@@ -249,15 +252,15 @@ def raw_predictor(names: Sequence[Hashable], traces: Sequence[Trace], inner: Pre
     for t, column in zip(traces, inner.columns, strict=False):
         is_as_given = t.kind is None and t.categories == (*(column.categories or ()), *t.markers)
         if is_as_given and column.categories is not None:  # no step has encoded it
-            categoricals |= (
-                {names[t.column]: inner.categoricals[column.name]} if column.name in inner.categoricals else {}
-            )
-            seen |= {names[t.column]: inner.seen[column.name]} if column.name in inner.seen else {}
-    distinct = {(t.column, id(t.categories), id(t.words)): t for t in traces}  # an encoder's outputs share those
+            if column.name in inner.categoricals:
+                categoricals[names[t.column]] = inner.categoricals[column.name]
+            if column.name in inner.seen:
+                seen[names[t.column]] = inner.seen[column.name]
+    distinct = {(t.column, id(t.categories), id(t.later_known)): t for t in traces}  # an encoder's outputs share those
     for t in distinct.values():
         known = found.setdefault(t.column, None)
-        if t.words or t.is_partial:
-            seen[names[t.column]] = t.words or AnyCategory(not set(t.categories or ()) <= set(t.markers))
+        if t.later_known or t.is_partial:
+            seen[names[t.column]] = t.later_known or AnyCategory(not set(t.categories or ()) <= set(t.markers))
         if t.categories is not None:
             found[t.column] = (known or {}) | dict.fromkeys(value for value in t.categories if not pd.isna(value))
     # A column that no output reads gets no categories, and since it allows unseen ones it may hold anything.

@@ -29,7 +29,7 @@ MAX_INSTRUCTIONS = 2_000_000  # in one run, on a few rows
 
 
 @dataclass
-class _Path:
+class _Execution:
     """What the user's code did in one run."""
 
     instructions: list[tuple[CodeType, int]] = field(default_factory=list)
@@ -54,16 +54,16 @@ class _Path:
 
 
 @contextmanager
-def _recorded() -> Iterator[_Path]:
-    path, debugger = _Path(), sys.gettrace()
-    token = RAISED.set(path.errors)  # type: ignore[arg-type]
+def _recorded() -> Iterator[_Execution]:
+    execution, debugger = _Execution(), sys.gettrace()
+    token = RAISED.set(execution.errors)  # type: ignore[arg-type]
     sys._getframe().f_trace_opcodes = True  # Python 3.12 reports no instructions unless some frame has asked before
     was_collecting = gc.isenabled()
     gc.disable()  # the finaliser of some unrelated object would be taken for the user's code
-    sys.settrace(path.on_call)
+    sys.settrace(execution.on_call)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            yield path
+            yield execution
     finally:
         sys.settrace(debugger)
         RAISED.reset(token)

@@ -97,7 +97,7 @@ def _dtypes(real: Any) -> list[Any]:
 
 
 def _may_fail(before: Any, after: Any) -> bool:
-    """Whether an operation between these dtypes fails for some cells: for text, or for a blank that becomes whole."""
+    """Whether an operation between these dtypes fails for some cells: for text, or for NaN cast to an integer."""
     pairs = zip(_dtypes(before), _dtypes(after), strict=False)
     return any(old.kind not in "fiub" or (old.kind == "f" and new.kind in "iu") for old, new in pairs)
 
@@ -350,7 +350,7 @@ class Traced(NDArrayOperatorsMixin):
         else:
             self._real[key] = value._real
         for view in self._views:
-            if view is not self and view._stale_by is not self:  # a second writer is remembered by neither's name
+            if view is not self and view._stale_by is not self:  # a view with two writers gets itself, and stays stale
                 vars(view).update(_stale_by=self if view._stale_by is None else view)
         vars(self).update(_outputs=[outputs[j] for j in sorted(outputs)], _is_written=True)
 
