@@ -26,23 +26,24 @@ from treeproof.model.trees import (
 # Relative errors that cover a short formula with an exponential in it, in float32 and in float64.
 SINGLE, DOUBLE = 2.0**-20, 2.0**-44
 MAX_UNITS = 200_000
-Terms = Iterable[tuple[int, float]]  # each is a value of the head, and its weight
+Terms = Iterable[tuple[int, float]]  # each has the index of one of the head's values, and a weight
 
 
 class Member(NamedTuple):
     trees: Trees
     predictor: Predictor
-    scores: list[int]  # the values of the new head that are its scores
+    scores: list[int]  # the indices of its scores among the new head's values
     margins: list[int]  # and those of its `decision_function`, if it has a head that says so
 
     @property
     def error(self) -> float:
+        """The relative rounding error of a short formula in this member's precision."""
         head = self.trees.head
         return SINGLE if (self.trees.float32 if head is None else head.float32.any()) else DOUBLE
 
 
 class HeadBuilder:
-    """Each method adds units, and gives their values. Sum 0 has no trees, and is kept for a cut-off."""
+    """Each method adds units, and returns their values' indices. Sum 0 has no trees, and is kept for a cut-off."""
 
     def __init__(self) -> None:
         self.parts: list[Trees] = []
@@ -84,39 +85,39 @@ class HeadBuilder:
         self.terms += terms
         self.knots += knots
         fields |= {"stop": len(self.terms), "stop_knot": len(self.knots)}
-        self.units.append(tuple(fields.get(name, 0) for name in UNIT.names or ()))
+        self.units.append(tuple(fields.pop(name, 0) for name in UNIT.names or ()))
+        assert not fields, f"A unit has no field {list(fields)}."
         return -len(self.units)
 
     def complement(self, value: int, error: float = 0.0) -> list[int]:
-        """1 less a value, and the value."""
+        """Both classes' probabilities from that of the second: 1 - p and p."""
         return [self.unit([(value, -1)], bias=1, error=error), value]
 
-    def softmax(self, values: Sequence[int], rate: float, error: float, exactly: Sequence[dict] = ()) -> list[int]:
-        """Each class's share is a sigmoid of its log-odds. `exactly` has more fields for those last units."""
+    def softmax(self, values: Sequence[int], rate: float, error: float, quotients: Sequence[dict] = ()) -> list[int]:
+        """Each class's share is a sigmoid of its log-odds. `quotients` adds fields to the shares' units."""
         shares = []
         for k, own in enumerate(values):
             leads = [[(other, rate), (own, -rate)] for j, other in enumerate(values) if j != k]
             if len(leads) > 1:
                 odds = [(self.unit(lead, EXP, error=error), 1.0) for lead in leads]
                 leads = [[(self.unit(odds, LOG, error=error), 1.0)]]
-            against, more = [(value, -weight) for value, weight in leads[0]], exactly[k] if exactly else {}
+            against, more = [(value, -weight) for value, weight in leads[0]], quotients[k] if quotients else {}
             shares.append(self.unit(against, SIGMOID, error=error, **more))
         return shares
 
     def normalised(self, values: Sequence[int]) -> list[int]:
         """Values of at least 0, divided by their sum. If that is 0, they all get an equal share."""
         total = self.unit([(value, 1) for value in values], error=DOUBLE * (len(values) >= 8))  # NumPy adds 8 at a time
-        exactly = [{"numerator": value, "denominator": total, "if_empty": 1 / len(values)} for value in values]
-        return self.softmax([self.unit([(value, 1)], LOG, error=DOUBLE) for value in values], 1, DOUBLE, exactly)
+        quotients = [{"numerator": value, "denominator": total, "if_empty": 1 / len(values)} for value in values]
+        return self.softmax([self.unit([(value, 1)], LOG, error=DOUBLE) for value in values], 1, DOUBLE, quotients)
 
     def divided(self, member: Member) -> list[int]:
-        """A member's scores over its divisor, which is where its doubt applies."""
+        """A member's scores over its divisor, which is the scale of its `tie_tolerance`."""
         trees = member.trees
         if trees.divisor == 1 and not any(trees.tie_tolerance):
             return member.scores
-        return [
-            self.unit([(score, 1)], divisor=trees.divisor, doubt=max(trees.tie_tolerance)) for score in member.scores
-        ]
+        tolerance = max(trees.tie_tolerance)
+        return [self.unit([(score, 1)], divisor=trees.divisor, input_error=tolerance) for score in member.scores]
 
     def proba(self, member: Member) -> list[int]:
         """What a member's `predict_proba` gives. A regressor's prediction is the second."""
@@ -156,10 +157,8 @@ class HeadBuilder:
             return member.margins
         factor, error = (float(margin(trees, np.ones(1))[0]), DOUBLE) if margin else (1.0, 0.0)
         scores = member.scores[len(member.scores) == 2 :]
-        return [
-            self.unit([(score, factor)], error=error, doubt=max(trees.tie_tolerance) * trees.divisor)
-            for score in scores
-        ]
+        tolerance = max(trees.tie_tolerance) * trees.divisor
+        return [self.unit([(score, factor)], error=error, input_error=tolerance) for score in scores]
 
     def answer(self, member: Member) -> list[int]:
         """For each class, 1 if that is the member's answer, and else 0. The first class wins a tie."""
