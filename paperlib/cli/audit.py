@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from paperlib.files import HOME
 GATE_FAILED = 3
 # In the notebook these exceptions mean bad input, so the user gets their message without the cell around it.
 _INPUT_ERRORS = ("ValueError", "TypeError", "OSError", "PermissionError", "NotFittedError")
+# The options that go to the notebook in its parameters `reading` and `stated`.
 _READING = ("sep", "decimal", "encoding", "header", "sheet", "missing", "categorical", "continuous", "ignore")
 _STATED = ("categories", "model_missing", "rounds", "output", "whole", "recompute", "trust_code", "allow_version")
-# Arguments that go to the notebook under their own names.
+# The options that go to the notebook under their own names.
 _PASSED = (
     *("target", "has_labels", "goal", "cutoff", "tolerance", "by", "classes", "allow_pickle", "allow_unseen", "harden"),
     *("max_nodes", "timeout", "sample", "n_jobs", "scheduler", "seed", "scores", "metric", "fpr"),
@@ -84,15 +86,10 @@ def _add_statements(parser: argparse.ArgumentParser) -> None:
 
 
 def _marker(text: str) -> float | str:
-    """NaN stays a word, since a notebook's parameters cannot hold it."""
+    """Parse the number that stands for missing. NaN stays a word, since a notebook's parameters cannot hold it."""
     if not re.fullmatch(r"(?i)nan|[-+]?\d*\.?\d+(e[-+]?\d+)?", text):
         raise argparse.ArgumentTypeError(f"expected a number or nan, not {text!r}")
     return "nan" if text.lower() == "nan" else float(text)
-
-
-def _stated(args: argparse.Namespace) -> dict[str, Any]:
-    given = vars(args) | {"categories": args.categories and {name: words for name, *words in args.categories}}
-    return {name: given[name] for name in _STATED if given[name] is not None and given[name] is not False}
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -133,8 +130,9 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def _reading(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _READING if getattr(args, name) is not None}
+def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of these options that the user has set."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None and value is not False}
 
 
 def _with_flags(message: str) -> str:
@@ -152,6 +150,7 @@ def _audit(args: argparse.Namespace) -> int:
     if args.fail_under is not None and (args.fail_under < 0) != (args.metric == "neg_log_loss"):
         raise ValueError("--fail-under is a share from 0 to 1, but under 0 for --metric neg_log_loss, as in -0.3.")
     args.out = args.out.expanduser()  # a shell leaves the ~ in --out=~/audit
+    args.categories = args.categories and {name: words for name, *words in args.categories}
     inputs = [Path(path) for path in (args.table, args.threat, args.model) if path]
     for path in inputs:
         if not path.is_file():
@@ -167,8 +166,8 @@ def _audit(args: argparse.Namespace) -> int:
         "dataset": args.table,
         "model_file": args.model,
         "threat_file": args.threat,
-        "reading": _reading(args),
-        "stated": _stated(args),
+        "reading": _given(args, _READING),
+        "stated": _given(args, _STATED),
         "report_dir": str(args.out),
     }
     try:
@@ -198,9 +197,8 @@ def _audit(args: argparse.Namespace) -> int:
 
 
 def _gate_in_words(gate: dict[str, Any]) -> str:
-    name = gate["metric"].replace("least_recall", "the lowest recall") + f" (class {gate['label']})" * (
-        gate["label"] is not None
-    )
+    name = gate["metric"].replace("least_recall", "the lowest recall")
+    name += f" (class {gate['label']})" if gate["label"] is not None else ""
     name += f" at a false-positive rate of {gate['fpr']:g}" if gate["fpr"] is not None else ""
     value = "undefined on these rows" if gate["value"] is None else f"proved to be at least {gate['value']:.6g}"
     return f"Under attack, {name} is {value}."
@@ -222,7 +220,7 @@ def _threat(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.out} exists already, and may hold your edits. Choose another name.")
     try:
         with warnings.catch_warnings(record=True) as caught:
-            text = starter_threat(*read_table(args.table, args.target, **_reading(args)))
+            text = starter_threat(*read_table(args.table, args.target, **_given(args, _READING)))
     except ValueError as error:
         raise ValueError(_with_flags(str(error))) from None
     for warning in caught:

@@ -51,7 +51,7 @@ def test_the_saved_hardened_model_is_the_one_that_was_compared(files, command):
     out = command[1]
     hardened = json.loads((out / "summary.json").read_text())["hardened"]
     inputs = load_inputs(files[0], "outcome", str(out / "hardened.txt"), files[2], classes=["approved", "rejected"])
-    inputs = inputs.take(inputs.in_own_order())
+    inputs = inputs.take(inputs.canonical_order())
     held = inputs.take(hold_out(inputs.y, 0.3, 0)[1])
     assert len(held.y) == hardened["compared_rows"] == 300 - hardened["trained_rows"]
     report = treeproof.verify(held.model, held.X, held.y, held.threat, cutoff=hardened["cutoff"])

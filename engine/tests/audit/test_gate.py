@@ -100,9 +100,9 @@ def test_a_model_that_an_audit_hardened_is_known_on_the_same_table(files, tmp_pa
     [
         ("hardening", "audit.harden_model"),
         ("exposure", "audit.measure_exposure"),
-        ("ways", "measuring.ways.cheapest_ways"),
+        ("ways", "measuring.attacks.cheapest_attacks"),
         ("curve", "measuring.measures.budget_curve"),
-        ("features", "measuring.measures.freezing"),
+        ("features", "measuring.measures.rank_columns"),
         (None, "report.charts.risk"),
     ],
 )

@@ -10,7 +10,7 @@ from sklearn import metrics
 from engine.tests.support.loans import LIMITS, MATHS, MOVES, SCRIPT, loans, worst_answers
 from treeproof.audit.measuring import measures
 from treeproof.audit.measuring.attackers import find_attackers
-from treeproof.audit.measuring.ways import cheapest_ways
+from treeproof.audit.measuring.attacks import cheapest_attacks
 
 
 def test_scores_and_groups_are_those_of_trying_every_change(files, audited):
@@ -32,7 +32,7 @@ def test_many_numbers_become_bands_that_hold_every_row(audited):
 
 
 def test_the_curve_and_the_frozen_features_are_those_of_trying_every_change(files, audited):
-    attackers, is_rejected = find_attackers(*audited, audited[0].counted, LIMITS), loans()[1] == "rejected"
+    attackers, is_rejected = find_attackers(*audited, audited[0].attacker_classes, LIMITS), loans()[1] == "rejected"
 
     def stopped(moves):
         return pytest.approx((worst_answers(files[3], MOVES | moves) == "rejected")[is_rejected].mean())
@@ -40,14 +40,14 @@ def test_the_curve_and_the_frozen_features_are_those_of_trying_every_change(file
     curve = measures.budget_curve(attackers).set_index("budget")
     for budget, hours, steps in ((0.5, range(3), [0]), (2, range(9), range(-2, 3))):
         assert curve.lower[budget] == stopped({"hours": hours, MATHS: steps})
-    features = measures.freezing(attackers, attackers.through, None).set_index("feature")
+    features = measures.rank_columns(attackers, attackers.successful, None).set_index("feature")
     assert set(features.index) == set(MOVES)
     for name in MOVES:
         assert features.lower[name] == stopped({name: [0]})
 
 
 def test_the_cheapest_attacks_work_as_they_are_written(files, audited):
-    attacks = cheapest_ways(find_attackers(*audited, audited[0].counted, LIMITS).through).table
+    attacks = cheapest_attacks(find_attackers(*audited, audited[0].attacker_classes, LIMITS).successful).table
     assert attacks.rows.is_monotonic_decreasing and len(attacks) > 1
     for number, attack in zip(attacks.row, attacks.attack, strict=True):
         row = loans()[0].iloc[[number - 1]].copy()

@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from treeproof._support.results import Result
 from treeproof._support.validation import is_non_negative
 from treeproof.audit.inputs import AuditInput, table_digest
-from treeproof.audit.measuring import gate, measures, ways
+from treeproof.audit.measuring import attacks, gate, measures
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.exposure import measure_exposure
 from treeproof.audit.measuring.findings import Findings
 from treeproof.audit.measuring.hardening import harden_model
-from treeproof.audit.measuring.rows import Limits, attack_rows
+from treeproof.audit.measuring.rows import Limits, attack_rows, without_threat_warnings
 from treeproof.audit.measuring.training import MAX_TRAINING_ROWS
 from treeproof.audit.report import formatting, outputs, page
 
@@ -46,10 +46,10 @@ class Audit(Result):
     def __init__(self, inputs: AuditInput, harden: bool) -> None:
         self._inputs, self._harden = inputs, harden
         self._found: Findings | None = None
-        self.y = inputs.spelt(inputs.model.positions(inputs.y))
+        self.y = inputs.table_labels(inputs.truth)
 
     def _upgrade(self) -> None:
-        """Earlier versions measured other things. The summary, verdicts and hardened model stay."""
+        """Drop an older pickle's findings, which had other fields. Its summary, verdicts and hardened model stay."""
         self._found = None
 
     def describe(self) -> list[str]:
@@ -78,8 +78,9 @@ class Audit(Result):
         ndarray
             Labels, spelt as in `y`, or a regressor's predictions.
         """
-        return self._inputs.spelt(self._inputs.model.predict_original(self._inputs.model.read(X)))
+        return self._inputs.table_labels(self._inputs.model.predict_original(self._inputs.model.read(X)))
 
+    @without_threat_warnings()
     def run(
         self,
         *,
@@ -128,10 +129,11 @@ class Audit(Result):
             raise ValueError(f"The budgets are multiples of the threat's own, of at least 0, not {budgets!r}.")
         gate.check_gate(inputs, metric, fpr)
         outcome = attack_rows(inputs.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
-        attackers = find_attackers(inputs, outcome, inputs.counted, limits, scheduler)
-        part, through, failures = attackers.first(sample), attackers.through.first(sample), {}
+        attackers = find_attackers(inputs, outcome, inputs.attacker_classes, limits, scheduler)
+        sampled, successful, failures = attackers.sample(sample), attackers.successful.sample(sample), {}
 
         def optional(title: str, applies: object, work: Callable[..., Part], *arguments: Any) -> Part | None:
+            """Measure a part that the report can do without. `title` is its key in `failures`."""
             try:
                 return work(*arguments) if applies else None
             except Exception as error:  # whatever stopped this part, the others still hold
@@ -139,10 +141,10 @@ class Audit(Result):
                 return None
 
         if is_regressor := inputs.tolerance is not None:
-            found, tie_breaker = optional("ways", True, ways.largest_pushes, part), None
+            shown, tie_breaker = optional("ways", True, attacks.largest_attacks, sampled), None
         else:
-            found = optional("ways", len(through), ways.cheapest_ways, through)
-            tie_breaker = found.table if found else None
+            shown = optional("ways", len(successful), attacks.cheapest_attacks, successful)
+            tie_breaker = shown.table if shown else None
         hardening = optional(
             "hardening", self._harden, harden_model, inputs, outcome, limits, scheduler, trainer, max_rows
         )
@@ -153,16 +155,16 @@ class Audit(Result):
             scores=measures.scores(inputs, outcome),
             gate=gate.measure_gate(inputs, outcome, limits, metric, fpr),
             attackers=attackers,
-            n_sampled=len(part),
-            n_frozen=len(through),
+            n_sampled=len(sampled),
+            n_frozen=len(successful),
             one_answer=gate.likely_cause(inputs, outcome) if gate.has_one_answer(inputs, outcome) else None,
             has_seen_rows=_has_seen_rows(inputs),
             idle=tuple(inputs.idle_columns(outcome.before, timeout)),
             exposure=optional("exposure", not is_regressor, measure_exposure, inputs, outcome, attackers, limits),
             groups=optional("groups", True, measures.by_group, inputs, outcome),
-            curve=optional("curve", len(part), measures.budget_curve, part, budgets),
-            ways=found,
-            features=optional("features", len(through), measures.freezing, attackers, through, tie_breaker),
+            curve=optional("curve", len(sampled), measures.budget_curve, sampled, budgets),
+            attacks=shown,
+            features=optional("features", len(successful), measures.rank_columns, attackers, successful, tie_breaker),
             hardening=hardening,
             failures=failures,
         )
@@ -235,6 +237,7 @@ class Audit(Result):
 
 
 def _has_seen_rows(inputs: AuditInput) -> bool:
+    """Whether an earlier audit hardened the model on this very table."""
     if not (digest := inputs.origin.learnt_from):
         return False
-    return digest == table_digest(inputs.X, inputs.read(inputs.X[:1]).frame.columns[: len(inputs.model.columns)])
+    return digest == table_digest(inputs.X, inputs.columns[: len(inputs.model.columns)])

@@ -87,7 +87,7 @@ def audit_model(
     'Verify worst perimeter first.'
     """
     inputs = checked_inputs(model, X, y, threat, goal, cutoff, tolerance, by, training, held_out, seed, origin)
-    audit = Audit(inputs, harden and hardening.why_not(inputs) is None)
+    audit = Audit(inputs, harden and hardening.why_not_hardenable(inputs) is None)
     audit.run(**effort)  # type: ignore[arg-type]
     return audit
 
@@ -126,8 +126,8 @@ def checked_inputs(
     answers = labels_of(ensemble, table, None if y is None else np.asarray(y))
     if not np.isfinite(answers).all():
         raise ValueError(f"y has no finite value in row {np.isfinite(answers).argmin() + 1}.")
-    threat, goal = _with_goal(ensemble, threat.fixed_for(table), goal)  # fixed, since parts are verified separately
-    ensemble, frame = _on_pandas(ensemble, table, threat)
+    threat, goal = _with_goal(ensemble, threat.fixed_for(table), goal)  # fixed, since blocks are verified separately
+    ensemble, frame = _as_dataframe(ensemble, table, threat)
     frame.index = pd.RangeIndex(len(frame)) if origin.rows is None else pd.Index(origin.rows)
     return AuditInput(
         model=ensemble,
@@ -135,7 +135,7 @@ def checked_inputs(
         y=answers if tolerance is not None else ensemble.classes_[answers],
         threat=threat,
         cutoff=cutoff,
-        groups=_groups(frame, by, X.index if isinstance(X, pd.DataFrame) else None),
+        groups=read_groups(frame, by, X.index if isinstance(X, pd.DataFrame) else None),
         training=None if training is None else _training(ensemble, frame, threat, training),
         held_out=held_out,
         seed=seed,
@@ -160,6 +160,7 @@ def check_settings(cutoff: Cutoff | None, held_out: float, tolerance: float | No
 
 
 def check_kind(ensemble: Ensemble, tolerance: float | None) -> None:
+    """Refuse a regressor without a tolerance, and a classifier with one."""
     if (ensemble.trees.link == VALUE) != (tolerance is not None):
         raise ValueError(
             "The model is a classifier, so it takes no `tolerance`."
@@ -181,8 +182,8 @@ def _with_goal(ensemble: Ensemble, threat: Threat, goal: Hashable | None) -> tup
     return threat.with_labels(classes[attacks].tolist()), goal
 
 
-def _on_pandas(ensemble: Ensemble, table: Table, threat: Threat) -> tuple[Ensemble, pd.DataFrame]:
-    """The user's table as a DataFrame, and an ensemble that treats it as the kind of table that they gave."""
+def _as_dataframe(ensemble: Ensemble, table: Table, threat: Threat) -> tuple[Ensemble, pd.DataFrame]:
+    """The user's table as a DataFrame, and an ensemble that reads it just as it read the table that they gave."""
     source = table.source
     frame = source.frame(list(range(len(source.names)))).copy(deep=table.is_array)  # the user may yet write to an array
     if table.is_array and ensemble.named and all(isinstance(name, str) for name in threat.names):
@@ -204,7 +205,8 @@ def _training(ensemble: Ensemble, frame: pd.DataFrame, threat: Threat, given: An
     return X, ensemble.classes_[labels_of(ensemble, rows, given[1])]
 
 
-def _groups(frame: pd.DataFrame, by: Any, own_index: pd.Index | None) -> pd.Series | None:
+def read_groups(frame: pd.DataFrame, by: Any, given_index: pd.Index | None) -> pd.Series | None:
+    """Each row's group. `by` names a column or holds the groups, and a Series needs the index that X was given with."""
     if by is None:
         return None
     if not np.ndim(by):
@@ -213,7 +215,7 @@ def _groups(frame: pd.DataFrame, by: Any, own_index: pd.Index | None) -> pd.Seri
         return frame[by]
     if len(by) != len(frame):
         raise ValueError(f"X has {len(frame)} rows, but `by` has {len(by)}.")
-    if isinstance(by, pd.Series) and own_index is not None and not by.index.equals(own_index):
+    if isinstance(by, pd.Series) and given_index is not None and not by.index.equals(given_index):
         raise ValueError("`by` has another index than X. Align the two, or give `by` as an array in the order of X.")
     groups = pd.Series(by).set_axis(frame.index)
     return groups.rename("group") if groups.name is None else groups

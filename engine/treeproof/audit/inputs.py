@@ -13,7 +13,7 @@ from treeproof.importers.wrappers import own_cutoff
 from treeproof.model.cutoffs import read_cutoff
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.column import is_numeric
-from treeproof.tables.table import Table, same
+from treeproof.tables.table import Table
 from treeproof.threats import Threat
 from treeproof.threats.idle import idle_warnings
 from treeproof.types import Cutoff
@@ -32,7 +32,7 @@ class Origin:
     files: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(["table", "model", "threat"]))  # name, SHA-256
     notes: tuple[str, ...] = ()
     is_baseline: bool = False  # whether the model was trained for the audit, on the table's other rows
-    rows: np.ndarray | None = None  # where the audited rows stand in the table, if they are only some
+    rows: np.ndarray | None = None  # the audited rows' positions in the table, if only some are audited
     scores: tuple[str, ...] = ()  # the columns of the deployed model's scores, which the reading has reproduced
     learnt_from: str = ""  # for a model that an audit hardened, the `table_digest` of the table that it learnt from
 
@@ -48,7 +48,7 @@ class AuditInput:
     cutoff: Cutoff | None  # as the user gave it
     groups: pd.Series | None  # the column to break the results down by
     training: tuple[pd.DataFrame, np.ndarray] | None  # other rows, for a hardened model to learn from
-    held_out: float  # without those, the share of the rows that it does not see
+    held_out: float  # without `training`, the share of the rows that a hardened model does not see
     seed: int
     origin: Origin
     notes: tuple[str, ...]
@@ -61,8 +61,22 @@ class AuditInput:
         return self.origin.class_names
 
     @property
+    def truth(self) -> np.ndarray:
+        """`y` as positions among the model's classes, or a regressor's true values."""
+        return self.model.positions(self.y)
+
+    @property
+    def columns(self) -> pd.Index:
+        """The names of the columns that the search reads."""
+        return self.read(self.X[:1]).frame.columns
+
+    def name_of(self, label: Any) -> Any:
+        """What the table calls one of the model's classes."""
+        return self.class_names[self.model.classes_.tolist().index(label)]
+
+    @property
     def goal_name(self) -> Any:
-        return None if self.goal is None else self.class_names[self.model.classes_.tolist().index(self.goal)]
+        return None if self.goal is None else self.name_of(self.goal)
 
     @property
     def deployed_cutoff(self) -> tuple[int, float] | None:
@@ -75,23 +89,23 @@ class AuditInput:
         return None if cutoff is None else read_cutoff(cutoff, self.model.classes_)
 
     @property
-    def counted(self) -> np.ndarray:
-        """Which classes the audit is about: those that attack.
+    def attacker_classes(self) -> np.ndarray:
+        """A mask of the classes whose rows count as attackers: those that the threat lets attack.
 
         If all do, and one fills most of the table, a count of all rows would hide the rest. So that one is left out.
         """
         classes = self.model.classes_
         attacks = self.threat.attackers(classes, classes).copy()
         if self.tolerance is None and attacks.all():
-            counts = np.bincount(self.model.positions(self.y), minlength=len(classes))
+            counts = np.bincount(self.truth, minlength=len(classes))
             attacks &= (counts <= LOPSIDED * len(self.y)) | (counts == len(self.y))
         return attacks
 
     @property
-    def watched(self) -> int:
+    def key_class(self) -> int:
         """The class whose recall matters most, as a position: the rarest of those that attack."""
         classes = self.model.classes_
-        counts = np.bincount(self.model.positions(self.y), minlength=len(classes))
+        counts = np.bincount(self.truth, minlength=len(classes))
         return int(np.lexsort((counts, counts == 0, ~self.threat.attackers(classes, classes)))[0])
 
     def in_words(self, label: Any) -> str:
@@ -103,24 +117,24 @@ class AuditInput:
     def class_in_words(self, k: int) -> str:
         return self.in_words(self.class_names[k])
 
-    def own_columns(self, table: Table) -> np.ndarray:
-        """Which columns the attacker changes, without those that only follow from others."""
+    def attacked_columns(self, table: Table) -> np.ndarray:
+        """A mask of the columns that the attacker changes directly, which leaves out the derived ones."""
         return self.threat.movable(table) & ~np.isin(np.arange(len(table.columns)), self.threat.derived_columns(table))
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         groups = None if self.groups is None else self.groups.iloc[rows]
         return replace(self, X=self.X.iloc[rows], y=self.y[rows], groups=groups)
 
-    def in_own_order(self) -> np.ndarray:
+    def canonical_order(self) -> np.ndarray:
         """The rows' positions, in an order that depends on their content alone."""
-        return np.lexsort((self.model.positions(self.y), row_hashes(self.X, self.read(self.X[:1]).frame.columns)))
+        return np.lexsort((self.truth, row_hashes(self.X, self.columns)))
 
     def shuffled(self) -> np.ndarray:
         """The rows' positions in a seeded random order. It gives the same rows, however the table is sorted."""
-        return self.in_own_order()[np.random.default_rng(self.seed).permutation(len(self.y))]
+        return self.canonical_order()[np.random.default_rng(self.seed).permutation(len(self.y))]
 
-    def spelt(self, answers: np.ndarray) -> np.ndarray:
-        """The model's answers as the table writes them."""
+    def table_labels(self, answers: np.ndarray) -> np.ndarray:
+        """The table's labels for answers that are positions among the classes. A regressor's stay as they are."""
         return answers if self.tolerance is not None else pd.Series(self.class_names).to_numpy()[answers]
 
     def read(self, X: pd.DataFrame) -> Table:
@@ -128,7 +142,7 @@ class AuditInput:
         return self.model.read(X, also=self.threat.names)
 
     def idle_columns(self, answers: np.ndarray, timeout: float | None) -> list[IdleThreatWarning]:
-        """A warning on the threat, or on each of its columns, if that cannot cross any split of the model.
+        """A warning for the whole threat, or for each of its columns, that cannot cross any split of the model.
 
         A row may attack for its true label, or for the model's answer to it, which `answers` has as a position.
         """
@@ -141,15 +155,14 @@ class AuditInput:
 
     def describe_threat(self) -> list[str]:
         """A sentence on who attacks and with what budget, and then a line for each change that they may make."""
-        classes = self.model.classes_.tolist()
-        labels = [self.in_words(self.class_names[classes.index(label)]) for label in self.threat.labels or ()]
+        labels = [self.in_words(self.name_of(label)) for label in self.threat.labels or ()]
         who = f"Each row of {' or '.join(labels)}" if labels else "Each row"
         budget, *changes = self.threat.describe(self.read(self.X[:1]))
         return [f"{who} {budget}", *changes]
 
 
 def row_hashes(X: pd.DataFrame, columns: pd.Index) -> np.ndarray:
-    """A number for each row's cells in these columns, whatever their order, their names and their numbers' dtypes."""
+    """A hash of each row in these columns. It does not depend on their order, their names or their numeric dtypes."""
     hashes = []
     for name in sorted(columns, key=str):  # the names decide only between columns that hold the same values
         cells = X[name].astype(float) if is_numeric(X[name].dtype) else X[name]
@@ -159,19 +172,12 @@ def row_hashes(X: pd.DataFrame, columns: pd.Index) -> np.ndarray:
 
 
 def table_digest(X: pd.DataFrame, columns: pd.Index) -> str:
-    """A name for a table's content, from which no row can be read."""
+    """A hash of a table's content, whatever the order of its rows. No row can be recovered from it."""
     return hashlib.sha256(np.sort(row_hashes(X, columns)).tobytes()).hexdigest()
 
 
 def is_wrong(answers: np.ndarray, truth: np.ndarray, tolerance: float | None) -> np.ndarray:
     return np.asarray(answers != truth if tolerance is None else abs(answers - truth) > tolerance)
-
-
-def own_changes(inputs: AuditInput, table: Table, after: np.ndarray) -> np.ndarray:
-    """The cells that differ, without those of columns that only follow from others."""
-    changed = ~same(table.values, after)
-    changed[:, inputs.threat.derived_columns(table)] = False
-    return changed
 
 
 def encode_like(table: Table, examples: pd.DataFrame) -> np.ndarray:

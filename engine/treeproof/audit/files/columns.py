@@ -12,7 +12,7 @@ from treeproof._support.spelling import fold
 from treeproof._support.validation import error_prefix
 from treeproof.audit.files.category_codes import are_codes, in_stated_order
 from treeproof.audit.files.scores import DeployedScores
-from treeproof.audit.files.spellings import Spellings, keeps_no_list, spellings_of, untested
+from treeproof.audit.files.spellings import Spellings, keeps_no_list, spellings_of, untested_spellings
 from treeproof.audit.files.statements import Statements
 from treeproof.importers.predictor import ParsedModel, Predictor
 from treeproof.importers.registry import import_model
@@ -24,24 +24,24 @@ from treeproof.threats import Threat
 
 @dataclass
 class Columns:
-    """What an audit takes from a table, and what that leaves open."""
+    """What an audit takes from a table, and which of its columns are still ambiguous."""
 
     X: pd.DataFrame
     y: Any  # a Series, or None for a table without labels
     groups: pd.Series | None
-    own_names: dict[Any, Any] = field(default_factory=dict)  # what the model calls each column of X
+    model_names: dict[Any, Any] = field(default_factory=dict)  # what the model calls each column of X
     scores: DeployedScores | None = None
-    spellings: dict[Hashable, Spellings] = field(default_factory=dict)  # for the columns that have several readings
-    unordered: dict[Hashable, int] = field(default_factory=dict)  # those that the model knows by so many codes alone
+    spellings: dict[Hashable, Spellings] = field(default_factory=dict)  # for the columns that have several candidates
+    unordered: dict[Hashable, int] = field(default_factory=dict)  # the number of codes, if their order is unknown
     may_be_floats: list[Hashable] = field(default_factory=list)  # whole numbers that the file writes as 12.0
-    percentages: list[Hashable] = field(default_factory=list)  # the model's columns that it writes as 33%
+    percentages: list[Hashable] = field(default_factory=list)  # the model's columns that the file writes as 33%
 
     def order_categories(self, predictor: Predictor, stated: Mapping[Any, Sequence[Any]]) -> None:
-        """Give their codes to the columns of which the model has kept nothing else, where those are known."""
-        ours = {own: name for name, own in self.own_names.items()}
+        """Where the model has kept only a column's codes, apply the `stated` order, or list the column as unordered."""
+        in_table = {model_name: name for name, model_name in self.model_names.items()}
         for j, column in enumerate(predictor.columns):
             if predictor.categoricals.get(column.name, ()) is None:
-                name = ours.get(column.name, column.name) if predictor.named else self.X.columns[j]
+                name = in_table.get(column.name, column.name) if predictor.named else self.X.columns[j]
                 if name in stated or are_codes(self.X[name]):
                     self.X[name] = in_stated_order(self.X[name], stated.get(name, ()))
                 else:
@@ -59,12 +59,14 @@ def read_columns(
     kind: str | None,
     stated: Statements,
 ) -> Columns:
-    """A column takes the threat's spelling of its name, or else the model's. A category takes the model's, or else the
-    threat's. The labels' `kind` is "classes", a regressor's true "values", or None for a table without any.
+    """Read the columns that the model and the threat use, and the labels, the groups and the deployed scores.
+
+    A column takes the threat's spelling of its name, or else the model's. A category takes the model's, or else the
+    threat's. The labels' `kind` is "classes", "values" for a regressor, or None for a table without labels.
     """
     file = TableFile(path, **reading)
-    label, scored = file.target(target) if kind else None, file.find_all(stated.scores)
-    file.ignore += scored
+    label, score_columns = file.target(target) if kind else None, file.find_all(stated.scores)
+    file.ignore += score_columns
     found = None if model is None else _import_for_columns(model, file, label)
     predictor = found and found.predictor
     wanted: dict[str, Any]  # the model's Column for each name, if it has one
@@ -77,10 +79,10 @@ def read_columns(
         wanted = dict.fromkeys(names) if predictor is None else _by_position(names, predictor, file, by)
     if label in wanted:
         raise ValueError(f"The target {label!r} is one of the model's own columns.")
-    if label in scored:
+    if label in score_columns:
         raise ValueError(f"The target {label!r} is named in `scores` too. Give `target`, if that is another column.")
-    own = {name: c.name for name, c in wanted.items() if predictor and predictor.named}
-    spelling = {name: own.get(name, name) for name in file.names}
+    in_model = {name: c.name for name, c in wanted.items() if predictor and predictor.named}
+    spelling = {name: in_model.get(name, name) for name in file.names}
     for word in (word for word in (threat.names if threat else ()) if isinstance(word, str) and not word.isdigit()):
         with error_prefix(threat.place_of(word) if threat else ""):
             name = file.find(word, "column for the threat's")
@@ -94,14 +96,14 @@ def read_columns(
     categories = {file.find(name): words for name, words in stated.categories.items()}
     recomputed = file.find_all(list(map(str, threat.derived_names))) if threat and stated.recompute else []
     whole = file.find_all(stated.whole)
-    words, readings = list(_strings(vars(threat))) if threat else [], {}
+    words, choices = list(_strings(vars(threat))) if threat else [], {}
     for name in (name for name in wanted if name not in recomputed):
-        readings[name] = _readings(file, name, wanted[name], predictor, categories.get(name), words)
+        choices[name] = _candidates(file, name, wanted[name], predictor, categories.get(name), words)
         if name in whole:
-            readings[name] = Spellings(readings[name].readings[:1])
-        if file.is_encoding_guessed and not scored and predictor and wanted[name]:
-            _check_letters(name, readings[name].readings[0], predictor.seen.get(wanted[name].name), wanted[name])
-    cells = {spelling[name]: readings[name].readings[0] if name in readings else np.nan for name in wanted}
+            choices[name] = Spellings(choices[name].candidates[:1])
+        if file.is_encoding_guessed and not score_columns and predictor and wanted[name]:
+            _check_encoding(name, choices[name].candidates[0], predictor.seen.get(wanted[name].name), wanted[name])
+    cells = {spelling[name]: choices[name].candidates[0] if name in choices else np.nan for name in wanted}
     X, groups = pd.DataFrame(cells, copy=False), None
     if threat and recomputed:
         table = Table.of(X, [replace(describe(X[name]), allows_infinite=True) for name in X])
@@ -112,30 +114,29 @@ def read_columns(
         groups = file.column(name := file.find(by), "text" if name in file.categorical else "labels")
     known = classes or (None if predictor is None else predictor.classes.tolist() or None)
     y = None if label is None else _read_values(file, label) if kind == "values" else file.labels(label, known)
-    columns = Columns(
-        X, y, groups, {spelling[n]: own[n] for n in own}, DeployedScores.read(file, scored) if scored else None
-    )
-    columns.spellings = {spelling[name]: found for name, found in readings.items() if len(found.readings) > 1}
-    is_whole = {name: X[spelling[name]].dtype.kind == "i" and name not in whole for name in readings}
-    columns.may_be_floats = [spelling[name] for name in readings if is_whole[name] and file.is_written_as_floats(name)]
+    scores = DeployedScores.read(file, score_columns) if score_columns else None
+    columns = Columns(X, y, groups, {spelling[name]: in_model[name] for name in in_model}, scores)
+    columns.spellings = {spelling[name]: found for name, found in choices.items() if len(found.candidates) > 1}
+    is_whole = {name: X[spelling[name]].dtype.kind == "i" and name not in whole for name in choices}
+    columns.may_be_floats = [spelling[name] for name in choices if is_whole[name] and file.is_written_as_floats(name)]
     if predictor:
-        columns.percentages = [spelling[name] for name in readings if wanted[name] and file.has_percentages(name)]
+        columns.percentages = [spelling[name] for name in choices if wanted[name] and file.has_percentages(name)]
         columns.order_categories(predictor, {spelling[name]: words for name, words in categories.items()})
     return columns
 
 
-def _readings(
+def _candidates(
     file: TableFile, name: str, column: Column | None, predictor: Any, stated: Sequence[Any] | None, words: list[str]
 ) -> Spellings:
-    """The ways to read the model's `column`. `stated` has the user's categories for it, and `words` the threat's."""
+    """The candidates for one column. `stated` has the user's categories for it, and `words` has the threat's."""
     if column is None:
         cells = file.column(name)
         if isinstance(cells.dtype, pd.CategoricalDtype) and name not in file.categorical:
             cells = cells.cat.rename_categories(_respelt(cells.cat.categories, words))
-    elif predictor.categoricals.get(column.name, ()) is None:  # see `Columns.order_categories`
+    elif predictor.categoricals.get(column.name, ()) is None:  # the model has kept only the codes
         cells = file.column(name, known=stated) if stated else file.column(name)
         if stated is None and isinstance(cells.dtype, pd.CategoricalDtype):  # a word such as ? may have had a code
-            return Spellings(untested(file, name, column, needs_integers=False))
+            return Spellings(untested_spellings(file, name, column, needs_integers=False))
     elif _holds_codes(column, predictor):
         cells = file.column(name, "number")
     elif not keeps_no_list(column, seen := predictor.seen.get(column.name)):
@@ -144,12 +145,12 @@ def _readings(
         cells = file.column(name, "number", column.categories)
     else:
         found = Spellings([file.column(name, known=stated)]) if stated else spellings_of(file, name, column, seen)
-        return found._replace(readings=list(map(_plain_numbers, found.readings))) if column.is_listed else found
+        return found._replace(candidates=list(map(_plain_numbers, found.candidates))) if column.is_listed else found
     return Spellings([cells])
 
 
 def _plain_numbers(cells: pd.Series) -> pd.Series:
-    """A categorical of numbers or flags as those, since to the user's own code they are no categories."""
+    """Turn a categorical of numbers or flags into a plain column, which is how the user's own code gets it."""
     is_number = isinstance(cells.dtype, pd.CategoricalDtype) and is_numeric(cells.cat.categories.dtype)
     return cells.astype(object).infer_objects() if is_number else cells
 
@@ -160,8 +161,8 @@ def _holds_codes(column: Column, predictor: Predictor) -> bool:
     return is_plain and bool(column.categories) and all(type(code) is int for code in column.categories or ())
 
 
-def _check_letters(name: str, cells: pd.Series, seen: Any, column: Column) -> None:
-    """In a code page that was only assumed, a word with an accent is known to be right only if the model knows it."""
+def _check_encoding(name: str, cells: pd.Series, seen: Any, column: Column) -> None:
+    """Refuse a non-ASCII word that the model does not know, since the file's encoding was only a guess."""
     words = cells.cat.categories.tolist() if isinstance(cells.dtype, pd.CategoricalDtype) else []
     for word in (word for word in words if not str(word).isascii() and word not in (column.categories or ())):
         if not (hasattr(seen, "records") and seen.records([word])[0]):
@@ -212,5 +213,6 @@ def _strings(entry: Any) -> Iterator[str]:
 
 
 def _respelt(categories: pd.Index, words: list[str]) -> list[str]:
+    """The categories in the spelling of the threat's `words`, where they differ only in case or spacing."""
     spelt = {fold(word): word for word in words}
     return [category if category in words else spelt.get(fold(category), category) for category in categories]

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,29 +13,27 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.folders import digest
-from treeproof._support.spelling import did_you_mean, spelt_as
 from treeproof._support.validation import is_number
 from treeproof.audit.audit import Audit
-from treeproof.audit.files.asking import by_scores, check_fractions, check_percentages, check_unseen, check_version
+from treeproof.audit.files.ambiguities import Reading, Resolver, resolve_categoricals
+from treeproof.audit.files.checks import check_fractions, check_unseen, check_version
 from treeproof.audit.files.columns import Columns, read_columns
-from treeproof.audit.files.settling import Settler
+from treeproof.audit.files.labels import LabelMap, classes_of
 from treeproof.audit.files.statements import Statements
-from treeproof.audit.in_memory import check_kind, check_settings, checked_inputs
+from treeproof.audit.in_memory import check_settings, checked_inputs, read_groups
 from treeproof.audit.inputs import Origin
 from treeproof.audit.measuring.hardening import learnt_from
+from treeproof.audit.measuring.rows import without_threat_warnings
 from treeproof.audit.measuring.training import check_hardening, hold_out, train_baseline
 from treeproof.importers.checking.widening import widened
 from treeproof.importers.files import OtherVersionWarning, is_pickled, load_model
-from treeproof.importers.imported import import_renamed
 from treeproof.importers.registry import import_model
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.frames import source_of
 from treeproof.tables.io.formats import GuessedEncodingWarning
 from treeproof.tables.table import Table
-from treeproof.threats import Ball, Threat, ThreatWarning, load_threat
+from treeproof.threats import Ball, Threat, load_threat
 from treeproof.types import Cutoff, Model
-
-MAX_CLASSES = 100
 
 
 class NamedTable(NamedTuple):
@@ -165,7 +162,7 @@ def read_inputs(
         What the files leave open, by the keywords that follow.
     scores : str or sequence of str, optional
         The column with the deployed model's own probability of its second class, or its prediction, or else a column
-        for each class. The reading of the files has to reproduce them, which settles what those leave open.
+        for each class. The reading of the files has to reproduce them, which resolves what those leave open.
     categories : mapping, optional
         For a column whose categories the model does not record, those of its training, in their order and spelling.
         An empty list says that the column holds the model's codes.
@@ -198,7 +195,6 @@ def read_inputs(
     (1, 171, 0.05)
     """
     named = dataset if isinstance(dataset, NamedTable) else None
-    paths: dict[str, Any] = {"table": None if named else dataset, "model": model_file, "threat": threat_file}
     threat: Threat | None = load_threat(threat_file) if threat_file else named.threat if named else None
     check_settings(cutoff, held_out, tolerance)
     if tolerance is not None and (not model_file or harden or classes or (threat and threat.labels)):
@@ -208,183 +204,135 @@ def read_inputs(
         )
     if not has_labels and (harden or not model_file):
         raise ValueError("Without true labels no model can be trained. Give your own model, and leave out `harden`.")
-
     stated = Statements(**{name: value for name, value in statements.items() if value is not None})  # type: ignore[arg-type]
     if not model_file and replace(stated, recompute=False) != Statements():
         raise ValueError("`scores`, and the options that state how a model reads the table, need a model's file.")
 
-    with warnings.catch_warnings(record=True) as caught:  # our own warnings become the report's notes
-        warnings.simplefilter("ignore")
+    def read(table_options: Mapping[str, Any]) -> tuple[Columns, Reading | None]:
+        """The table's columns and, if there is a model's file, how that model reads them."""
+        if named:
+            columns = _named_columns(named, by, model, stated)
+        else:
+            kind = None if not has_labels else "classes" if tolerance is None else "values"
+            columns = read_columns(str(dataset), target, model, threat, by, classes, table_options, kind, stated)
+        if not model_file:
+            return columns, None
+        moves = threat or _default_ball(columns.X, radius)
+        found = Resolver(model, is_pickled(model_file), columns, moves, stated, cutoff, tolerance).checked_reading()
+        return replace(columns, X=found.X), found
+
+    # Read the model and the table. Two kinds of warning become notes in the report, and the others are dropped.
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
         for category in (GuessedEncodingWarning, OtherVersionWarning):
             warnings.simplefilter("always", category)
         model = load_model(model_file, allow_pickle=allow_pickle) if model_file else None
         check_version(caught, stated)
         if model is not None and isinstance(cutoff, Mapping):
-            own_classes = _classes_of(model)
-            cutoff = _own_cutoff(cutoff, _class_names(own_classes, classes), own_classes)
-        kind = None if not has_labels else "classes" if tolerance is None else "values"
-        converting: dict[str, Any] = {
-            "cutoff": cutoff,
-            "as_values": tolerance is not None,
-            "output": stated.output,
-            "trust_code": stated.trust_code,
-        }
-
-        def read(reading: Mapping[str, Any]) -> tuple[Columns, Threat, Any]:
-            """The table, the threat, and the one reading of any model that the evidence leaves."""
-            if named:
-                columns = _named_columns(named, by, model, stated)
-            else:
-                columns = read_columns(str(dataset), target, model, threat, by, classes, reading, kind, stated)
-            own = threat or _default_ball(columns.X, radius)
-            if not model_file:
-                return columns, own, None
-            convert = partial(import_renamed, own_names=columns.own_names, **converting)
-            found = Settler(model, columns, own, stated, convert, is_pickled(model_file)).settled()
-            check_kind(found.ensemble, tolerance)
-            if columns.scores:
-                columns.scores.check(found.ensemble, found.table)
-            else:
-                check_percentages(found.ensemble, found.table, columns.percentages)
-            return replace(columns, X=found.X), own, found
-
-        is_default = threat is None
-        columns, threat, settled = by_scores(read, reading or {}, bool(stated.scores))
-    X, y, groups = columns.X, columns.y, columns.groups
+            cutoff = LabelMap.for_model(classes_of(model), classes).to_cutoff(cutoff)
+        columns, resolved = resolve_categoricals(read, reading or {}, bool(stated.scores))
+    X, y = columns.X, columns.y
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *stated.notes()]
     if has_labels and target is None and not named:
         notes.append(f"The labels are taken from the last column, {y.name!r}. To use another, give `target`.")
-    if is_default:
-        notes.append(f"No threat was given, so each number may move by {100 * radius:g}% of its column's range.")
-    if is_default and model is not None:
-        found = zip(settled.table.frame.columns, settled.table.columns, strict=True)
-        coded = [name for name, column in found if column.categories and all(map(is_number, column.categories))]
-        notes += [f"To the model, the numbers in {name!r} are categories, so they stay." for name in coded]
+    if threat is None:
+        coded = _numeric_categoricals(resolved.table) if resolved else []
         threat = _default_ball(X, radius, coded)
+        notes.append(f"No threat was given, so each number may move by {100 * radius:g}% of its column's range.")
+        notes += [f"To the model, the numbers in {name!r} are categories, so they stay." for name in coded]
 
+    # Put the labels in the model's terms, wherever the user has written one.
     labels: Any = None
-    ensemble: Any
-    if model is None:
-        names = _classes_to_learn(y, classes)
-        labels, own_classes, table = pd.Index(names).get_indexer(y), list(range(len(names))), Table.of(X)
-        cutoff = _own_cutoff(cutoff, names, own_classes) if isinstance(cutoff, Mapping) else cutoff
-    else:
+    if resolved:
         notes += [columns.scores.note] if columns.scores else []
-        convert = partial(import_renamed, settled.model, own_names=columns.own_names, **converting)
-        ensemble, table = widened(settled.ensemble, settled.table, threat, convert)
+        ensemble, table = widened(resolved.ensemble, resolved.table, threat, resolved.convert)
         ensemble = replace(ensemble, form=source_of(X).form)  # the wider table may have had more categories
         # A Pipeline's encoder takes new categories only if its owner told it to, so that needs no further consent.
         notes += check_unseen(ensemble.predictor, table, allow_unseen or ensemble.predictor.is_pipeline)
-        own_classes = ensemble.classes_.tolist()
-        names = _class_names(own_classes, classes)
+        label_map = LabelMap.for_model(ensemble.classes_.tolist(), classes)
         if has_labels:
-            labels = y.to_numpy() if tolerance is not None else ensemble.classes_[_positions(y, names)]
+            labels = y.to_numpy() if tolerance is not None else ensemble.classes_[label_map.positions(y)]
+    else:
+        label_map = LabelMap.for_baseline(y, classes)
+        labels, table = label_map.positions(y), Table.of(X)
+        cutoff = label_map.to_cutoff(cutoff) if isinstance(cutoff, Mapping) else cutoff
     if threat.labels is not None:
-        threat = threat.with_labels([_own(label, names, own_classes, "threat") for label in threat.labels])
-    goal = None if goal is None else _own(goal, names, own_classes, "option `goal`")
-    if cutoff is not None and len(names) != 2:
-        raise ValueError(f"A cut-off needs a binary model, but there are {len(names)} classes.")
+        threat = threat.with_labels([label_map.to_class(label, "threat") for label in threat.labels])
+    goal = None if goal is None else label_map.to_class(goal, "option `goal`")
+
+    # Refuse now what would otherwise fail after the long work.
+    if cutoff is not None and len(label_map.names) != 2:
+        raise ValueError(f"A cut-off needs a binary model, but there are {len(label_map.names)} classes.")
     threat.allowed_moves(table.take(slice(200)))  # raises if the threat does not fit the table
     threat = threat.fixed_for(table)  # since only a part of the table may be audited
-    if model is not None and columns.may_be_floats:
-        check_fractions(columns, ensemble, convert, labels, threat, tolerance)
+    if resolved and columns.may_be_floats:
+        check_fractions(columns, ensemble, resolved.convert, labels, threat, tolerance)
     if harden:
-        check_hardening(threat, labels, len(names))
-        hold_out(labels, held_out, seed)
+        check_hardening(threat, labels, len(label_map.names))
+        hold_out(labels, held_out, seed)  # raises if there are too few rows
 
-    training, rows = None, None
-    if model is None:
-        if baseline is None:
-            raise ValueError("There is no model to audit. Give `model_file`, or a `baseline` that trains one.")
-        with warnings.catch_warnings(action="ignore", category=ThreatWarning):  # the audit notes those for its own rows
-            threat.check(table)
-        if unused := [name for name in X if _is_identifier(X[name]) and name not in threat.names]:
-            notes.append(f"The baseline leaves out {', '.join(unused)}: most of the rows have a text of their own.")
-        X, (seen, rows) = X.drop(columns=unused), hold_out(labels, held_out, seed)
-        training, groups = (X.iloc[seen], labels[seen]), None if groups is None else groups.iloc[rows]
-        model, ensemble = train_baseline(baseline, *training, cutoff)
-        X, labels = X.iloc[rows], labels[rows]
-        notes.append(
-            f"No model was given. A baseline learnt from {len(seen):,} rows, and the other {len(rows):,} are audited."
-        )
-    files = {role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()}
-    about = (
-        named.name if named else Path(paths["table"]).name,
-        str(y.name) if has_labels else None,
-        type(model).__name__,
-        tuple(names),
-        files,
+    paths: dict[str, Any] = {"table": None if named else dataset, "model": model_file, "threat": threat_file}
+    origin = Origin(
+        table_name=named.name if named else Path(paths["table"]).name,
+        target=str(y.name) if has_labels else None,
+        model_type=type(model).__name__,
+        class_names=tuple(label_map.names),
+        files={role: path and {"name": Path(path).name, "sha256": digest(Path(path))} for role, path in paths.items()},
+        notes=tuple(notes),
+        scores=tuple(columns.scores.names if columns.scores else ()),
+        learnt_from=learnt_from(model_file),
     )
-    checked = tuple(columns.scores.names if columns.scores else ())
-    origin = Origin(*about, tuple(notes), training is not None, rows, checked, learnt_from(model_file))
-    options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": groups, "training": training}
-    return Inputs(ensemble, X, labels, threat, options | {"held_out": held_out, "seed": seed, "origin": origin})
+    options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": columns.groups, "training": None}
+    options |= {"held_out": held_out, "seed": seed, "origin": origin}
+    if resolved:
+        return Inputs(ensemble, X, labels, threat, options)
+    if baseline is None:
+        raise ValueError("There is no model to audit. Give `model_file`, or a `baseline` that trains one.")
+    with without_threat_warnings():  # the audit notes those for the rows that it audits
+        threat.check(table)
+    return _with_baseline(baseline, X, labels, threat, options)
+
+
+def _with_baseline(
+    baseline: Callable[..., Model], X: pd.DataFrame, y: np.ndarray, threat: Threat, options: dict[str, Any]
+) -> Inputs:
+    """Train a baseline on some of the rows, and give the inputs for an audit of it on the others."""
+    origin, groups = options["origin"], options["by"]
+    notes = list(origin.notes)
+    if unused := [name for name in X if _is_identifier(X[name]) and name not in threat.names]:
+        notes.append(f"The baseline leaves out {', '.join(unused)}: most of the rows have a text of their own.")
+    X = X.drop(columns=unused)
+    seen, held = hold_out(y, options["held_out"], options["seed"])
+    training = X.iloc[seen], y[seen]
+    model, ensemble = train_baseline(baseline, *training, options["cutoff"])
+    notes.append(
+        f"No model was given. A baseline learnt from {len(seen):,} rows, and the other {len(held):,} are audited."
+    )
+    origin = replace(origin, model_type=type(model).__name__, notes=tuple(notes), is_baseline=True, rows=held)
+    options = options | {"by": None if groups is None else groups.iloc[held], "training": training, "origin": origin}
+    return Inputs(ensemble, X.iloc[held], y[held], threat, options)
 
 
 def _named_columns(table: NamedTable, by: str | None, model: Any, stated: Statements) -> Columns:
     _, X, y, _ = table
-    if by is not None and by not in X:
-        raise ValueError(f"The table has no column {by!r}{did_you_mean(by, X)}")
+    columns = Columns(X.copy(), y, read_groups(X, by, None))
     if stated.scores or stated.recompute:
         raise ValueError("`scores` and `recompute` are for a table's file, and not for a bundled table.")
-    columns = Columns(X.copy(), y, None if by is None else X[by])
-    with suppress(ValueError):  # a model that needs a table to be read does not go by codes
+    with suppress(ValueError):  # a model that cannot be imported without a table has stored its categories
         if model is not None:
             columns.order_categories(import_model(model, None).predictor, stated.categories)
     return columns
 
 
-def _default_ball(X: pd.DataFrame, radius: float, still: Sequence[Hashable] = ()) -> Ball:
+def _default_ball(X: pd.DataFrame, radius: float, frozen: Sequence[Hashable] = ()) -> Ball:
+    """A ball that moves each numeric column, but for the `frozen` ones, by a share of its range."""
     spans = X.select_dtypes("number").agg(lambda column: float(column.max() - column.min()))
-    return Ball(radius, scale=spans.fillna(0).mask(spans.index.isin(still), 0))
+    return Ball(radius, scale=spans.fillna(0).mask(spans.index.isin(frozen), 0))
 
 
-def _classes_to_learn(y: pd.Series, classes: Sequence[str] | None) -> list[Any]:
-    """The labels of a baseline's classes: sorted, or in the order of `classes`."""
-    found = sorted(y.unique().tolist())
-    if not 2 <= len(found) <= MAX_CLASSES:
-        raise ValueError(
-            f"Column {y.name!r} has {len(found):,} different labels, and a baseline needs 2 to {MAX_CLASSES}."
-        )
-    if classes and sorted(names := [spelt_as(name, found) for name in classes], key=str) != sorted(found, key=str):
-        raise ValueError(f"The option `classes` has {list(classes)}, but the labels are {found}.")
-    return names if classes else found
-
-
-def _class_names(own: list[Any], classes: Sequence[str] | None) -> list[Any]:
-    """The table's label for each of the model's `own` classes."""
-    if classes and len(set(classes)) != len(own):
-        raise ValueError(f"The option `classes` names {len(set(classes))} classes, but the model has {len(own)}.")
-    return list(classes or own)
-
-
-def _positions(y: pd.Series, names: list[Any]) -> np.ndarray:
-    codes, found = pd.factorize(y)
-    meant = [spelt_as(label, names) for label in found.tolist()]
-    if unknown := [label for label in meant if label not in names]:
-        raise ValueError(
-            f"The model does not know the label {unknown[0]!r} in column {y.name!r}; its classes are {names}. "
-            "If the table has other names for them, give those in this order in the option `classes`."
-        )
-    return np.array([names.index(label) for label in meant])[codes]
-
-
-def _own(label: Any, names: list[Any], own: list[Any], where: str) -> Any:
-    """Translate a label from the table's `names` to the model's `own` classes, which the search uses."""
-    if (meant := spelt_as(label, names)) not in names:
-        raise ValueError(f"The {where} names the label {meant!r}, but the classes are {names}.")
-    return own[names.index(meant)]
-
-
-def _classes_of(model: Any) -> list[Any]:
-    """A model's classes, before its table is read. A bare booster's are 0 and 1."""
-    with suppress(ValueError):  # some models cannot be read without a table
-        return import_model(model, None).predictor.classes.tolist() or [0, 1]
-    return np.asarray(getattr(model, "classes_", [0, 1])).tolist()
-
-
-def _own_cutoff(cutoff: Mapping[Any, float], names: list[Any], own: list[Any]) -> dict[Any, float]:
-    return {_own(label, names, own, "option `cutoff`"): level for label, level in cutoff.items()}
+def _numeric_categoricals(table: Table) -> list[Hashable]:
+    """The columns whose numbers the model takes for categories."""
+    columns = zip(table.frame.columns, table.columns, strict=True)
+    return [name for name, column in columns if column.categories and all(map(is_number, column.categories))]
 
 
 def _is_identifier(column: pd.Series) -> bool:

@@ -1,4 +1,4 @@
-"""Holding our reading of a model and a table to the scores that the deployed model gave its rows."""
+"""Checking a reading of a model and a table against the scores that the deployed model gave its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from treeproof.model.trees import VALUE, require_probabilities
 from treeproof.tables.io.reading import TableFile
 from treeproof.tables.table import Table
 
-FEWEST_PLACES = 2  # scores such as 0.5 and 1 are taken to be exact to so many places, so that answers cannot pass
+# Scores count as exact to at least this many decimals, or a column of 0s and 1s would pass for rounded probabilities.
+FEWEST_PLACES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class DeployedScores:
         unit = np.maximum(_last_digit(values), size * _last_digit(values / size))
         return cls(names, values, unit / 2 + 2e-7 + 2e-6 * abs(values))
 
-    def ours(self, ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
-        """What the trees give some rows, in the same columns."""
+    def computed(self, ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
+        """The scores that the imported trees give some rows, in the same columns as the deployed ones."""
         require_probabilities(ensemble.trees)
         found = linked_proba(ensemble.trees, link_of(ensemble), ensemble.scores(values))
         if len(self.names) == 1 and found.shape[1] == 2:
@@ -43,10 +44,10 @@ class DeployedScores:
             raise ValueError(f"The option `scores` names {len(self.names)} columns, but this model needs {wanted}.")
         return found
 
-    def misses(self, ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
-        """For each row, how much further our score is from the file's than rounding allows."""
+    def excess_errors(self, ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
+        """For each row, how much further its computed score is from the deployed one than rounding allows."""
         with np.errstate(invalid="ignore"):
-            apart = abs(self.ours(ensemble, values) - self.values) - self.tolerance
+            apart = abs(self.computed(ensemble, values) - self.values) - self.tolerance
         return np.asarray(np.nan_to_num(apart, nan=np.inf).max(axis=1).clip(0))
 
     @property
@@ -60,22 +61,22 @@ class DeployedScores:
 
     def check(self, ensemble: Ensemble, table: Table) -> None:
         """Refuse a reading that does not reproduce them."""
-        misses, names = self.misses(ensemble, table.values), ", ".join(map(repr, self.names))
-        if not misses.any():
+        errors, names = self.excess_errors(ensemble, table.values), ", ".join(map(repr, self.names))
+        if not errors.any():
             return
-        i, ours = int(np.argmax(misses > 0)), self.ours(ensemble, table.values)
+        i, computed = int(np.argmax(errors > 0)), self.computed(ensemble, table.values)
         if ensemble.trees.link == VALUE:
             wanted = "its predictions"
         elif len(self.names) > 1:
             wanted = "its probabilities, in the order of its classes"
         else:
-            is_first = (abs(1 - ours - self.values) <= self.tolerance).all()
+            is_first = (abs(1 - computed - self.values) <= self.tolerance).all()
             wanted = "the probability of its second class" + ", and these are those of the first" * bool(is_first)
         raise ValueError(
-            f"No reading of the model and the table reproduces the scores in {names}: {(misses > 0).sum():,} of "
+            f"No reading of the model and the table reproduces the scores in {names}: {(errors > 0).sum():,} of "
             f"{len(table):,} rows differ. In row {i + 1} below the header the table has {_listed(self.values[i])}, "
-            f"and the model gives {_listed(ours[i])}. The scores have to be {wanted}. Check that this is the deployed "
-            "model, and that the table has its columns just as it gets them."
+            f"and the model gives {_listed(computed[i])}. The scores have to be {wanted}. Check that this is the "
+            "deployed model, and that the table has its columns just as it gets them."
         )
 
 

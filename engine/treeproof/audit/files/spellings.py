@@ -1,4 +1,4 @@
-"""The ways to read a file's column, for a model that does not list the categories that it was trained on.
+"""How a column may have been spelt in training, for a model that does not list the categories that it has seen.
 
 CatBoost keeps hashes, so a spelling can be tested. A hashing encoder or the user's own code keeps nothing at all.
 """
@@ -19,10 +19,10 @@ _PANDAS_MISSING = {"#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "n
 
 
 class Spellings(NamedTuple):
-    """Readings of one column. The last has its words as they are written."""
+    """One column under each spelling that is possible. The last has its words as they are written."""
 
-    readings: list[pd.Series]
-    is_open: bool = True  # otherwise the first that the model takes is the right one
+    candidates: list[pd.Series]
+    is_ambiguous: bool = True  # otherwise the first that the model accepts is known to be right
 
 
 def keeps_no_list(column: Column, seen: Any) -> bool:
@@ -36,9 +36,10 @@ def _parts(seen: Any) -> list[Any]:
 
 
 def spellings_of(file: TableFile, name: str, column: Column, seen: Any) -> Spellings:
+    """The candidates that remain once each spelling has been tested against what the model has `seen`, if it can be."""
     parts = _parts(seen)
     if column.is_listed or not all(getattr(part, "treats_others_alike", True) for part in parts):
-        return Spellings(untested(file, name, column, any(hasattr(part, "records") for part in parts)))
+        return Spellings(untested_spellings(file, name, column, any(hasattr(part, "records") for part in parts)))
     listed = set(column.categories or ())
 
     def is_known(words: Sequence[Any]) -> np.ndarray:
@@ -58,20 +59,20 @@ def spellings_of(file: TableFile, name: str, column: Column, seen: Any) -> Spell
     as_blanks = [
         None if marker and not found else w for w, marker, found in zip(meant, is_marker, is_found, strict=True)
     ]
-    readings = [as_blanks] * (column.allows_missing and name not in file.categorical) + [as_words]
+    candidates = [as_blanks] * (column.allows_missing and name not in file.categorical) + [as_words]
     if not is_complete:  # the model may know both "a" and "A", and have kept only the one that it splits on
-        apart = [
+        unmerged = [
             word if isinstance(new, str) and new != word and new in words else new
             for word, new in zip(words, as_words, strict=True)
         ]
-        readings = [apart] if name in file.categorical else [*readings, apart]
-    return Spellings(_distinct([_categorical(codes, reading) for reading in readings]), not is_complete)
+        candidates = [unmerged] if name in file.categorical else [*candidates, unmerged]
+    return Spellings(_distinct([_categorical(codes, reading) for reading in candidates]), not is_complete)
 
 
 def _recorded_spellings(
     words: list[str], is_marker: list[bool], is_known: Callable[[Sequence[Any]], np.ndarray]
 ) -> tuple[list[Any], list[bool]]:
-    """Each word as the model knows it, and whether it does. Any other is spelt in the style that fits the most."""
+    """Each word in the model's spelling, and whether it has one. The others take the style that fits most words."""
     trimmed = [word.strip(WHITESPACE) for word in words]
     numbers = list(map(_whole_number, trimmed))
     styles: list[list[Any]] = [words, trimmed]
@@ -95,7 +96,7 @@ def _recorded_spellings(
 
 
 def _whole_number(word: str) -> int | None:
-    """What a reader of tables makes of a flag or a whole number."""
+    """The value that a CSV parser gives a flag or a whole number, or None for any other word."""
     if re.fullmatch(r"[-+]?\d{1,18}([.,]0*)?", word):
         return int(re.split("[.,]", word)[0])
     return FLAGS.get(word.lower())
@@ -105,8 +106,8 @@ def _text(word: Any) -> str:
     return word if isinstance(word, str) else str(int(word))
 
 
-def untested(file: TableFile, name: str, column: Column, needs_integers: bool) -> list[pd.Series]:
-    """The column as we tidy it, as pandas reads it, and as it is written."""
+def untested_spellings(file: TableFile, name: str, column: Column, needs_integers: bool) -> list[pd.Series]:
+    """Where no spelling can be tested: the column as `read_table` tidies it, as pandas reads it, and as written."""
     codes, cells = file.as_written(name)
     is_text = all(isinstance(cell, str) for cell in cells)
     written = [None if cell == "" or fold(cell) in file.stated_missing else cell for cell in cells]
@@ -124,15 +125,15 @@ def untested(file: TableFile, name: str, column: Column, needs_integers: bool) -
 
 
 def _categorical(codes: np.ndarray, meant: list[Any]) -> pd.Series:
-    """The rows, given what each distinct cell means. None is a blank."""
-    own, categories = pd.factorize(pd.Series(meant, dtype=object))
-    return pd.Series(pd.Categorical.from_codes(np.append(own, -1)[codes], pd.Index(categories.tolist())))
+    """A column from each row's code and the value that each code stands for, where None is a blank."""
+    new_codes, categories = pd.factorize(pd.Series(meant, dtype=object))
+    return pd.Series(pd.Categorical.from_codes(np.append(new_codes, -1)[codes], pd.Index(categories.tolist())))
 
 
-def _distinct(readings: list[pd.Series], flags_are_numbers: bool = True) -> list[pd.Series]:
-    """Without those that give every row the same text as an earlier one, since only the text is hashed."""
+def _distinct(candidates: list[pd.Series], flags_are_numbers: bool = True) -> list[pd.Series]:
+    """Drop each candidate that gives every row the same text as an earlier one, since only the text is hashed."""
     found: dict[tuple, pd.Series] = {}
-    for cells in readings:
+    for cells in candidates:
         codes, words = pd.factorize(cells)
         texts = [str(int(w) if flags_are_numbers and isinstance(w, bool) else w) for w in words.tolist()]
         found.setdefault((codes.tobytes(), *texts), cells)

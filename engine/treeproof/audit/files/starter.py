@@ -63,7 +63,7 @@ def starter_threat(X: pd.DataFrame, y: pd.Series | None) -> str:
 
 
 def _entry(name: str, column: pd.Series) -> tuple[str, bool | None]:
-    """A column's line, and whether it is in use: only for a quantity, and not a flag or an ID. A remark has None."""
+    """A column's line, and whether it is switched on, as only a quantity's is. For a mere remark that is None."""
     values, key = column.dropna(), _yaml(name)
     is_number = column.dtype.kind in "fiu"
     if is_number:

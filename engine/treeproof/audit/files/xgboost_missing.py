@@ -1,4 +1,4 @@
-"""Which number an XGBoost model may have been told is missing. Its own files do not record that.
+"""Which number, or *marker*, an XGBoost model may have been told is missing. Its own files do not record that.
 
 Nor does anything record that it was trained on a sparse matrix, which comes to the same as taking 0 for missing.
 But training leaves signs: in a column that never has a missing value, every split sends one to the right.
@@ -37,36 +37,36 @@ def set_missing(part: Any, value: float) -> None:
 
 
 def possible_markers(trees: Trees, table: Table, threat: Threat) -> dict[float, Any]:
-    """The numbers that may have stood for missing, if that would change some row's way, and a column for each.
+    """The numbers that may have stood for missing, each with a column that suggests it. The likeliest comes first.
 
-    The likeliest comes first.
+    A number is left out if taking it for missing would change no row's path through the trees.
     """
     columns = [(j, trees.nodes[trees.nodes["feature"] == j]) for j in np.flatnonzero(table.is_quantity).tolist()]
-    codes, commonest, unusual, ordinary = dict[float, Any](), list[tuple[float, Any]](), dict[float, Any](), set()
+    markers, commonest, unusual, ordinary = dict[float, Any](), list[tuple[float, Any]](), dict[float, Any](), set()
     for j, splits in columns:
         cells, name = table.values[:, j], table.frame.columns[j]
         values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
         if not (len(splits) and len(values)):
             continue
-        ends = [float(values[end]) for end in (0, -1) if _is_code(values, counts, end)]
+        ends = [float(values[end]) for end in (0, -1) if _looks_like_marker(values, counts, end)]
         if _has_learnt_missing(splits, np.setdiff1d(values, [0, *ends])) and not np.isnan(cells).any():
             # Something in this column was missing in training, and no blank stands for it here.
-            codes = dict.fromkeys([0.0, *ends], name) | codes
+            markers = dict.fromkeys([0.0, *ends], name) | markers
             commonest += [(float(values[counts.argmax()]), name)] * bool(counts.max() > 1)
-        codes = {end: name for end in ends if _is_nines(end) and not 0 < end < 999} | codes
+        markers = {end: name for end in ends if _is_nines(end) and not 0 < end < 999} | markers
         if len(values) > 1:  # a missing value that is like a high one leaves no sign, but then it is never set apart
             goes_left = sides(splits, trees.sets, values[:2, None])
             if (goes_left[0] & ~goes_left[1] & ~splits["missing_left"]).any():
                 ordinary.add(float(values[0]))
             elif values[0] in ends or (values[0] == 0 and counts[0] > max(SPIKE * counts[1:].max(), len(cells) / 20)):
                 unusual.setdefault(float(values[0]), name)
-    codes = {value: name for value, name in unusual.items() if value not in ordinary} | codes
-    suspects = dict(sorted(codes.items(), key=lambda entry: -abs(entry[0])))
+    markers = {value: name for value, name in unusual.items() if value not in ordinary} | markers
+    suspects = dict(sorted(markers.items(), key=lambda entry: -abs(entry[0])))
     for value, _ in Counter(value for value, _ in commonest).most_common(1):  # a marker need not look like one
         suspects.setdefault(value, dict(commonest)[value])
 
     def matters(value: float) -> bool:
-        at = [j for j, own in columns if (sides(own, trees.sets, np.array(value)) != own["missing_left"]).any()]
+        at = [j for j, nodes in columns if (sides(nodes, trees.sets, np.array(value)) != nodes["missing_left"]).any()]
         return bool((table.values[:, at] == value).any()) or _can_reach(table, threat, at, value)
 
     return {value: name for value, name in suspects.items() if matters(value)}
@@ -83,8 +83,8 @@ def _is_nines(value: float) -> bool:
     return bool(re.fullmatch(r"-?99+", f"{value:.0f}"))
 
 
-def _is_code(values: np.ndarray, counts: np.ndarray, end: int) -> bool:
-    """Whether a column's least or greatest value looks like a code: all nines, the one negative, or an outlier."""
+def _looks_like_marker(values: np.ndarray, counts: np.ndarray, end: int) -> bool:
+    """Whether a column's least or greatest value looks like a marker: nines, a lone negative, or an outlier."""
     value, rest = values[end], np.delete(values, end)
     if value % 1 or not len(rest):
         return False

@@ -1,6 +1,7 @@
-"""The rows that gain by lying, and whether the model stops each. Every part of an audit's story counts these.
+"""The attackers: the rows that gain by lying, and whether the model stops each. Most of the report counts these.
 
-A row is stopped if it cannot get the goal or, without a goal, if the model is right on it whatever it does.
+An attacker is *stopped* if it cannot get the goal or, without a goal, if the model is right on it whatever it does.
+It is *successful* if a lie gets it past the model, which the report calls "getting through".
 """
 
 from dataclasses import dataclass, replace
@@ -17,9 +18,9 @@ from treeproof.threats import Threat
 
 @dataclass(frozen=True, eq=False)
 class Attackers:
-    """Those rows, in a seeded random order that does not depend on the table's, so that any first few are a sample."""
+    """The attackers in a seeded random order that does not depend on the table's, so the first few are a sample."""
 
-    # They are the rows `_at` of these two. A large table is not copied, since only a sample's cells are ever read.
+    # `_at` indexes `_inputs` and `_outcome`. A large table is not copied, since only a sample's cells are ever read.
     _inputs: AuditInput
     _outcome: Outcome
     _at: np.ndarray
@@ -31,7 +32,7 @@ class Attackers:
 
     @cached_property
     def inputs(self) -> AuditInput:
-        """Its threat lets every row attack, and its `y` is the answer that a row has to get away from."""
+        """The attackers' rows. Their threat lets every row attack, and `y` is the answer that each tries to escape."""
         return self._inputs.take(self._at)
 
     @cached_property
@@ -40,7 +41,7 @@ class Attackers:
 
     @cached_property
     def verdict(self) -> np.ndarray:
-        """Stopped is "robust", through by lying is "vulnerable", and through without a lie is "misclassified"."""
+        """A stopped attacker is "robust", a successful one "vulnerable", and one that needs no lie "misclassified"."""
         return np.asarray(self._outcome.verdict[self._at])
 
     def counts(self) -> dict[str, int]:
@@ -50,18 +51,17 @@ class Attackers:
         return self._outcome.take(self._at[self.verdict == "unknown"]).reasons()
 
     @property
-    def through(self) -> Self:
-        """Those that get through by lying."""
-        return self.take(np.flatnonzero(self.verdict == "vulnerable"))
+    def successful(self) -> Self:
+        return self.take(self.verdict == "vulnerable")
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, _at=self._at[rows], rows=self.rows[rows])
 
-    def first(self, count: int) -> Self:
+    def sample(self, count: int) -> Self:
         return self.take(np.arange(min(count, len(self))))
 
-    def against(self, threat: Threat, verdict: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """A copy of some verdicts, in which those that the mask `rows` picks are against another threat."""
+    def reverify(self, threat: Threat, verdict: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """A copy of `verdict`, in which the rows of the mask `rows` have been verified against another threat."""
         verdict = verdict.copy()
         if rows.any():
             X, y = self.inputs.X[rows], self.inputs.y[rows]
@@ -75,12 +75,13 @@ def find_attackers(
     """The rows of the `counted` classes, or all of a regressor's."""
     rows = inputs.shuffled()
     if inputs.tolerance is None:
-        rows = rows[counted[inputs.model.positions(inputs.y)[rows]]]
-    own = replace(inputs, threat=inputs.threat.with_labels(None).in_name_order())
+        rows = rows[counted[inputs.truth[rows]]]
+    attacking = replace(inputs, threat=inputs.threat.with_labels(None).in_name_order())
     if inputs.goal is None or len(inputs.class_names) == 2 or not len(rows):
-        return Attackers(own, outcome, rows, limits, rows)
-    # So far any wrong answer has counted, but only the goal lets a row through.
-    own, limits = replace(own, y=inputs.model.classes_[outcome.before]).take(rows), replace(limits, goal=inputs.goal)
-    found = attack_rows(own.model, own.X, own.y, own.threat, limits, scheduler)
-    found.verdict[own.y == inputs.goal] = "misclassified"
-    return Attackers(own, found, np.arange(len(rows)), limits, rows)
+        return Attackers(attacking, outcome, rows, limits, rows)
+    # `outcome` counts any wrong answer as a success, but here only the goal is one, so the rows are verified again.
+    attacking = replace(attacking, y=inputs.model.classes_[outcome.before]).take(rows)
+    limits = replace(limits, goal=inputs.goal)
+    found = attack_rows(attacking.model, attacking.X, attacking.y, attacking.threat, limits, scheduler)
+    found.verdict[attacking.y == inputs.goal] = "misclassified"
+    return Attackers(attacking, found, np.arange(len(rows)), limits, rows)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from treeproof.audit.inputs import AuditInput
 from treeproof.audit.measuring.attackers import Attackers
+from treeproof.audit.measuring.attacks import ATTACK_KEYS, Attacks
 from treeproof.audit.measuring.exposure import Exposure
 from treeproof.audit.measuring.gate import Gate
 from treeproof.audit.measuring.hardening import Hardening
 from treeproof.audit.measuring.rows import Limits, Outcome
-from treeproof.audit.measuring.ways import KEYS, Ways
 from treeproof.errors import IdleThreatWarning
 
 MAX_CHECKS = 3
@@ -27,27 +27,27 @@ class Findings:
     scores: pd.DataFrame
     gate: Gate
     attackers: Attackers
-    n_sampled: int  # those on which the curve is measured
-    n_frozen: int  # those that get through, on which the features are
+    n_sampled: int  # the attackers on which the curve is measured
+    n_frozen: int  # the successful attackers on which the columns are ranked
     one_answer: tuple[str, str] | None  # if every row gets the same answer, the likely cause and what to do
     has_seen_rows: bool  # whether the model is known to have learnt from this table
-    idle: tuple[IdleThreatWarning, ...]  # on a threat, or columns of it, that can cross no split
+    idle: tuple[IdleThreatWarning, ...]  # warnings that the threat, or a column of it, can cross no split
     exposure: Exposure | None  # a regressor turns nobody down, and has none
     groups: pd.DataFrame | None
     curve: pd.DataFrame | None
-    ways: Ways | None
+    attacks: Attacks | None
     features: pd.DataFrame | None
     hardening: Hardening | None
     failures: dict[str, str]
 
     @property
     def measure(self) -> str:
-        """What the audit calls a row that does not get through."""
+        """The report's word for an attacker that does not succeed."""
         return "stopped" if self.inputs.goal is not None else "right" if self.inputs.has_labels else "unchanged"
 
     @property
     def checks(self) -> pd.DataFrame | None:
-        """The columns to verify: the first few of `features`, without last ones that stop no more rows."""
+        """The columns to verify: the first few of `features`, up to the last that stops more attackers."""
         if self.features is None:
             return None
         first = self.features[:MAX_CHECKS]
@@ -59,7 +59,7 @@ class Findings:
             "scores": self.scores,
             "groups": self.groups,
             "curve": self.curve,
-            "attacks": self.ways.table if self.ways else pd.DataFrame(columns=KEYS),
+            "attacks": self.attacks.table if self.attacks else pd.DataFrame(columns=ATTACK_KEYS),
             "features": self.features,
             "hardening": self.hardening.stopped if self.hardening else None,
         }

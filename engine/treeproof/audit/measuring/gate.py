@@ -1,6 +1,5 @@
-"""The figure that `--fail-under` is held to, and the model that no figure should clear: one with a single answer."""
+"""The gate: the metric that `--fail-under` tests. A model that gives every row one answer never passes it."""
 
-import warnings
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from treeproof.exact.questions.metrics import (
 )
 from treeproof.importers.prepare import original_proba
 from treeproof.model.trees import COUNTS
-from treeproof.threats import ThreatWarning
 
 
 class Gate(NamedTuple):
@@ -25,7 +23,7 @@ class Gate(NamedTuple):
     label: Any  # the class that it is about, if it is about one
     fpr: float | None
     value: float | None  # what is proved under attack, or None if the rows do not define it
-    is_constant: bool  # the model gives every row the same of what the metric reads, and so never passes
+    is_constant: bool  # every row gets one answer, or one probability if the metric reads those
 
 
 def check_gate(inputs: AuditInput, metric: str | None, fpr: float | None) -> None:
@@ -40,7 +38,7 @@ def check_gate(inputs: AuditInput, metric: str | None, fpr: float | None) -> Non
 
 def measure_gate(inputs: AuditInput, outcome: Outcome, limits: Limits, metric: str | None, fpr: float | None) -> Gate:
     """Without a metric, the figure is the least share of any class's rows that is proved robust."""
-    truth, is_robust = inputs.model.positions(inputs.y), outcome.verdict == "robust"
+    truth, is_robust = inputs.truth, outcome.verdict == "robust"
     is_constant = has_one_answer(inputs, outcome)
     if inputs.tolerance is not None:
         return Gate("accuracy", None, None, float(is_robust.mean()), is_constant)
@@ -50,8 +48,7 @@ def measure_gate(inputs: AuditInput, outcome: Outcome, limits: Limits, metric: s
     k = positive_class(inputs.model, inputs.threat, metric, fpr, inputs.cutoff)
     if takes_probabilities(metric, fpr):
         table, effort = inputs.read(inputs.X), limits.effort()
-        with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-            value = score_probabilities(metric, fpr, inputs.model, table, truth, inputs.threat, k, **effort)[0]
+        value = score_probabilities(metric, fpr, inputs.model, table, truth, inputs.threat, k, **effort)[0]
         is_constant = not np.ptp(original_proba(inputs.model, table), axis=0).any()
     else:
         value = score_answers(metric, truth, is_robust, k)
@@ -67,23 +64,23 @@ def has_one_answer(inputs: AuditInput, outcome: Outcome) -> bool:
 
 def likely_cause(inputs: AuditInput, outcome: Outcome) -> tuple[str, str]:
     """Why a model gives every row one answer, and what to do about it."""
-    unread = "Check that the table holds the model's columns in the units of its training, and audit again."
+    remedy = "Check that the table holds the model's columns in the units of its training, and audit again."
     if inputs.has_labels and (inputs.y == inputs.y[0]).all():
         return (
             "The table has no other kind of row, so a model that never tells rows apart would look the same.",
             "Audit rows of every kind.",
         )
     if len(inputs.class_names) != 2 or inputs.model.trees.link == COUNTS:
-        return "The model may have learnt nothing, or the table may differ from those of its training.", unread
-    proba, never = original_proba(inputs.model, inputs.read(inputs.X)), 1 - int(outcome.before[0])
-    if not np.ptp(proba[:, never]):
-        return "It also gives them all one probability, so it has learnt nothing that these rows differ in.", unread
-    highest = f"The highest probability of {inputs.class_in_words(never)} is about {proba[:, never].max():.2g}"
+        return "The model may have learnt nothing, or the table may differ from those of its training.", remedy
+    proba, absent = original_proba(inputs.model, inputs.read(inputs.X)), 1 - int(outcome.before[0])
+    if not np.ptp(proba[:, absent]):
+        return "It also gives them all one probability, so it has learnt nothing that these rows differ in.", remedy
+    highest = f"The highest probability of {inputs.class_in_words(absent)} is about {proba[:, absent].max():.2g}"
     if (cutoff := inputs.deployed_cutoff) is None:
         return f"{highest}, and no cut-off was given.", "Audit again with the cut-off that is deployed."
     k, level = cutoff
-    read = f"The cut-off of {level:g} was read as a probability of {inputs.class_in_words(k)}."
+    interpreted = f"The cut-off of {level:g} was read as a probability of {inputs.class_in_words(k)}."
     if isinstance(inputs.cutoff, Real) and 0 < np.sum(proba[:, 1 - k] >= level) < len(proba):
         other = inputs.class_in_words(1 - k)
-        return f"{read} It was probably meant for {other}.", f"Audit again with a cut-off that names {other}."
-    return f"{read} {highest}.", "Check the cut-off, and audit again."
+        return f"{interpreted} It was probably meant for {other}.", f"Audit again with a cut-off that names {other}."
+    return f"{interpreted} {highest}.", "Check the cut-off, and audit again."

@@ -1,7 +1,6 @@
 """Training a model against the threat, and comparing it fairly with the audited one."""
 
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,17 +15,16 @@ from treeproof.audit.inputs import AuditInput, table_digest
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.measures import accuracy, scores
 from treeproof.audit.measuring.rows import BLOCK, Limits, Outcome, attack_rows
-from treeproof.audit.measuring.training import MAX_TRAINING_ROWS, check_hardening, hold_out, train_hardened
+from treeproof.audit.measuring.training import check_hardening, hold_out, train_hardened
 from treeproof.exact.questions.metrics import score_probabilities
 from treeproof.importers.prepare import as_ensemble, original_proba
 from treeproof.model.trees import COUNTS
-from treeproof.threats import ThreatWarning
 
 HELPS, NO_HELP, UNCLEAR = "helps", "does not help", "unclear"
 MAX_RANKED = 5000  # rows for the AUC under attack, which needs each row's very worst score
-RANKING_NODES = 2000  # for each of those. Where they do not suffice, that AUC is a range
+RANKING_NODES = 2000  # the node limit for each of those rows. Where it does not suffice, that AUC is a range
 LEARNT_FROM = "[data: paperlib-table-"  # LightGBM's own setting for where a model's training rows came from
-SLACK = 0.2  # two models are at one operating point if their rarer answer's shares differ by at most this part of it
+SLACK = 0.2  # two models are comparable if their counts of the rarer answer differ by at most this share
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +36,7 @@ class Hardening:
     n_trained: int
     n_compared: int
     cutoff: float | None  # at which it gives each of two answers as often as the audited model does
-    watched: int  # the class that `quality` is about, as a position
+    key_class: int  # the class that `quality` is about, as a position
     quality: pd.DataFrame  # what does not depend on a cut-off, for both and for the majority class
     gains: pd.DataFrame  # in accuracy and in each class's recall under attack, with paired intervals
     stopped: pd.DataFrame  # the share of the attackers that each stops
@@ -48,7 +46,7 @@ class Hardening:
     exported: str  # the model in LightGBM's format
 
 
-def why_not(inputs: AuditInput) -> str | None:
+def why_not_hardenable(inputs: AuditInput) -> str | None:
     """Why no model can be hardened for this audit, if none can."""
     from treeproof.defences.export import stored_categories  # it loads LightGBM, which most audits do not need
 
@@ -69,13 +67,14 @@ def harden_model(
     inputs: AuditInput,
     outcome: Outcome,
     limits: Limits,
-    scheduler: str | None = None,
-    trainer: Callable[..., Any] | None = None,
-    max_rows: int = MAX_TRAINING_ROWS,
+    scheduler: str | None,
+    trainer: Callable[..., Any] | None,
+    max_rows: int,
 ) -> Hardening:
-    k, counted, whole = inputs.watched, inputs.counted, inputs
-    columns = inputs.read(inputs.X[:1]).frame.columns  # the new model reads the same columns and categories as the old
-    order = inputs.in_own_order()
+    """Train a model against the threat, and compare it with the audited one on rows that it has not seen."""
+    k, counted = inputs.key_class, inputs.attacker_classes  # by the whole table, of which only a part may be compared
+    columns = inputs.columns  # the new model reads the same columns and categories as the old
+    order = inputs.canonical_order()
     if inputs.training is None:
         seen, held = (order[rows] for rows in hold_out(inputs.y[order], inputs.held_out, inputs.seed))
         training = inputs.take(seen)
@@ -88,7 +87,7 @@ def harden_model(
         trainer, training.X[columns].iloc[rows], training.y[rows], inputs.threat.in_name_order(), inputs.seed
     )
     exported = model.to_lightgbm().model_to_string()
-    if whole.training is None or whole.origin.is_baseline:  # so that an audit of it on this same table can say so
+    if inputs.training is None or inputs.origin.is_baseline:  # so that an audit of it on this same table can say so
         model._learnt_from = table_digest(pd.concat([training.X[columns], inputs.X[columns]]), columns)
         exported = exported.replace("[data: ]\n", "")
         exported = exported.replace("\nparameters:\n", f"\nparameters:\n{LEARNT_FROM}{model._learnt_from}]\n", 1)
@@ -106,7 +105,7 @@ def harden_model(
     for name, side in sides.items():
         attackers = find_attackers(*side, counted, limits, scheduler)
         verdicts[name] = attackers.verdict[np.argsort(attackers.rows)]  # in one order for both, so that they pair up
-    stopped = pd.DataFrame({"model": name, "rows": len(own), **accuracy(own)} for name, own in verdicts.items())
+    stopped = pd.DataFrame({"model": name, "rows": len(each), **accuracy(each)} for name, each in verdicts.items())
     gains, gain = _gains(inputs, outcome.verdict, found.verdict), _gain(*verdicts.values())
     advice = _advice(inputs, outcome, found, gains, gain, verdicts["audited"])
     return Hardening(
@@ -153,7 +152,7 @@ def _gain(old: np.ndarray, new: np.ndarray) -> dict[str, float]:
 
 
 def _gains(inputs: AuditInput, old: np.ndarray, new: np.ndarray) -> pd.DataFrame:
-    truth = inputs.model.positions(inputs.y)
+    truth = inputs.truth
     parts = [("recall", name, truth == k) for k, name in enumerate(inputs.class_names) if k in truth]
     parts.insert(0, ("accuracy", None, truth >= 0))
     gains = pd.DataFrame(
@@ -166,11 +165,11 @@ def _advice(
     inputs: AuditInput, old: Outcome, new: Outcome, gains: pd.DataFrame, gain: dict[str, float], stopped: np.ndarray
 ) -> tuple[str, str]:
     """Whether retraining helps, and why. `stopped` has the audited model's verdicts on the attackers."""
-    truth, overall = inputs.model.positions(inputs.y), gains.iloc[0]
-    attacking = inputs.spelt(np.unique(truth[inputs.threat.attackers(inputs.y, inputs.model.classes_)])).tolist()
+    truth, overall = inputs.truth, gains.iloc[0]
+    attacking = inputs.table_labels(np.unique(truth[inputs.threat.attackers(inputs.y, inputs.model.classes_)])).tolist()
     recalls = gains[1:].loc[lambda rows: rows["label"].isin(attacking)]
     recall = pd.Series(new.verdict != "misclassified").mul(new.verdict != "vulnerable").groupby(truth).mean()
-    given = [np.bincount(side.before, minlength=2) for side in (old, new)]
+    given = [np.bincount(outcome.before, minlength=2) for outcome in (old, new)]
     if not np.isin(stopped, ["vulnerable", "unknown"]).any():
         return NO_HELP, "On the rows that were compared, lying gets nobody past the audited model."
     if len(recall) > 1 and recall.mean() <= 1 / len(recall):
@@ -196,24 +195,22 @@ def _advice(
 
 def _quality(inputs: AuditInput, outcome: Outcome, k: int, limits: Limits) -> dict[str, float]:
     """`answered` and `mean_probability` are for class `k`. A hard vote has no probabilities, and so only the first."""
-    truth = inputs.model.positions(inputs.y)
     found = {"answered": np.mean(outcome.before == k)}
     if inputs.model.trees.link == COUNTS:
         return found
     proba = original_proba(inputs.model, inputs.model.read(inputs.X)).astype(float).clip(0, 1)
-    found |= _calibration(truth, proba, k) | {"auc": _auc(truth, proba)}
+    found |= _calibration(inputs.truth, proba, k) | {"auc": _auc(inputs.truth, proba)}
     if proba.shape[1] == 2:
         part = inputs.take(inputs.shuffled()[:MAX_RANKED])
-        table, truth, effort = part.read(part.X), part.model.positions(part.y), limits.effort(RANKING_NODES)
-        with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-            ends = score_probabilities("roc_auc", None, part.model, table, truth, part.threat, 1, **effort)
+        table, effort = part.read(part.X), limits.effort(RANKING_NODES)
+        ends = score_probabilities("roc_auc", None, part.model, table, part.truth, part.threat, 1, **effort)
         found["attacked_auc_lower"], found["attacked_auc_upper"] = ends
     return found
 
 
 def _majority(inputs: AuditInput, k: int, trained_on: np.ndarray) -> dict[str, float]:
     """A model that gives every row the classes' shares, and so always answers the commonest."""
-    truth = inputs.model.positions(inputs.y)
+    truth = inputs.truth
     shares = np.bincount(inputs.model.positions(trained_on)) / len(trained_on)
     aucs = dict.fromkeys(["auc", "attacked_auc_lower", "attacked_auc_upper"], 0.5)
     answered = float(k == np.bincount(truth).argmax())

@@ -1,4 +1,4 @@
-"""The audit's figures, as tidy tables."""
+"""The scores, the groups, the budget curve and the ranking of the columns, as tidy tables."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from treeproof.audit.inputs import AuditInput, encode_like, own_changes
+from treeproof.audit.inputs import AuditInput, encode_like
 from treeproof.audit.measuring.attackers import Attackers
 from treeproof.audit.measuring.rows import Outcome
+from treeproof.tables.table import same
 
 BUDGETS = (0.03125, 0.125, 0.25, 0.5, 0.75, 1.5, 2.0)  # multiples of the threat's own
 MAX_GROUPS = 20
@@ -36,7 +37,7 @@ def accuracy(verdict: np.ndarray) -> dict[str, float]:
 
 def scores(inputs: AuditInput, outcome: Outcome) -> pd.DataFrame:
     """Accuracy, and each class's precision and recall. With over two classes, precision is under the attacks found."""
-    truth, unknown = inputs.model.positions(inputs.y), outcome.verdict == "unknown"
+    truth, unknown = inputs.truth, outcome.verdict == "unknown"
     rows: list[dict] = [{"measure": "accuracy", "label": None, "rows": len(truth), **accuracy(outcome.verdict)}]
     for k, name in enumerate(inputs.class_names):
         actual, clean, attacked = truth == k, outcome.before == k, outcome.after == k
@@ -79,41 +80,41 @@ def budget_curve(attackers: Attackers, budgets: Sequence[float] = BUDGETS) -> pd
     verdicts = {0.0: np.where(verdict == "misclassified", verdict, "robust"), 1.0: verdict}
     # A row that is robust at one budget is robust at any smaller one, so each pass searches only the others.
     for budget in (budget for budget in reversed(threats) if 0 < budget < 1):
-        verdict = verdicts[budget] = attackers.against(
-            threats[budget], verdict, np.isin(verdict, ["vulnerable", "unknown"])
-        )
+        unproved = np.isin(verdict, ["vulnerable", "unknown"])
+        verdict = verdicts[budget] = attackers.reverify(threats[budget], verdict, unproved)
     verdict = attackers.verdict
     for budget in (budget for budget in threats if budget > 1):
         try:
             unbroken = np.isin(verdict, ["robust", "unknown"])
-            verdict = verdicts[budget] = attackers.against(threats[budget], verdict, unbroken)
+            verdict = verdicts[budget] = attackers.reverify(threats[budget], verdict, unbroken)
         except ValueError:  # with a larger budget, rules may allow more states than their limit; the curve ends there
             break
     curve = pd.DataFrame({"budget": budget, **accuracy(verdicts[budget])} for budget in sorted(verdicts))
     return curve[["budget", "lower", "upper", "attacked_from", "attacked_to"]]
 
 
-def freezing(attackers: Attackers, through: Attackers, ways: pd.DataFrame | None) -> pd.DataFrame:
-    """The audit's one ranking of the columns: by how many of those who get through are stopped if it is frozen.
+def rank_columns(attackers: Attackers, successful: Attackers, cheapest: pd.DataFrame | None) -> pd.DataFrame:
+    """Rank the columns by how many of the successful attackers are stopped if that column cannot be changed.
 
-    `through` has those, or a sample of them. Only a proof counts as stopped. A tie goes to the column that is more
-    often a cheapest way, and then by name.
+    `successful` may be a sample of them. Only a proof counts as stopped. A tie goes to the column that is more often
+    among the `cheapest` attacks, and then by name.
     """
-    now, weight = accuracy(attackers.verdict), np.mean(attackers.verdict == "vulnerable") / len(through)
-    own, found = through.inputs, []
-    table = own.read(own.X)
-    changed = own_changes(own, table, encode_like(table, through.outcome.examples))
-    cheapest_for = {} if ways is None else dict(zip(ways["columns"].map(tuple), ways["rows"], strict=True))
-    for j in np.flatnonzero(own.own_columns(table)):
+    unfrozen, weight = accuracy(attackers.verdict), np.mean(attackers.verdict == "vulnerable") / len(successful)
+    inputs, found = successful.inputs, []
+    table = inputs.read(inputs.X)
+    changed = ~same(table.values, encode_like(table, successful.outcome.examples))
+    cheapest_for = {} if cheapest is None else dict(zip(cheapest["columns"].map(tuple), cheapest["rows"], strict=True))
+    for j in np.flatnonzero(inputs.attacked_columns(table)):
         name = table.frame.columns[j]  # a witness that leaves the column alone still works, and needs no search
-        verdict = through.against(own.threat.frozen([name]), through.verdict, changed[:, j])
+        verdict = successful.reverify(inputs.threat.frozen([name]), successful.verdict, changed[:, j])
         found.append((-np.sum(verdict == "robust"), -cheapest_for.get((str(name),), 0), str(name), name, verdict))
-    rows, frozen, jointly = [], [], through.verdict
+    rows, frozen, jointly = [], [], successful.verdict
     for *_, title, name, verdict in sorted(found, key=lambda entry: entry[:3])[:MAX_FEATURES]:
         frozen.append(name)
-        jointly = (
-            verdict if len(frozen) == 1 else through.against(own.threat.frozen(frozen), jointly, jointly != "robust")
-        )
+        if len(frozen) == 1:
+            jointly = verdict
+        else:
+            jointly = successful.reverify(inputs.threat.frozen(frozen), jointly, jointly != "robust")
         stopped, unknown = (int(np.sum(verdict == kind)) for kind in ("robust", "unknown"))
         rows.append(
             {
@@ -121,10 +122,10 @@ def freezing(attackers: Attackers, through: Attackers, ways: pd.DataFrame | None
                 "stopped": stopped,
                 "together": int(np.sum(jointly == "robust")),
                 "unknown": max(unknown, int(np.sum(jointly == "unknown"))),
-                "used": stopped / len(through),
+                "used": stopped / len(successful),
                 "gain": stopped * weight,
-                "lower": min(now["lower"] + stopped * weight, 1.0),
-                "upper": min(now["upper"] + (stopped + unknown) * weight, 1.0),
+                "lower": min(unfrozen["lower"] + stopped * weight, 1.0),
+                "upper": min(unfrozen["upper"] + (stopped + unknown) * weight, 1.0),
             }
         )
     return pd.DataFrame(rows)

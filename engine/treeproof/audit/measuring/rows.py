@@ -2,6 +2,8 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +31,7 @@ class Limits:
     goal: Any = None
 
     def effort(self, most_nodes: int | None = None) -> dict[str, Any]:
-        """The limits alone, for another question than `verify`. A harder one may get fewer nodes."""
+        """The keywords for a search other than `verify`. `most_nodes` lowers the node limit for a costly one."""
         nodes = min((limit for limit in (self.max_nodes, most_nodes) if limit is not None), default=None)
         return {"max_nodes": nodes, "timeout": self.timeout, "n_jobs": self.n_jobs, "progress": False}
 
@@ -51,7 +53,7 @@ class Outcome:
         """How many rows are unknown for each reason, the commonest first."""
         return dict(Counter(self.reason[self.verdict == "unknown"]).most_common())
 
-    def take(self, rows: np.ndarray) -> "Outcome":
+    def take(self, rows: np.ndarray | slice) -> "Outcome":
         return Outcome(
             self.verdict[rows], self.before[rows], self.after[rows], self.examples.iloc[rows], self.reason[rows]
         )
@@ -60,22 +62,29 @@ class Outcome:
 def attack_rows(
     model: Ensemble, X: pd.DataFrame, y: np.ndarray, threat: Threat, limits: Limits, scheduler: str | None = None
 ) -> Outcome:
+    """Verify the rows in blocks, and undo the needless changes in each witness."""
     size = BLOCK if scheduler is None else int(np.clip(len(X) // 32, 16, BLOCK))
     blocks = ((X.iloc[at : at + size], y[at : at + size]) for at in range(0, len(X), size))
     if scheduler is None:
         parts = [_attack_block((model, threat, limits), *block) for block in blocks]
     else:
         parts = map_blocks(scheduler, _attack_block, (model, threat, replace(limits, n_jobs=1)), blocks)
-    verdict, before, after = map(np.concatenate, zip(*((p.verdict, p.before, p.after) for p in parts), strict=True))
-    return Outcome(
-        verdict, before, after, pd.concat([p.examples for p in parts]), np.concatenate([p.reason for p in parts])
-    )
+    arrays = ("verdict", "before", "after", "reason")
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+    return Outcome(**joined, examples=pd.concat([part.examples for part in parts]))
 
 
-def verify_quietly(model: Ensemble, X: pd.DataFrame, y: np.ndarray | None, threat: Threat, limits: Limits) -> Report:
-    """`verify` for a part of the table, or a part of the threat. Only warnings about the whole belong in an audit."""
+@contextmanager
+def without_threat_warnings() -> Iterator[None]:
+    """An audit notes the warnings about the whole threat and table once. Those about a part of either would mislead."""
     with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-        return verify(model, X, y, threat, progress=False, **vars(limits))
+        yield
+
+
+@without_threat_warnings()  # it also runs on Dask workers, which do not share the caller's filters
+def verify_quietly(model: Ensemble, X: pd.DataFrame, y: np.ndarray | None, threat: Threat, limits: Limits) -> Report:
+    """`verify` for a part of the table, or a part of the threat."""
+    return verify(model, X, y, threat, progress=False, **vars(limits))
 
 
 def _attack_block(task: tuple[Ensemble, Threat, Limits], X: pd.DataFrame, y: np.ndarray) -> Outcome:

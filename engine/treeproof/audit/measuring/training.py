@@ -1,6 +1,5 @@
 """The two models that an audit may train: a baseline, and one hardened against the threat."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from treeproof import defences
 from treeproof.importers.imported import import_renamed
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.column import is_numeric
-from treeproof.threats import Threat, ThreatWarning
+from treeproof.threats import Threat
 from treeproof.types import Cutoff
 
 MAX_TRAINING_ROWS = 50_000  # for hardening
@@ -53,7 +52,7 @@ def check_hardening(threat: Threat, labels: np.ndarray, n_classes: int) -> None:
 def train_hardened(
     trainer: Callable[..., Any] | None, X: pd.DataFrame, y: np.ndarray, threat: Threat, seed: int
 ) -> Any:
-    """Fit a booster whose probabilities can be used. An L1 or L2 ball gives way to the box that encloses it."""
+    """Fit a booster whose probabilities can be used. An L1 or L2 ball is replaced by the box that encloses it."""
     if threat.labels is not None:  # a trainer refuses a label that its rows lack
         present = [label for label in threat.labels if (y == label).any()]
         threat = threat.with_labels(present) if present else threat.with_labels(None).scaled(0)
@@ -62,5 +61,4 @@ def train_hardened(
     model = (trainer or default)(box or threat, random_state=seed)
     if not hasattr(model, "to_lightgbm"):
         raise TypeError(f"An audit saves its hardened model for LightGBM, which {type(model).__name__} cannot do.")
-    with warnings.catch_warnings(action="ignore", category=ThreatWarning):  # the audit has noted them already
-        return model.fit(X, y)
+    return model.fit(X, y)

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treeproof.audit.measuring.attacks import rounded
 from treeproof.audit.measuring.findings import Findings
-from treeproof.audit.measuring.ways import rounded
+
+
+def bounds(lower: float, upper: float, spec: str) -> str:
+    """Two bounds in the format `spec`: one figure if they read the same, or a range if unknown rows separate them."""
+    return " to ".join(dict.fromkeys([format(lower, spec), format(upper, spec)]))
 
 
 def percent(lower: float, upper: float | None = None) -> str:
-    """A percentage, or a range of them if unknown rows keep the two bounds apart."""
     if pd.isna(lower):
         return "–" if upper is None or pd.isna(upper) else f"up to {upper:.1%}"
-    return f"{lower:.1%}" if upper is None or f"{upper:.1%}" == f"{lower:.1%}" else f"{lower:.1%} to {upper:.1%}"
+    return bounds(lower, lower if upper is None else upper, ".1%")
 
 
 def points(difference: float) -> str:
@@ -24,9 +28,7 @@ def points(difference: float) -> str:
 
 
 def _number(lower: float, upper: float | None = None) -> str:
-    if pd.isna(lower):
-        return "–"
-    return " to ".join(dict.fromkeys(f"{end:.3f}" for end in (lower, lower if upper is None else upper)))
+    return "–" if pd.isna(lower) else bounds(lower, lower if upper is None else upper, ".3f")
 
 
 def score_table(scores: pd.DataFrame, in_words: Callable[[Any], str] = str) -> pd.DataFrame:
@@ -50,22 +52,22 @@ def _titles(scores: pd.DataFrame, in_words: Callable[[Any], str]) -> list[str]:
 
 
 def hardening_table(findings: Findings) -> pd.DataFrame:
-    """A row for each measure, and a column for each model. The last gives every row the commonest class."""
+    """A row for each measure, and a column for each model. The last model always answers the commonest class."""
     assert findings.hardening
     comparison, quality = findings.hardening.comparison, findings.hardening.quality
     counts = comparison.query("model == 'audited' and measure == 'recall'")["rows"].to_numpy()
-    k, words = findings.hardening.watched, [findings.inputs.in_words(name) for name in findings.inputs.class_names]
+    k, words = findings.hardening.key_class, [findings.inputs.in_words(name) for name in findings.inputs.class_names]
     stopped, measure = findings.hardening.stopped, findings.measure.capitalize()
     rows = {
         f"{measure}, of the attackers, if none lies": [*map(percent, stopped["clean"]), "–"],
         f"{measure}, of the attackers, if all lie": [*map(percent, stopped["lower"], stopped["upper"]), "–"],
         f"Rows answered {words[k]}": list(map(percent, quality["answered"])),
     }
-    floors = [counts.max() / counts.sum(), *(np.arange(len(counts)) == counts.argmax())]
+    majority = [counts.max() / counts.sum(), *(np.arange(len(counts)) == counts.argmax())]
     for place, title in enumerate(["Accuracy", *(f"Recall of {word}" for word in words)]):
-        both = comparison.query("measure != 'precision'")[place :: len(floors)]
-        rows[title] = list(map(percent, [*both["clean"], floors[place]]))
-        rows[f"{title}, under attack"] = [*map(percent, both["lower"], both["upper"]), percent(floors[place])]
+        both = comparison.query("measure != 'precision'")[place :: len(majority)]
+        rows[title] = list(map(percent, [*both["clean"], majority[place]]))
+        rows[f"{title}, under attack"] = [*map(percent, both["lower"], both["upper"]), percent(majority[place])]
     rows["AUC"] = list(map(_number, quality["auc"]))
     if len(words) == 2:
         rows["AUC, under attack"] = list(map(_number, quality["attacked_auc_lower"], quality["attacked_auc_upper"]))
@@ -76,7 +78,7 @@ def hardening_table(findings: Findings) -> pd.DataFrame:
 
 
 def attack_table(attacks: pd.DataFrame) -> pd.DataFrame:
-    """The table of `Ways`."""
+    """The table of `Attacks`: a regressor's largest attacks, or a classifier's cheapest."""
     examples = [f"Row {row:,}: {attack}" for row, attack in zip(attacks["row"], attacks["attack"], strict=True)]
     if "push" in attacks:
         return pd.DataFrame({"The prediction moves by": list(map(rounded, attacks["push"]))}, examples)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from sklearn.utils import gen_batches
 
 from treeproof._support.files import installed_version
 from treeproof.audit.inputs import AuditInput, encode_like
@@ -26,7 +26,7 @@ from treeproof.tables.grids import WHOLE
 FORMAT_VERSION = 1
 ATTACKERS = ("stopped", "through", "unknown", "missed")  # what each verdict means for an attacker
 PLAIN = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "string", "datetime64", "date")
-# Either of the first two may have installed the engine.
+# The engine comes with either paperlib or treeproof, so the versions of both are recorded.
 LIBRARIES = ("paperlib", "treeproof", "numpy", "pandas", "scikit-learn", "xgboost", "lightgbm", "catboost", "numba")
 
 
@@ -56,7 +56,7 @@ def write_audit(folder: Path, findings: Findings) -> list[Path]:
 def summarise(findings: Findings) -> dict[str, Any]:
     """The content of summary.json, whose keys docs/audit.md lists."""
     inputs, hardening, exposure, results = findings.inputs, findings.hardening, findings.exposure, findings.results()
-    cutoff, ways, checks = inputs.deployed_cutoff, findings.ways, findings.checks
+    cutoff, attacks, checks = inputs.deployed_cutoff, findings.attacks, findings.checks
     attackers = {"who": who(findings), "measure": findings.measure, "rows": len(findings.attackers)}
     attackers |= dict(zip(ATTACKERS, findings.attackers.counts().values(), strict=True))
     if checks is not None:
@@ -88,13 +88,13 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "curve": _records(findings.curve) or [],
         "features": _records(findings.features) or [],
         "cheapest_attacks": _records(results["attacks"]),
-        "furthest_move": ways.furthest if ways and inputs.tolerance is not None else None,
+        "furthest_move": attacks.furthest if attacks and inputs.tolerance is not None else None,
         "exposure": exposure
         and {
             "classes": _records(exposure.classes),
             "others": exposure.others,
-            "priced_rows": ways.n_rows if ways else 0,
-            "inexact_rows": ways.n_inexact if ways else 0,
+            "priced_rows": attacks.n_rows if attacks else 0,
+            "inexact_rows": attacks.n_inexact if attacks else 0,
             "checks": _records(checks) or [],
             "blanks": _records(exposure.blanks),
         },
@@ -154,20 +154,19 @@ def _whole_number_notes(inputs: AuditInput) -> Iterator[str]:
 
 def _row_blocks(inputs: AuditInput, outcome: Outcome) -> Iterator[pa.Table]:
     """The content of rows.csv, a block of rows at a time."""
-    for start in range(0, len(inputs.y), BLOCK):
-        rows = np.arange(start, min(start + BLOCK, len(inputs.y)))
+    for rows in gen_batches(len(inputs.y), BLOCK):
         part, found = inputs.take(rows), outcome.take(rows)
         table = part.read(part.X)
         columns = {
             "row": part.X.index + 1,
             "verdict": found.verdict,
-            "label": inputs.spelt(part.model.positions(part.y)),
-            "prediction": inputs.spelt(found.before),
-            "prediction_under_attack": inputs.spelt(found.after),
+            "label": inputs.table_labels(part.truth),
+            "prediction": inputs.table_labels(found.before),
+            "prediction_under_attack": inputs.table_labels(found.after),
             "changes": describe_changes(table, table.moved(encode_like(table, found.examples))),
         }
         if not inputs.has_labels:
-            columns["label"] = [None] * len(rows)
+            columns["label"] = [None] * len(table)
         cells = {name: _without_formulas(pa.array(column)) for name, column in columns.items()}
         vulnerable = pa.array(found.verdict == "vulnerable")
         for name, column in found.examples.items():

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import jinja2
+import matplotlib
 import matplotlib.pyplot as plt
 import pandas as pd
 from markupsafe import Markup, escape
@@ -25,7 +26,7 @@ NARROW = 4.0  # inches: the figures for a phone, on which wider ones would have 
 
 
 def figures(findings: Findings) -> dict[str, Callable[[], Figure]]:
-    """A way to draw each figure that the audit has."""
+    """For each figure that the audit has, a function that draws it."""
     measure, results = findings.measure, findings.results()
     drawing: dict[str, Callable[[pd.DataFrame], Figure]] = {
         "groups": partial(charts.before_and_after, key="group", title="Accuracy"),
@@ -37,12 +38,8 @@ def figures(findings: Findings) -> dict[str, Callable[[], Figure]]:
     if len(findings.attackers) and not findings.one_answer:
         found["risk"] = partial(charts.risk, findings.attackers.counts(), measure)
     found |= {name: partial(draw, results[name]) for name, draw in drawing.items() if name in results}
-    return {name: partial(_in_style, draw) for name, draw in found.items()}
-
-
-def _in_style(draw: Callable[[], Figure]) -> Figure:
-    with plt.rc_context(STYLE):  # which leaves the user's own settings as they were
-        return draw()
+    # As a decorator, the context applies the style to one call, and leaves the user's own settings as they were.
+    return {name: matplotlib.rc_context(STYLE)(draw) for name, draw in found.items()}
 
 
 def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = False) -> str:
@@ -85,12 +82,8 @@ def _image(figure: Figure, width: float) -> str:
     """The figure as an SVG data URL. Its text stays text, so that the browser's fonts can draw any alphabet."""
     image = io.BytesIO()
     figure.set_figwidth(width)
-    with (
-        plt.rc_context(STYLE),
-        plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "audit"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph")
+    with plt.rc_context({**STYLE, "svg.fonttype": "none", "svg.hashsalt": "audit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # our font may lack a letter that the browser's has
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     plt.close(figure)
     svg = image.getvalue().replace(b"'DejaVu Sans'", b"'DejaVu Sans', sans-serif")

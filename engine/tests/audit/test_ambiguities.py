@@ -1,4 +1,4 @@
-"""What the files leave open is found in the model, settled by the scores, stated, or asked. It is never guessed."""
+"""What the files leave open is found in the model, resolved by the scores, stated, or refused. It is never guessed."""
 
 import json
 

@@ -1,11 +1,11 @@
-"""The command's side of engine/tests/audit/test_settling.py."""
+"""The command's side of engine/tests/audit/test_ambiguities.py."""
 
 import json
 
 import pandas as pd
 import xgboost as xgb
 
-from engine.tests.audit.test_settling import Case, rows
+from engine.tests.audit.test_ambiguities import Case, rows
 from engine.tests.support.browser import open_page
 from paperlib.cli import main
 

@@ -1,49 +1,31 @@
-"""The questions that an audit from files asks before `settling` can start, or once that has found its reading."""
+"""Checks that stop an audit from files, and name the option to set, where going on would take a guess."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from treeproof._support.spelling import did_you_mean
 from treeproof.audit.files.columns import Columns
 from treeproof.audit.files.statements import Statements
 from treeproof.audit.measuring.rows import BLOCK, Limits, verify_quietly
 from treeproof.importers.files import OtherVersionWarning
-from treeproof.importers.libraries.lightgbm_categories import OpenCategories
 from treeproof.importers.predictor import Predictor
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.table import Table
 from treeproof.threats import Threat
 
-T = TypeVar("T")
-
 
 def check_version(caught: Sequence[warnings.WarningMessage], stated: Statements) -> None:
-    """Ask about a model that another version of scikit-learn saved, as a warning from loading it shows."""
-    for warning in (warning for warning in caught if warning.category is OtherVersionWarning):
-        if not (stated.scores or stated.allow_version):
+    """Refuse a model that another version of scikit-learn saved, unless scores will check it or the user allows it."""
+    for warning in caught:
+        if warning.category is OtherVersionWarning and not (stated.scores or stated.allow_version):
             raise ValueError(
                 f"{warning.message} Install that version, or name a column of the deployed model's own `scores` to "
                 "check it against. To audit it as this version runs it, set `allow_version`."
             )
-
-
-def by_scores(read: Callable[[Mapping[str, Any]], T], reading: Mapping[str, Any], has_scores: bool) -> T:
-    """Read the files. If it is open which columns were LightGBM's categoricals, the scores may pick one way."""
-    try:
-        return read(reading)
-    except OpenCategories as question:
-        found, given = [], reading.get("categorical", ())
-        named = [given] if isinstance(given, str) else given
-        for way in question.ways if has_scores else ():
-            with suppress(ValueError):
-                found.append(read({**reading, "categorical": [*named, *way]}))
-        if len(found) != 1:
-            raise
-        return found[0]
 
 
 def check_fractions(
@@ -54,7 +36,7 @@ def check_fractions(
     threat: Threat,
     tolerance: float | None,
 ) -> None:
-    """Ask whether a column that is written as 12.0 can hold fractions, if some row is robust only without them."""
+    """Refuse columns of whole numbers that are written as 12.0, if some row is robust only while they stay whole."""
     table, limits = ensemble.read(columns.X[:BLOCK], also=threat.names), Limits(tolerance=tolerance)
     tied = threat.allowed_moves(table).tied_columns
     moves = [j for j in np.flatnonzero(threat.movable(table) & table.is_quantity) if j not in tied]
@@ -67,11 +49,11 @@ def check_fractions(
         return
     X = columns.X.astype(dict.fromkeys(names, float))
     with_fractions = convert(X)
-    for rows in (slice(start, start + BLOCK) for start in range(0, len(X), BLOCK)):
+    for rows in gen_batches(len(X), BLOCK):
         labels = None if y is None else y[rows]
         is_broken = verify_quietly(with_fractions, X[rows], labels, threat, limits).verdict != "robust"
         if is_broken.any():
-            part = columns.X[rows][is_broken], None if y is None else y[rows][is_broken]
+            part = columns.X[rows][is_broken], None if labels is None else labels[is_broken]
             if (verify_quietly(ensemble, *part, threat, limits).verdict == "robust").any():
                 raise ValueError(
                     f"The table has only whole numbers in {', '.join(map(repr, names))}, but stores them as floats, "
@@ -97,7 +79,7 @@ def check_percentages(ensemble: Ensemble, table: Table, names: Sequence[Hashable
 
 
 def check_unseen(predictor: Predictor, table: Table, allowed: bool) -> list[str]:
-    """Refuse, or else note, text that the model has not seen. Some libraries take any, which hides a misread table."""
+    """Refuse unseen categories, or if `allowed` return notes on them. A model that takes any hides a misread table."""
     notes = []
     for j, column in enumerate(predictor.columns):
         name, known = table.frame.columns[j], column.categories or ()
