@@ -15,6 +15,7 @@ attacks.enumeration                 treeproof.attacks.enumeration
 attacks.kantchelian                 treeproof.attacks.kantchelian
 attacks.local_search                treeproof.attacks.local_search
 attacks.papernot                    treeproof.attacks.papernot
+attacks.result                      treeproof.attacks.base
 attacks.zoo                         paperlib.zoo
 audit.exposure                      treeproof.migrations:Discarded
 audit.findings                      treeproof.migrations:Discarded
