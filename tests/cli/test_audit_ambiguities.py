@@ -3,6 +3,7 @@
 import json
 
 import pandas as pd
+import pytest
 import xgboost as xgb
 
 from engine.tests.audit.test_ambiguities import Case, rows
@@ -10,6 +11,7 @@ from engine.tests.support.browser import open_page
 from paperlib.cli import main
 
 
+@pytest.mark.sweep
 def test_the_command_asks_by_its_flags_and_the_report_says_what_was_checked(tmp_path, capsys):
     X, y = rows([2, -999, 5])
     model = xgb.XGBClassifier(n_estimators=6, missing=-999, n_jobs=1).fit(X, y)

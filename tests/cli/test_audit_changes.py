@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from engine.tests.audit.test_changes import (
     HOURS,
@@ -17,6 +18,7 @@ from engine.tests.support.loans import FORMULA, MATHS, SCRIPT
 from paperlib.cli import main
 
 
+@pytest.mark.sweep
 def test_the_command_audits_and_hardens_and_keeps_text_as_text(given, capsys):  # noqa: F811
     folder, X, model = given
     files = [

@@ -15,6 +15,7 @@ from paperlib.cli import main
 from paperlib.cli.audit import _why_it_fails
 
 
+@pytest.mark.sweep
 def test_the_command_takes_a_named_cutoff_and_a_metric(files, tmp_path, capsys, monkeypatch):  # noqa: F811
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from engine.tests.audit.test_in_memory import CHANGES, applicants, audited, lender
 from paperlib.cli import main
 
 
+@pytest.mark.sweep
 def test_the_command_without_labels_agrees_with_the_function(tmp_path, capsys):
     model, (X, _) = lender(), applicants(0)
     X.to_csv(tmp_path / "t.csv", index=False)

@@ -12,6 +12,7 @@ from paperlib.cli import main
 from treeproof.audit import load_audit
 
 
+@pytest.mark.sweep
 def test_the_command_audits_a_regressor_within_a_tolerance(tmp_path, capsys):
     X, y = teams.census()
     model = teams.REGRESSORS["tweedie"]().fit(X, y := teams.premium(X, y))

@@ -2,12 +2,15 @@
 
 import threading
 
+import pytest
+
 from engine.tests.support.cluster import cluster
 from engine.tests.support.loans import LIMITS
 from treeproof.audit.measuring import rows
 from treeproof.audit.measuring.rows import attack_rows
 
 
+@pytest.mark.sweep
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(audited, monkeypatch):
     inputs, local = audited
     with cluster() as (url, workers):

@@ -13,6 +13,11 @@ import skops.io
 from engine.tests.support import teams
 from treeproof.audit import load_audit
 
+# Some pipelines are tried outside their steps' domains.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(invalid value|divide by zero) encountered", "ignore:Could not infer format"
+)
+
 JOBS = ["Exec-managerial", "Prof-specialty"]
 THREAT = {
     "changes": {
@@ -54,6 +59,7 @@ def saved(model, X, y, folder):
     return str(folder / "table.csv"), "target", str(folder / "model"), str(folder / "threat.json")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [*teams.CLASSIFIERS, *teams.REGRESSORS])
 def test_an_audit_has_the_verdicts_of_enumeration(name, tmp_path):
     X, y = teams.census()

@@ -21,6 +21,9 @@ from treeproof.defences.adversarial.training import soft_batch, soft_loss
 from treeproof.tables.table import Table
 from treeproof.threats.perturbations import perturb
 
+# scikit-learn's own checks warn of this.
+pytestmark = pytest.mark.filterwarnings("ignore:Can't check dok sparse")
+
 SMALL = {"n_estimators": 8, "min_child_samples": 2, "learning_rate": 0.5, "num_leaves": 6}
 
 

@@ -42,6 +42,7 @@ def kept(model, X, y, threat):
     return robust_scorer(threat, "accuracy")(model, X, y)
 
 
+@pytest.mark.sweep
 @every_learner
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(make):

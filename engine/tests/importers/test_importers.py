@@ -84,6 +84,7 @@ def test_labels_go_through_classes(family, labels):
     np.testing.assert_array_equal(as_ensemble(model).predict(X), model.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:This XGBoost Booster stores best_iteration")
 def test_early_stopping_uses_the_trees_that_predict_uses():
     (X, y), (V, w) = table(0), table(1)
     boosted = xgb.XGBClassifier(n_estimators=99, early_stopping_rounds=9, **XGB).fit(

@@ -168,6 +168,7 @@ def test_a_booster_inside_a_skops_file_is_checked(family, sound, damaged, tmp_pa
         treeproof.load_model(tmp_path / "damaged")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "suffix", "expected"),
     [("forest", ".skops", ""), ("xgboost", ".ubj", "xgboost"), ("lightgbm", ".txt", "lightgbm")],
@@ -236,6 +237,7 @@ def sweep(folder):
             treeproof.load_model(folder / "mutant").predict(X)
 
 
+@pytest.mark.sweep
 def test_no_damage_ends_the_process_or_escapes_as_another_error(tmp_path):
     run = subprocess.run([sys.executable, "-m", __name__, tmp_path, "78", "0"], capture_output=True, timeout=900)
     assert run.returncode == 0, run.stderr.decode(errors="replace")[-2000:]

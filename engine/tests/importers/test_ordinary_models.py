@@ -26,6 +26,11 @@ from engine.tests.support.models import LGB
 from engine.tests.support.verdicts import assert_exact, step_n
 from treeproof import Box, Changes, as_ensemble, load_model, score_range, verify
 
+# Some pipelines are tried outside their steps' domains.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(invalid value|divide by zero) encountered", "ignore:Could not infer format"
+)
+
 STEP = Box({"n": (-1, 1)})
 
 

@@ -66,6 +66,7 @@ def extremes(model, predict, X):
     return np.array(found).T
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("model", REGRESSORS, ids=lambda model: type(model).__name__)
 def test_ranges_and_verdicts_are_those_of_enumeration(model, tmp_path):
     X, y = amounts()

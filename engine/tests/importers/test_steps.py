@@ -22,6 +22,14 @@ from treeproof.importers.pipelines import category_encoders_steps as category_en
 from treeproof.importers.pipelines import feature_engine_steps as feature_engine
 from treeproof.importers.pipelines import sklearn_steps as preprocessing
 
+# The steps are tried outside their domains, and on columns that do not suit them.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(invalid value|divide by zero) encountered",
+    "ignore:Could not infer format",
+    "ignore:No categorical columns found",
+    "ignore:Bins whose width",
+)
+
 pytestmark = pytest.mark.filterwarnings("ignore::treeproof.ThreatWarning")
 JOBS = ["clerk", "cook", "judge", "nurse", "pilot"]
 
@@ -88,6 +96,7 @@ ON_NUMBERS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("steps", ON_NUMBERS, ids=lambda steps: "-".join(type(step).__name__ for step in steps))
 def test_a_step_on_numbers(steps):
     X, y = people()
@@ -100,6 +109,7 @@ ENCODERS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ENCODERS, ids=lambda kind: f"{kind.__module__.split('.')[0]}.{kind.__name__}")
 def test_each_encoder_of_the_two_libraries(kind):
     (X, y), settings = people(), {"HashingEncoder": {"max_process": 1}, "DecisionTreeEncoder": {"regression": False}}

@@ -10,6 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from treeproof import as_ensemble
 
+# The functions are tried outside their domains.
+pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|divide by zero) encountered")
+
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(1, 3, (300, 2)), columns=["a", "b"])
 Y = (np.sin(X.a) + np.cos(X.b) > 0).astype(int)
