@@ -53,10 +53,12 @@ def _by_products(centres: np.ndarray, others: np.ndarray) -> np.ndarray:
     def squares(i: np.ndarray, k: np.ndarray) -> np.ndarray:
         return np.nansum((centres[i] - others[k]) ** 2, axis=1)
 
-    best, rows = np.empty(len(centres)), np.arange(len(centres))
+    best, rows, step = np.empty(len(centres)), np.arange(len(centres)), PAIRS // x.shape[1] + 1
     for some in gen_batches(len(centres), max(16, PAIRS // len(others))):
         bounds = left[some] @ right
         best[some] = squares(rows[some], bounds.argmin(axis=1))
         i, k = np.nonzero(bounds < best[some, None])
-        np.minimum.at(best[some], i, squares(rows[some][i], k))
+        for start in range(0, len(i), step):  # among one-hot rows, nearly all pairs tie
+            part = slice(start, start + step)
+            np.minimum.at(best[some], i[part], squares(rows[some][i[part]], k[part]))
     return np.sqrt(best)

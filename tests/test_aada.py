@@ -59,6 +59,15 @@ def test_the_neighbour_search_discards_no_nearest_row(monkeypatch, kind, missing
         np.testing.assert_allclose(AADA(1).fit(X, y).radii_, np.sqrt(squares.min(axis=1)) / 2, rtol=1e-14)
 
 
+def test_rows_that_are_all_equally_far_apart_take_little_memory():
+    X = np.eye(600)
+    tracemalloc.start()
+    aada = AADA(1).fit(X, np.arange(600) % 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (aada.radii_ == np.sqrt(2) / 2).all() and peak < 100e6  # all the tied pairs' differences are 430 MB
+
+
 @pytest.mark.parametrize("d", [2, 11, 30])
 def test_radii_match_a_k_d_tree(d):
     X = np.random.default_rng(0).normal(size=(10_000, d))

@@ -1,5 +1,8 @@
 """ZOO, AADA and local Lipschitzness keep the promises that the engine's own attacks and questions keep."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -70,3 +73,17 @@ def test_lipschitzness_refuses_what_it_cannot_measure(monkeypatch):
 def test_a_booster_s_own_training_is_not_taken_for_code_that_predicts(booster):
     model = booster(Rules([], 0), n_estimators=3).fit([[0], [5]] * 30, [0, 1] * 30)
     assert as_ensemble(model) is model.ensemble_
+
+
+@pytest.mark.parametrize("package", ["paperlib", "treeproof"])
+def test_the_notice_of_compiling_comes_from_the_documented_logger(package, tmp_path):
+    program = f"""
+import logging, {package}
+from treeproof.extend import compiled
+
+logging.basicConfig(format="%(name)s")
+compiled(allocates=False)(lambda: 1)()
+"""
+    (tmp_path / "program.py").write_text(program)
+    done = subprocess.run([sys.executable, tmp_path / "program.py"], capture_output=True, text=True, check=True)
+    assert done.stderr == f"{package}.compiled\n"

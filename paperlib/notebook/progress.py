@@ -63,5 +63,5 @@ def watch_cells() -> CellWatcher:
     if hasattr(shell := get_ipython(), "kernel"):
         shell.events.register("pre_run_cell", watcher.begin)
         shell.events.register("post_run_cell", watcher.end)
-        logging.getLogger("treeproof._support.compiled").addFilter(watcher.take_notice)
+        logging.getLogger("paperlib.compiled").addFilter(watcher.take_notice)
     return watcher

@@ -70,9 +70,8 @@ class Kantchelian(Attack):
             need = base[own] - base[target] + LEAD * (target > own)  # the first class wins a tie
             deadline = time.monotonic() + (math.inf if self.timeout is None else self.timeout)
             cost, point = program.solve(leaves.gain(own, target), need, deadline, self.max_nodes)
-            if (
-                point is not None and ensemble.predict_encoded(point[None])[0] == own
-            ):  # a tie that rounding broke otherwise
+            # The solver's point may be a tie that the model's rounding breaks the other way.
+            if point is not None and ensemble.predict_encoded(point[None])[0] == own:
                 cost, point = program.solve(leaves.gain(own, target), need + LEAD, deadline, self.max_nodes)
             if point is not None and cost < least:
                 best, least = point, cost

@@ -21,7 +21,7 @@ import treeproof
 NOTICE = "Compiling code that this call needs. That takes some seconds, and later runs use the result."
 QUIET_SECONDS = 30  # between two notices
 _IMPORT = re.compile(r"^from (\w+)([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
-log = logging.getLogger("treeproof._support.compiled")
+log = logging.getLogger("treeproof.compiled")
 _announced = -math.inf
 
 

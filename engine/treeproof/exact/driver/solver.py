@@ -139,7 +139,7 @@ class Solver:
                 lagrangian_search(self.trees, self.moves, task, self.clock, *scratch, self.witness[task["row"]])
 
     def _set_up_each(self, tasks: np.ndarray) -> Iterator[np.void]:
-        """Each task that has some of its limits left and that the best leaves leave open, with its problem set up."""
+        """Each task that has some of its limits left and that the first bound does not settle, ready to search."""
         tasks["answer"] = UNKNOWN
         for i in np.flatnonzero(has_limits_left(tasks, self.clock)):
             self.branch_and_bound(tasks[i : i + 1], most=0)

@@ -140,9 +140,8 @@ def index_of(ensemble: Ensemble) -> SplitIndex:
     is_new = np.append(True, (feature[1:] != feature[:-1]) | (threshold[1:] != threshold[:-1]))[: len(at)]
     split = np.zeros(len(nodes), np.uint32)
     split[at] = np.cumsum(is_new) - 1
-    rounding = max(
-        rounding_error(trees) + max(trees.tie_tolerance) * trees.divisor, 1e-300
-    )  # even zeros get ties checked
+    # It is never 0, so that ties are checked even if all the leaves are.
+    rounding = max(rounding_error(trees) + max(trees.tie_tolerance) * trees.divisor, 1e-300)
     terms = np.append(trees.value[nodes["feature"] == LEAF], trees.base)
     exact = not (trees.float32 or any(trees.tie_tolerance)) and largest_sums(trees)[-1] < 2**20 and adds_exactly(terms)
     return SplitIndex(split, threshold[is_new], float(rounding), bool(exact), *_shape(trees))

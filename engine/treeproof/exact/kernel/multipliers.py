@@ -17,7 +17,7 @@ from treeproof.exact.kernel.layout import U, Workspace
 from treeproof.exact.kernel.problem import side_taken
 from treeproof.exact.kernel.pruning import Pruned
 
-FIRST_STEP = 0.35  # as a share of a multiplier's step_scale. Each later step is shorter, and the last is nearly 0.
+FIRST_STEP = 0.35  # as a share of a side's `step_scale`. Each later step is shorter, and the last is nearly 0.
 FORGETTING = 0.3  # the weight of the newest subgradient in the running mean that a step follows
 LARGEST_PRICE_STEP = 0.3  # as a share of the price
 

@@ -67,9 +67,7 @@ class Pruned(NamedTuple):
     cells: np.ndarray
     groups: np.ndarray
     state: np.ndarray
-    multipliers: (
-        np.ndarray
-    )  # for each slot of the whole problem: its last multiplier, from which the next branch starts
+    multipliers: np.ndarray  # the last of each slot of the whole problem, from which the next branch starts
     paths: np.ndarray  # a queue of slots that are still to be followed down
     payments: np.ndarray  # chains of what each path has paid, so that it pays for a variable only once
     extras: np.ndarray
