@@ -78,16 +78,17 @@ def perturbations(X: TableLike, threat: Threat, classes: TableLike | Model | Non
     [1, 3, 5]
     """
     check_threat(threat)
+    is_model = callable(getattr(classes, "predict", None))
     if classes is None:
         table, partitions = Table.of(X), None
-    elif callable(getattr(classes, "predict", None)):
+    elif is_model:
         ensemble, table, _ = prepare(cast(Model, classes), X, None, threat)
         partitions = model_classes(ensemble, table)
     else:
         known = Table.of(classes)
         table = Table.of(X, [replace(column, allows_unseen=True) for column in known.columns], named=not known.is_array)
         partitions = training_classes(known)
-    if not callable(getattr(classes, "predict", None)):  # for a model, `prepare` has done this
+    if not is_model:  # for a model, `prepare` has done this
         threat.check(table)
         table = threat.with_infinities(table)
     listed = perturb(threat, table, partitions=partitions)

@@ -68,21 +68,13 @@ class Ensemble(Stored):
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """One raw score per class, for rows that `read` has encoded."""
-        head = self.trees.head
-        return (
-            leaf_sums(self.trees, values)
-            if head is None
-            else score_ranges(head, leaf_sums(self.trees, values), False)[0]
-        )
+        head, sums = self.trees.head, leaf_sums(self.trees, values)
+        return sums if head is None else score_ranges(head, sums, False)[0]
 
     def extreme_scores(self, values: np.ndarray, way: int) -> np.ndarray:
         """As `scores`, with all the error that a head allows: upward if `way` is 1, and downward if it is -1."""
-        head = self.trees.head
-        return (
-            leaf_sums(self.trees, values)
-            if head is None
-            else score_ranges(head, leaf_sums(self.trees, values), True)[int(way > 0)]
-        )
+        head, sums = self.trees.head, leaf_sums(self.trees, values)
+        return sums if head is None else score_ranges(head, sums, True)[int(way > 0)]
 
     def proba(self, table: Table) -> np.ndarray:
         return probabilities(self.trees, self.scores(table.values))

@@ -187,11 +187,8 @@ class PricedThreat(Threat):
         for j, column in enumerate(columns):
             if column.categories is not None and all(isinstance(category, str) for category in column.categories):
                 columns[j] = replace(column, categories=tuple(dict.fromkeys([*column.categories, *words])))
-        return (
-            self.allowed_moves(replace(table, columns=tuple(columns)))
-            .require_complete()
-            .cost(table.values, after.values)
-        )
+        allowed = self.allowed_moves(replace(table, columns=tuple(columns))).require_complete()
+        return allowed.cost(table.values, after.values)
 
 
 @dataclass(frozen=True)

@@ -87,10 +87,10 @@ def perturb(
     cost = np.concatenate([np.empty(0), *(choice.cost for choice in choices)])
     changes = np.concatenate([np.empty(0, np.int64), *(choice.counts(table.values) for choice in choices)])
     is_barred = changes[first[:, :-1]] == BARRED  # a row's own state, which is listed like any other and then left out
-    prices = _Limits(cost, changes % BARRED, budget, cap)
-    start = np.append(0, np.cumsum(_count(first, prices)))
+    limits = _Limits(cost, changes % BARRED, budget, cap)
+    start = np.append(0, np.cumsum(_count(first, limits)))
     picks = np.zeros((len(choices), start[-1]), np.min_scalar_type(np.diff(first).max(initial=1) - 1))
-    interruptible(partial(_combine, first, prices, start, picks))
+    interruptible(partial(_combine, first, limits, start, picks))
     if is_barred.any():
         kept = ~(np.repeat(is_barred, np.diff(start), axis=1) & (picks == 0)).any(axis=0)
         kept[start[:-1]] = True
@@ -158,12 +158,12 @@ def _ranges(table: Table, allowed: AllowedMoves, partitions: Sequence[Partition]
     return [crossings(table, allowed, j, partitions[j]) for variable in ranges for j in variable.columns]
 
 
-def _count(first: np.ndarray, prices: _Limits) -> np.ndarray:
+def _count(first: np.ndarray, limits: _Limits) -> np.ndarray:
     """How many perturbations each row can afford, without making any. Refuses past the limits."""
     with np.errstate(over="ignore"):
         counts = np.diff(first).prod(axis=0, dtype=float)
     # Only rows that cannot afford everything at once need more than a product.
-    cost, changes, budget, cap = prices
+    cost, changes, budget, cap = limits
     left = np.full(len(counts), budget)
     for ends in first[:, 1:]:
         left -= cost[ends - 1]
@@ -216,14 +216,14 @@ def _format_count(count: float) -> str:
 
 
 @compiled()
-def _combine(first: np.ndarray, prices: _Limits, start: np.ndarray, picks: np.ndarray, clock: np.ndarray) -> None:
+def _combine(first: np.ndarray, limits: _Limits, start: np.ndarray, picks: np.ndarray, clock: np.ndarray) -> None:
     """Fill `picks` with every combination of the groups' states that is within both limits, in odometer order."""
-    groups, cost, changes = len(first), prices.cost, prices.changes
+    groups, cost, changes = len(first), limits.cost, limits.changes
     left, changes_left = np.empty(groups + 1), np.empty(groups + 1)  # before paying for each group
     for i in range(len(start) - 1):
         if clock[0] == np.inf:
             return
-        left[:], changes_left[:] = prices.budget, prices.cap
+        left[:], changes_left[:] = limits.budget, limits.cap
         for p in range(start[i] + 1, start[i + 1]):
             g = groups - 1
             state = first[g, i] + picks[g, p - 1] + 1

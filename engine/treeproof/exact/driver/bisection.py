@@ -174,14 +174,12 @@ def nearest_witnesses(
 
     def work(rows: slice, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         part = table.take(rows)
-        strategy(
-            bounds := CostBounds(ensemble, part, unlimited_moves(part, metric, units), tasks[rows].copy(), clock), first
-        )
+        bounds = CostBounds(ensemble, part, unlimited_moves(part, metric, units), tasks[rows].copy(), clock)
+        strategy(bounds, first)
         return np.where(bounds.is_tied, 0.0, bounds.lower), bounds.upper, bounds.best
 
-    lower, upper, best = map(
-        np.concatenate, zip(*over_rows(work, len(table), n_jobs=n_jobs, progress=progress), strict=True)
-    )
+    blocks = over_rows(work, len(table), n_jobs=n_jobs, progress=progress)
+    lower, upper, best = map(np.concatenate, zip(*blocks, strict=True))
     return lower, upper, best
 
 

@@ -86,11 +86,8 @@ def tabu_search(
         else:
             _jump(task.budget, w, tabu)
         # Until the first witness, a gain that is higher by more than rounding counts as progress.
-        if (
-            highest + 1e-9 * (1 + abs(highest))
-            < state.gain
-            < (tally.need if s is None else tally.need + tally.rounding_band)
-        ):
+        enough = tally.need if s is None else tally.need + tally.rounding_band
+        if highest + 1e-9 * (1 + abs(highest)) < state.gain < enough:
             idle, highest = 0, state.gain
         while state.gain >= tally.need and keep_guess(trees, moves, task, w, s, witness):
             idle, highest = 0, math.inf

@@ -33,10 +33,8 @@ def search_tolerance(
     if ensemble.trees.link != VALUE:
         raise ValueError("A tolerance is for a regressor. To bound a classifier's probability, use score_range.")
     before = ensemble.predict_original(table)
-    centre, allowed = (
-        before if y is None else _for_each_row(y, table, "y"),
-        _for_each_row(tolerance, table, "tolerance"),
-    )
+    centre = before if y is None else _for_each_row(y, table, "y")
+    allowed = _for_each_row(tolerance, table, "tolerance")
     require(bool((allowed >= 0).all()), "tolerance is at least 0", tolerance)
 
     def search(block: Block) -> np.ndarray:
@@ -50,9 +48,8 @@ def search_tolerance(
         found = search_blocks(
             ensemble, table, threat, own, is_open, search, n_jobs=n_jobs, progress=progress, warns=way > 0
         )
-        is_witness = (
-            is_open & found.table.changed.any(axis=1) & (abs(ensemble.predict_original(found.table) - centre) > allowed)
-        )
+        is_too_far = abs(ensemble.predict_original(found.table) - centre) > allowed
+        is_witness = is_open & found.table.changed.any(axis=1) & is_too_far
         is_unknown = is_open & ((own["answer"] != ROBUST) | (own["cost"] < np.inf))
         answer[is_unknown] = UNKNOWN
         reason = np.where(is_unknown, found.why_open(is_unknown, own, own["answer"] == UNKNOWN), reason)

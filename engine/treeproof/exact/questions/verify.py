@@ -193,8 +193,5 @@ def search_within(
         is_wrong = ensemble.predict_original(table) != own
         is_witness &= ~is_wrong
     answer = np.select([is_witness, is_wrong, is_decided], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN)
-    return (
-        answer,
-        table.with_rows_of(found.table, is_witness),
-        found.why_open(answer == UNKNOWN, tasks, tasks["answer"] == UNKNOWN),
-    )
+    reason = found.why_open(answer == UNKNOWN, tasks, tasks["answer"] == UNKNOWN)
+    return answer, table.with_rows_of(found.table, is_witness), reason

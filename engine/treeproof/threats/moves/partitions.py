@@ -32,9 +32,8 @@ def model_classes(ensemble: Ensemble, table: Table) -> list[Partition]:
 def column_classes(ensemble: Ensemble, table: Table, j: int) -> Partition:
     """One column of `model_classes`."""
     categories = table.columns[j].categories
-    return _column_classes(
-        ensemble, j, None if categories is None else max(len(categories), ensemble.trees.sets.shape[1])
-    )
+    n_codes = None if categories is None else max(len(categories), ensemble.trees.sets.shape[1])
+    return _column_classes(ensemble, j, n_codes)
 
 
 @per_ensemble  # finding a column's splits takes a pass over all the nodes
