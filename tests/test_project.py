@@ -106,8 +106,12 @@ def test_the_plans_are_valid_and_cover_every_notebook(name, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_a_page_s_links_lead_somewhere_and_its_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text()
-    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor and target.suffix == ".md":
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], link
     (tmp_path / "params").symlink_to(HOME / "params")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), {"__name__": "__main__"})

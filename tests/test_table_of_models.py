@@ -60,7 +60,9 @@ def listed():
 def class_of(library, name):
     package, _, parts = MODULES.get(library, f"{library.lower()}:").partition(":")
     modules = [importlib.import_module(f"{package}.{part}".strip(".")) for part in parts.split() or [""]]
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    found = [getattr(module, name) for module in modules if hasattr(module, name)]
+    assert found, f"Add the module that has {name} to MODULES."
+    return found[0]
 
 
 def made(kind, is_value):

@@ -28,9 +28,8 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:Could not infer format",
     "ignore:No categorical columns found",
     "ignore:Bins whose width",
+    "ignore::treeproof.ThreatWarning",
 )
-
-pytestmark = pytest.mark.filterwarnings("ignore::treeproof.ThreatWarning")
 JOBS = ["clerk", "cook", "judge", "nurse", "pilot"]
 
 

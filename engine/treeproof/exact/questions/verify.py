@@ -185,13 +185,14 @@ def search_within(
     # The model's own predict has the last word. It sees each row once: as its witness, or else as it is.
     has_moved, answers = found.table.changed.any(axis=1), ensemble.predict_original(found.table)
     is_witness = has_moved & is_win(answers, own, goal)
-    is_decided = (tasks["answer"] == ROBUST) & ~(attacking & (tasks["cost"] < np.inf))
+    has_candidate = attacking & (tasks["cost"] < np.inf)  # even one that was refuted leaves the row without a proof
+    is_proved = (tasks["answer"] == ROBUST) & ~has_candidate
     is_wrong = ~has_moved & (answers != own)
     # The search for a goal does not notice a row that is in a third class already. And through code that we cannot
     # follow, a row's answer may depend on how the other rows have moved.
     if tasks["aim"].any() or ensemble.unchecked_assumption:
         is_wrong = ensemble.predict_original(table) != own
         is_witness &= ~is_wrong
-    answer = np.select([is_witness, is_wrong, is_decided], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN)
+    answer = np.select([is_witness, is_wrong, is_proved], [VULNERABLE, MISCLASSIFIED, ROBUST], UNKNOWN)
     reason = found.why_open(answer == UNKNOWN, tasks, tasks["answer"] == UNKNOWN)
     return answer, table.with_rows_of(found.table, is_witness), reason

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from treeproof.errors import UnsupportedModelError
 
-# SCALED is monotone, to the last bit. ROUNDED is monotone except for the rounding of a function such as log.
+# MONOTONE holds to the last bit, and NEARLY_MONOTONE except for the rounding of a function such as log.
 # BINNED is constant. ENCODED reads categories. FILLED replaces missing values, and FLAGGED says where they are.
 # Of an UNKNOWN function nothing more is known, so every value that matters has to be tried.
-SCALED, ROUNDED, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
+MONOTONE, NEARLY_MONOTONE, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
 
 
 class Inside(NamedTuple):

@@ -12,8 +12,8 @@ from treeproof.importers.pipelines.effects import (
     ENCODED,
     FILLED,
     FLAGGED,
-    ROUNDED,
-    SCALED,
+    MONOTONE,
+    NEARLY_MONOTONE,
     UNKNOWN,
     Effect,
     StepOutput,
@@ -22,9 +22,9 @@ from treeproof.importers.pipelines.effects import (
 from treeproof.model.splits import through_float32
 
 _KINDS = {
-    "ArbitraryOutlierCapper MeanNormalizationScaler Winsorizer": SCALED,
+    "ArbitraryOutlierCapper MeanNormalizationScaler Winsorizer": MONOTONE,
     """ArcSinhTransformer ArcsinTransformer BoxCoxTransformer LogCpTransformer LogTransformer PowerTransformer
-    YeoJohnsonTransformer""": ROUNDED,
+    YeoJohnsonTransformer""": NEARLY_MONOTONE,
     """ArbitraryDiscretiser DecisionTreeDiscretiser EqualFrequencyDiscretiser EqualWidthDiscretiser
     GeometricWidthDiscretiser""": BINNED,
     """CountFrequencyEncoder DecisionTreeEncoder MatchCategories MeanEncoder OneHotEncoder OrdinalEncoder
@@ -66,14 +66,16 @@ def _suffixes(step: Any, column: Hashable) -> list[Any]:
 
 
 def _effect(step: Any, kind: int, column: Hashable, is_added: bool) -> Effect:
-    if kind == SCALED and is_added:  # a Winsorizer's flag for a value that it has capped
+    if kind == MONOTONE and is_added:  # a Winsorizer's flag for a value that it has capped
         caps = (step.left_tail_caps_, step.right_tail_caps_)
         return Effect(BINNED, [own[column] for own in caps if column in own])
-    if kind == ROUNDED:
+    if kind == NEARLY_MONOTONE:
         if getattr(step, "exp", 1) <= 0:
             return Effect(UNKNOWN)
         shift = getattr(step, "C_", 0)
-        return Effect(ROUNDED, [-(shift[column] if isinstance(shift, dict) else shift)])  # where a logarithm ends
+        return Effect(
+            NEARLY_MONOTONE, [-(shift[column] if isinstance(shift, dict) else shift)]
+        )  # where a logarithm ends
     if kind == BINNED:
         edges = step.binner_dict_[column]
         if tree := getattr(getattr(edges, "best_estimator_", None), "tree_", None):

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treeproof.importers.pipelines.effects import BINNED, ROUNDED, SCALED, UNKNOWN, Effect
+from treeproof.importers.pipelines.effects import BINNED, MONOTONE, NEARLY_MONOTONE, UNKNOWN, Effect
 
 _UNARY: dict[str, tuple[int, list[float]]] = {
-    "positive negative floor ceil rint trunc": (SCALED, []),
-    "absolute fabs square": (SCALED, [0]),
-    "exp exp2 expm1 cbrt sinh tanh arcsinh arctan expit": (ROUNDED, []),
-    "log log2 log10 sqrt": (ROUNDED, [0]),
-    "log1p": (ROUNDED, [-1]),
+    "positive negative floor ceil rint trunc": (MONOTONE, []),
+    "absolute fabs square": (MONOTONE, [0]),
+    "exp exp2 expm1 cbrt sinh tanh arcsinh arctan expit": (NEARLY_MONOTONE, []),
+    "log log2 log10 sqrt": (NEARLY_MONOTONE, [0]),
+    "log1p": (NEARLY_MONOTONE, [-1]),
     "sign": (BINNED, [0]),
     "isnan": (BINNED, []),
 }
@@ -32,12 +32,12 @@ def with_constant(name: str, constant: Any, is_first: bool) -> Effect:
         return Effect(BINNED, [constant])
     scales = name == "multiply" or (name in ("divide", "floor_divide") and is_first)
     if name in ("add", "subtract", *LIMITS) or (scales and constant != 0):
-        return Effect(SCALED)
-    return Effect(ROUNDED, [0]) if name in ("power", "float_power") and constant > 0 else Effect(UNKNOWN)
+        return Effect(MONOTONE)
+    return Effect(NEARLY_MONOTONE, [0]) if name in ("power", "float_power") and constant > 0 else Effect(UNKNOWN)
 
 
 def of_cast(dtype: Any) -> Effect:
-    return Effect(SCALED if pd.api.types.is_float_dtype(dtype) else UNKNOWN)
+    return Effect(MONOTONE if pd.api.types.is_float_dtype(dtype) else UNKNOWN)
 
 
 def in_dtype(effect: Effect, dtype: Any) -> Effect:
@@ -54,7 +54,7 @@ def joined(chains: Sequence[Sequence[Effect]], name: str) -> list[Effect]:
     """
     chains = [_until_binned(chain) for chain in chains]
     is_binned = [bool(chain) and chain[-1].kind == BINNED for chain in chains]
-    effects = [e._replace(kind=ROUNDED) if e.kind == BINNED else e for chain in chains for e in chain]
+    effects = [e._replace(kind=NEARLY_MONOTONE) if e.kind == BINNED else e for chain in chains for e in chain]
     if all(is_binned):
         return [*effects, Effect(BINNED)]
     is_monotone = is_binned[0] if name == "where" else name in ARITHMETIC and any(is_binned)

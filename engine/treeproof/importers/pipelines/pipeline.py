@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from treeproof.importers.pipelines.effects import BINNED, ROUNDED, UNKNOWN
+from treeproof.importers.pipelines.effects import BINNED, NEARLY_MONOTONE, UNKNOWN
 from treeproof.importers.pipelines.pieces import LIMIT, Pieces, Prober, raw_pieces, reader_of
 from treeproof.importers.pipelines.pullback import pulled_back
 from treeproof.importers.pipelines.steps import (
@@ -293,5 +293,5 @@ def _on_raw_columns(
     # A split that lies beyond what is checked stays where it was, if no step changes its column.
     is_raw = np.array([t.kind is None and not t.is_filled for t in traces])[used][old["feature"]]
     moves = is_number[column] & ~(is_raw & (abs(old["threshold"]) >= LIMIT) & (old["subset"] < 0))
-    is_rounded = np.array([t.kind == ROUNDED for t in traces])[used]
+    is_rounded = np.array([t.kind == NEARLY_MONOTONE for t in traces])[used]
     return pulled_back(trees, splits[moves], old[moves], sets, is_rounded, prober, pieces, outputs_of), tuple(raw)

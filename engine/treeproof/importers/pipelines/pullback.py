@@ -8,7 +8,9 @@ from treeproof.model.diagrams import by_intervals, substituted
 from treeproof.model.trees import Trees, sides
 from treeproof.tables.grids import WHOLE
 
-NEIGHBOURS = 32  # values on each side of a threshold that are tried one by one, behind a function that is ROUNDED
+NEIGHBOURS = (
+    32  # values on each side of a threshold that are tried one by one, behind a function that is NEARLY_MONOTONE
+)
 MAX_SIDES = 500_000_000  # distinct splits times the pieces of their column
 
 

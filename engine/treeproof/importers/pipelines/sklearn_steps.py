@@ -12,8 +12,8 @@ from treeproof.importers.pipelines.effects import (
     ENCODED,
     FILLED,
     FLAGGED,
-    ROUNDED,
-    SCALED,
+    MONOTONE,
+    NEARLY_MONOTONE,
     UNKNOWN,
     Effect,
     StepOutput,
@@ -35,13 +35,13 @@ def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
     """The step's outputs, or None if it is not known. A subclass could do anything."""
     kind = type(step)
     if kind in SCALERS:
-        return one_each([Effect(SCALED)] * n_inputs)
+        return one_each([Effect(MONOTONE)] * n_inputs)
     if kind in SELECTORS:
         return [StepOutput(j) for j in step.get_support(indices=True).tolist()]
     if kind is pre.FunctionTransformer and step.func is None:
         return [StepOutput(j) for j in range(n_inputs)]
     if kind in (pre.PowerTransformer, pre.QuantileTransformer):  # Box-Cox ends at 0, and a sparse matrix keeps it
-        return one_each([Effect(ROUNDED, [0])] * n_inputs)
+        return one_each([Effect(NEARLY_MONOTONE, [0])] * n_inputs)
     if kind is pre.Binarizer:
         return one_each([Effect(BINNED, [step.threshold])] * n_inputs)
     if kind is pre.KBinsDiscretizer:

@@ -23,8 +23,8 @@ from treeproof.importers.pipelines.effects import (
     ENCODED,
     FILLED,
     FLAGGED,
-    ROUNDED,
-    SCALED,
+    MONOTONE,
+    NEARLY_MONOTONE,
     UNKNOWN,
     Effect,
     StepOutput,
@@ -53,7 +53,9 @@ class Trace:
     """One output of the steps so far: the raw column that it comes from, and how it depends on that."""
 
     column: int
-    kind: int | None = None  # SCALED, ROUNDED, BINNED or UNKNOWN, between its breaks. None is the raw value itself.
+    kind: int | None = (
+        None  # MONOTONE, NEARLY_MONOTONE, BINNED or UNKNOWN, between its breaks. None is the raw value itself.
+    )
     breaks: tuple[Break, ...] = ()
     may_wrap: bool = False
     is_filled: bool = False
@@ -154,7 +156,7 @@ class Tracer:
                     self.writers[-1], "which writes into a table that other steps read", "Let it make a copy."
                 )
             is_weighted = (step.transformer_weights or {}).get(name, 1) != 1
-            outputs += [replace(t, kind=SCALED if t.kind is None else t.kind) if is_weighted else t for t in found]
+            outputs += [replace(t, kind=MONOTONE if t.kind is None else t.kind) if is_weighted else t for t in found]
         self._drop(traces, used, False)
         return outputs
 
@@ -187,7 +189,14 @@ def _after(t: Trace, effect: Effect, break_at: Callable[[tuple[float, ...]], Bre
         t = replace(t, breaks=(*t.breaks, break_at(numbers)), may_wrap=t.may_wrap or effect.may_wrap)
     if kind in (FILLED, FLAGGED):
         return replace(t, is_filled=True, markers=(*t.markers, *known) if t.kind is None else t.markers)
-    return replace(t, kind=BINNED if kind in (BINNED, ENCODED) else ROUNDED if ROUNDED in (kind, t.kind) else SCALED)
+    return replace(
+        t,
+        kind=BINNED
+        if kind in (BINNED, ENCODED)
+        else NEARLY_MONOTONE
+        if NEARLY_MONOTONE in (kind, t.kind)
+        else MONOTONE,
+    )
 
 
 def flatten(model: Any) -> list[Any]:

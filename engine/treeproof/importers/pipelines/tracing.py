@@ -21,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 
 from treeproof.importers.pipelines import numpy_steps
-from treeproof.importers.pipelines.effects import BINNED, FILLED, SCALED, UNKNOWN, Effect, Inside, StepOutput, refusal
+from treeproof.importers.pipelines.effects import BINNED, FILLED, MONOTONE, UNKNOWN, Effect, Inside, StepOutput, refusal
 from treeproof.importers.predictor import copy_of
 from treeproof.importers.registry import custom_method
 
@@ -170,7 +170,7 @@ class Traced(NDArrayOperatorsMixin):
         outputs = [
             StepOutput(parts[0].source, numpy_steps.joined([p.effects for p in parts], name)) for parts in columns
         ]
-        return self._new(real, outputs)._after(real, Effect(SCALED), name in numpy_steps.WRAPPING)
+        return self._new(real, outputs)._after(real, Effect(MONOTONE), name in numpy_steps.WRAPPING)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Sequence[Any] = (), **more: Any) -> Any:
         if method != "__call__" or ufunc.nout != 1 or ufunc.signature or more:
@@ -206,7 +206,7 @@ class Traced(NDArrayOperatorsMixin):
         ):
             for value in (*rest, *options.values()):
                 self._constants(value)
-            return self._after(function(self._real, *rest, **options), Effect(SCALED))
+            return self._after(function(self._real, *rest, **options), Effect(MONOTONE))
         if function is np.where and len(arguments) == 3:
             return self._joined(np.where(*map(_real, arguments)), "where", arguments)
         is_stack = function is np.column_stack or (function is np.hstack and len(self._real.shape) == 2)
@@ -261,7 +261,7 @@ class Traced(NDArrayOperatorsMixin):
             raise TypeError
         for limit in (*limits, *named.values()):
             self._constants(limit, by_column=axis in (1, "columns") or isinstance(self._real, np.ndarray))
-        return self._after(self._real.clip(*limits, **named, **{"axis": axis} if axis else {}), Effect(SCALED))
+        return self._after(self._real.clip(*limits, **named, **{"axis": axis} if axis else {}), Effect(MONOTONE))
 
     def _do_copy(self) -> Traced:
         return self._new(self._real.copy(), self._known())
@@ -304,7 +304,7 @@ class Traced(NDArrayOperatorsMixin):
         return self._view(self._real.reshape(-1, 1))
 
     def _do_round(self, decimals: int = 0) -> Traced:
-        return self._after(self._real.round(int(decimals)), Effect(SCALED))
+        return self._after(self._real.round(int(decimals)), Effect(MONOTONE))
 
     def _do_to_frame(self) -> Traced:
         return self._view(self._real.to_frame())
