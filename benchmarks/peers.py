@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
-ROOT, ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+ROOT = HERE.parent
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
 
 
 @contextmanager

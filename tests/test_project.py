@@ -115,3 +115,9 @@ def test_a_page_s_links_lead_somewhere_and_its_examples_run(page, tmp_path, monk
     (tmp_path / "params").symlink_to(HOME / "params")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), {"__name__": "__main__"})
+
+
+def test_the_benchmarks_can_be_imported():
+    # A peer's script needs an environment of its own.
+    names = [path.stem for path in HOME.glob("benchmarks/*.py") if not path.stem.endswith("_peer")]
+    subprocess.run([sys.executable, "-c", f"import {', '.join(names)}"], cwd=HOME / "benchmarks", check=True)
