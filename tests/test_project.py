@@ -81,6 +81,7 @@ def test_no_cell_overwrites_a_parameter(path):
     assert not {name for cell in others for name in assigned_in(cell) & reserved}
 
 
+@pytest.mark.sweep
 def test_nbval_fails_when_one_printed_digit_is_changed(tmp_path):
     notebook = nbformat.read(HOME / "notebooks/00_summary.ipynb", 4)
     last = next(k for k, cell in enumerate(notebook.cells) if "paired_interval" in cell.source and cell.get("outputs"))

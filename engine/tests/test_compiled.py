@@ -86,6 +86,7 @@ def test_numba_can_be_turned_off(package):
     assert run(package, NUMBA_DISABLE_JIT="1") == (20, False)
 
 
+@pytest.mark.sweep
 def test_a_package_that_cannot_be_written_to_uses_the_user_s_cache_or_does_without(package, tmp_path):
     (package / "__pycache__").touch()  # a file in the folder's place stops root too
     home = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path / "home")}

@@ -48,6 +48,7 @@ def published(home):
     return contents("results"), contents("figures")
 
 
+@pytest.mark.sweep
 def test_only_the_jobs_that_changed_or_are_named_run(published, monkeypatch, capsys):
     monkeypatch.setattr("paperlib.batch.plan._library_digest", lambda: "another")
     assert republish() == [] and (contents("results"), contents("figures")) == published

@@ -1,6 +1,7 @@
 import os
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from engine.tests.support.waiting import PATIENCE
@@ -43,6 +44,7 @@ class Watching(NotebookClient):
         return super().process_message(message, cell, cell_index)
 
 
+@pytest.mark.sweep
 def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
     Watching(notebook, kernel_name="python3", startup_timeout=PATIENCE, iopub_timeout=PATIENCE).execute()

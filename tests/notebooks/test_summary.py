@@ -42,6 +42,7 @@ def test_the_readme_has_every_finding_word_for_word(summarise):
     assert set(findings) == FINDINGS and listed == list(findings.values())
 
 
+@pytest.mark.sweep
 def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
     def reverse(table, rows):
         if table == "transfer":
@@ -64,6 +65,7 @@ def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
     assert verdicts["AADA raises accuracy under attack"] == verdicts["The method beats a GBDT under attack"] == "yes"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["heart", "my_own_table"])
 def test_a_small_run_draws_no_verdict_and_prints_no_interval(summarise, shown, name):
     def shrink(table, rows):

@@ -87,6 +87,7 @@ def keys(entry, path=""):
     return {(path, type(entry))}
 
 
+@pytest.mark.sweep
 def test_an_audits_summary_keeps_its_keys_and_figures(tmp_path):
     today, before = record.audit_summary(tmp_path), released("summary")
     assert keys(before) <= keys(today)

@@ -11,7 +11,7 @@ from paperlib.parameters import defaults, parameters_cell
 
 
 def definitions(number: str, **parameters: Any) -> Any:
-    """The imports, functions, classes and upper-case constants of the package's notebook that has this number."""
+    """The imports, loaded files, functions, classes and upper-case constants of the notebook that has this number."""
     path = next((HOME / "notebooks").glob(f"{number}_*.ipynb"))
     text = path.read_text("utf-8")
     code = "\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code")
@@ -27,5 +27,6 @@ def definitions(number: str, **parameters: Any) -> Any:
 def _is_definition(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign):
         target = ast.unparse(statement.targets[0])
-        return target.isupper() and len(target) > 1  # a single capital is a matrix
+        is_constant = target.isupper() and len(target) > 1  # a single capital is a matrix
+        return is_constant or "page.load(" in ast.unparse(statement)
     return isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)

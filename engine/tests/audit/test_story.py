@@ -133,6 +133,7 @@ def test_each_number_on_retraining(kind):
     assert found["gain"]["gain"] == pytest.approx((stopped[0] - stopped[1]) / case.attacks.sum())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))
 def test_no_answer_depends_on_the_order_of_the_rows_or_the_columns(seed, kind):
     case, rng = Case(kind, seed), np.random.default_rng(seed)

@@ -77,6 +77,7 @@ TIED = Changes(
 )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("classes", "settings"), [(2, {}), (3, {"loss": "bounded"}), (2, {"loss": "bounded", "decay": 0.02})]
 )

@@ -67,6 +67,7 @@ def test_seven_columns_against_every_point(seed):
             assert not len(undone) or (model.predict(pd.DataFrame(undone, columns=NAMES)) != goal).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_s_range_and_distance_in_a_ball(family, classes):

@@ -32,6 +32,7 @@ def bound_and_trim(task, w, p, need, rounds):
     return slack
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_no_multipliers_prune_bound_or_trim_away_a_point_that_wins(seed):
     """One branch, from the inside: a whole search would often find its witness before a mistake could matter."""

@@ -65,6 +65,7 @@ def test_balls_and_minimal_distances(case):
         )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(12))
 def test_a_leaf_that_no_point_can_reach_hides_no_witness(seed):
     model, X, _ = fitted("tangled", seed)
@@ -84,6 +85,7 @@ def test_boxes(case):
         check_each_method(model, X, y, Box(ranges), brute.breaks_in_box(model, X, y, ranges))
 
 
+@pytest.mark.sweep
 def test_rules(case):
     model, X, y, seed = case
     rng = np.random.default_rng(seed)

@@ -22,6 +22,7 @@ def reached(predict, X):
     return found.reshape(len(X), len(MOVES), *found.shape[1:])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("method", CALIBRATIONS)
 @pytest.mark.parametrize("classes", [3, 4])
 def test_calibrated_probabilities_of_several_classes(method, classes):

@@ -123,6 +123,7 @@ def test_a_threat_may_name_a_category_that_only_the_training_rows_had(usual):
         verify(model, X, None, Box({"job": ["z"]}))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", [CatBoostClassifier, CatBoostRegressor])
 @pytest.mark.parametrize("form", ["cbm", "json", "skops"])
 def test_files(kind, form, tmp_path):

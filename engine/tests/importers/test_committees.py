@@ -25,6 +25,7 @@ def check(model, X, ranges=RANGES):
     assert verify(model, X, None, Box(ranges)).verdict.tolist() == np.where(breaks, "vulnerable", "robust").tolist()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("method", CALIBRATIONS)
 @pytest.mark.parametrize(

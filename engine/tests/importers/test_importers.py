@@ -30,6 +30,7 @@ def around_thresholds(ensemble, X, dtype):
     return pd.concat(parts, ignore_index=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("family", FAMILIES | BUILT)

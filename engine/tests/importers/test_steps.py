@@ -116,6 +116,7 @@ def test_each_encoder_of_the_two_libraries(kind):
     check_against_enumeration(model.fit(X, y), X)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", preprocessing.SELECTORS, ids=lambda kind: kind.__name__)
 def test_each_selector(kind):
     (X, y), tree = people(), DecisionTreeClassifier(max_depth=4, random_state=0)

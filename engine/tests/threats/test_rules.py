@@ -52,6 +52,7 @@ def multiplied_out(threat, X):
         yield reached
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(8))
 def test_allowed_moves_match_an_interpreter(seed):
     rng = np.random.default_rng(seed)
