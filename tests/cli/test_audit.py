@@ -28,7 +28,6 @@ def command(files, tmp_path_factory):
     return code, out, arguments
 
 
-@pytest.mark.sweep
 def test_the_command_writes_the_verdicts_and_fails_the_gate(files, command):
     (code, out, _), (X, y) = command, loans()
     summary, robust = json.loads((out / "summary.json").read_text()), worst_answers(files[3], MOVES) == y

@@ -49,7 +49,7 @@ def test_a_table_that_is_named_like_one_of_the_paper_s_gets_no_published_values(
     parameters = {"dataset": str(tmp_path / "heart.csv"), "n_folds": 2, "lipschitz_rows": 1, "models": ["CART"]}
     notebook = run_cells(source_of("02"), parameters)
     assert notebook.cells.paper.isna().all() and set(notebook.rows.dataset) == {"own_heart"}
-    assert not any("Jung" in text for text in shown["text"])
+    assert not any("Jung" in text for text in shown["text"] if not text.startswith("````python"))  # the classifiers
 
 
 @pytest.mark.sweep

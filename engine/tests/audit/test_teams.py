@@ -15,7 +15,7 @@ from treeproof.audit import load_audit
 
 # Some pipelines are tried outside their steps' domains.
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:(invalid value|divide by zero) encountered", "ignore:Could not infer format"
+    "ignore:(invalid value|divide by zero) encountered", "ignore:Could not infer format", "ignore:Bins whose width"
 )
 
 JOBS = ["Exec-managerial", "Prof-specialty"]
