@@ -75,6 +75,7 @@ def test_a_booster_s_own_training_is_not_taken_for_code_that_predicts(booster):
     assert as_ensemble(model) is model.ensemble_
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("package", ["paperlib", "treeproof"])
 def test_the_notice_of_compiling_comes_from_the_documented_logger(package, tmp_path):
     program = f"""

@@ -32,6 +32,8 @@ from treeproof.threats.ball import Ball
 from treeproof.threats.perturbations import perturb
 from treeproof.threats.rules.threat import Rules
 
+pytestmark = pytest.mark.sweep
+
 ENDLESS = 10**9
 BALL, STEPS = Ball(0.01), Rules([rule(0, increment=0.01)], 3)
 

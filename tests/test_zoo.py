@@ -92,6 +92,7 @@ def test_targeted_reaches_the_named_class():
     assert np.array_equal(model.predict(result.examples) == wanted, result.success)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family(family, classes):

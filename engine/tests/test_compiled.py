@@ -61,6 +61,7 @@ def run(package, before="pass", **variables):
     return int(done.stdout), bool(done.stderr)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "old", "new", "answer"),
     [("treeproof/settings", "2", "3", 30), ("treeproof/callee", "x * ", "x + ", 12), ("extension/own", "0", "1", 21)],
@@ -76,6 +77,7 @@ def test_code_is_compiled_again_only_when_its_source_has_changed(package, name, 
     assert len(list(package.rglob("*.nbc"))) == 1
 
 
+@pytest.mark.sweep
 def test_code_that_is_upgraded_under_a_running_program_is_not_kept(package):
     upgrade = "import treeproof.settings as s, time; time.sleep(0.05); open(s.__file__, 'w').write('FACTOR = 3')"
     assert run(package, upgrade) == (20, True)
@@ -101,6 +103,7 @@ def test_the_search_is_not_compiled_again_for_an_edit_elsewhere():
     assert not any(name.startswith(("audit", "defences", "importers")) for name in followed)
 
 
+@pytest.mark.sweep
 def test_an_easy_row_needs_neither_the_tabu_search_nor_the_lagrangian_one():
     program = """
 import treeproof

@@ -11,6 +11,8 @@ from tests.support.runs import contents, plan, started
 from treeproof._support.files import write_whole
 from treeproof._support.folders import OutputFolder
 
+pytestmark = pytest.mark.sweep
+
 
 @pytest.mark.parametrize(
     ("option", "name"),

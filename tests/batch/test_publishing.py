@@ -15,6 +15,8 @@ from paperlib.datasets import DatasetUnavailable
 from tests.support.runs import WORK, contents, notebook, plan, started
 from treeproof._support.files import write_whole
 
+pytestmark = pytest.mark.sweep
+
 PICTURE = b"not really a picture, but long enough to be found"
 DRAW = f"""
 import base64
@@ -48,7 +50,6 @@ def published(home):
     return contents("results"), contents("figures")
 
 
-@pytest.mark.sweep
 def test_only_the_jobs_that_changed_or_are_named_run(published, monkeypatch, capsys):
     monkeypatch.setattr("paperlib.batch.plan._library_digest", lambda: "another")
     assert republish() == [] and (contents("results"), contents("figures")) == published

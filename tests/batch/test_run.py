@@ -54,6 +54,7 @@ def test_failures_are_named_and_the_rest_goes_on(home, capsys):
     assert "ZeroDivisionError" in Path("runs/full/paper.html").read_text()
 
 
+@pytest.mark.sweep
 def test_a_full_disk_leaves_the_earlier_output_whole(home):
     """A limit on file size makes writes fail part-way, as a full disk does. The paper is over 2 MB."""
     plan(["heart"])

@@ -17,6 +17,8 @@ from treeproof.audit import load_audit
 from treeproof.audit.measuring.training import hold_out
 from treeproof.audit.report.folder import audit_folder, check_folder
 
+pytestmark = pytest.mark.sweep
+
 WRITTEN = ["report.html", "rows.csv", "summary.json", "audit.ipynb", "hardened.txt"]
 
 
@@ -70,7 +72,6 @@ def test_the_report_shows_its_figures_and_asks_for_nothing(command):
         assert not page.find_elements("tag name", "script") and network_requests(page) == []
 
 
-@pytest.mark.sweep
 def test_a_truncated_model_gets_one_line_and_leaves_earlier_output_whole(files, command, tmp_path, capfd):
     _, out, arguments = command
     before = {path: path.read_bytes() for path in out.iterdir()}
@@ -103,7 +104,6 @@ def test_a_file_that_was_edited_or_has_no_record_is_the_user_s(command, tmp_path
         audit_folder(out).check(["rows.csv"])
 
 
-@pytest.mark.sweep
 def test_a_stale_hardened_model_goes_unless_it_is_the_one_audited(files, command, tmp_path):
     out = shutil.copytree(command[1], tmp_path / "out")
     own = [".draft.partial", ".partial-notes/rows.csv", ".partial-chapter1/text.md"]

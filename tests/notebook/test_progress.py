@@ -55,6 +55,7 @@ def test_a_slow_cell_shows_a_bar_that_leaves_nothing_behind():
     assert "<progress" not in render_paper({"slow": notebook}, [])
 
 
+@pytest.mark.sweep
 def test_a_command_s_terminal_is_told_that_its_notebook_is_compiling(tmp_path, monkeypatch):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELLS[k]) for k in (0, 2)])
     notebook.metadata.kernelspec = {"name": "python3", "language": "python", "display_name": "Python 3"}

@@ -27,6 +27,7 @@ def set_up(n_rows, n_trees):
     return census, census.split_rows(X, y, 0), threat
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("method", [PLAIN, "Worst-case training (ours)"])
 def test_saved_rows_are_fresh(saved, method):
     census, split, threat = set_up(None, 500)

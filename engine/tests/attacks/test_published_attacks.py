@@ -26,6 +26,7 @@ def test_the_milp_and_the_search_agree(case, norm):
     np.testing.assert_allclose(result.distance, min_distance(model, X[:2], norm, scale=SCALE).upper, atol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "attack",
     [

@@ -95,6 +95,7 @@ def test_a_model_that_an_audit_hardened_is_known_on_the_same_table(files, tmp_pa
     assert not is_noticed(audit_model(first.hardened, *loans(2), THREAT, False, cutoff=0.8, budgets=[]))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("part", "target"),
     [

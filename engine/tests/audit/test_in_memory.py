@@ -77,6 +77,7 @@ def test_without_labels_the_same_rows_get_through_and_nothing_is_called_right(tm
     assert pd.read_csv(tmp_path / "rows.csv").label.isna().all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", [np.asarray, pl.from_pandas, lambda X: X.set_axis(["twin"] * len(X))])
 def test_any_kind_of_table_gives_the_same_audit(kind):
     (X, y), threat = applicants(0), Ball(2, labels="bad")

@@ -119,6 +119,7 @@ def test_each_number_on_the_first_screen(seed, kind):
     assert others.any() == (kind != "all attack")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ["two classes", "three classes"])
 def test_each_number_on_retraining(kind):
     case = Case(kind, 0)

@@ -27,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Can't check dok sparse")
 SMALL = {"n_estimators": 8, "min_child_samples": 2, "learning_rate": 0.5, "num_leaves": 6}
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's, on infinite labels
 @pytest.mark.parametrize("kind", [Training, Boosting])
 def test_scikit_learn_checks(kind):

@@ -58,6 +58,7 @@ def bait(kind, rows=300):
     return X, np.where(y, "yes", "no")
 
 
+@pytest.mark.sweep
 @every_learner
 @pytest.mark.parametrize(
     ("kind", "threat"),
@@ -211,6 +212,7 @@ def fewest_lost(low, high, y, depth):
     return np.bitwise_count(masks).min()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("seed", "depth"), [(0, 1), (1, 1), (2, 2), (3, 2), (4, 2), (5, 2), (6, 2), (7, 3)])
 def test_roct_equals_exhaustive_search(seed, depth):
     X, y = tiny(seed, 14 if depth < 3 else 9)

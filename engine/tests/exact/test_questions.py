@@ -132,6 +132,7 @@ def test_bounds_at_a_limit_hold_the_truth(family, classes, seed):
     assert gaps
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_attacks_list_and_keep_to_what_the_threat_allows(seed):
     for model, X, y, threat, (owners, points, _), _ in trials("xgboost", 2, seed, 25):

@@ -66,6 +66,7 @@ def change_the_offset(trees, names):
 WITH_MISSING = ["cart", "forest", "bagging", "histogram", "xgboost", "xgboost_dart", "lightgbm", "pipeline"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "spoil", "cause"),
     [

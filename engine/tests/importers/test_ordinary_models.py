@@ -182,6 +182,7 @@ def test_a_categorical_of_integers_that_the_model_reads_as_numbers_can_be_probed
     assert (verify(model, X, y, STEP).verdict == np.where(X.n.isin([4, 5]), "vulnerable", "robust")).all()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("has_blanks", [False, True])
 def test_a_catboost_model_that_has_learnt_a_border_at_minus_infinity(has_blanks, tmp_path):
     rng = np.random.default_rng(0)

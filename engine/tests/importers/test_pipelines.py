@@ -69,6 +69,7 @@ def pipeline(front, family, classes=2):
     return make_pipeline(FRONTS[front](), FAMILIES[family][0](0)).fit(X, y), X, y
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("front", "family"), CASES)
 def test_a_pipeline_agrees_with_its_own_predict_on_and_beside_every_threshold(front, family):
     model, X, _ = pipeline(front, family, classes=3 if family in ("forest", "lightgbm") else 2)
