@@ -44,7 +44,7 @@ def peer(X: np.ndarray, y: np.ndarray, aada: AADA) -> float:
 
 def main(sizes: list[int]) -> None:
     print("| Columns | Directions | Missing | Rows | Ours, s | Peer, s | Peer / ours |")
-    AADA().fit(*table(3000, 3, 3, 0))  # loads the compiled code
+    AADA().fit(*table(3000, 3, 3, 0))  # so that no import is timed
     for columns, directions, missing in TABLES:
         for n in sizes:
             X, y = table(n, columns, directions, missing)

@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 
 # A k-d tree is quick in few columns. Rows that lack different columns need trees of their own.
 TREE_COLUMNS, TREE_PATTERNS = 10, 32
-PAIRS = 1_000_000  # compared at a time, which bounds the memory and lets Ctrl-C through
+PAIRS, CENTRES = 250_000, 250  # compared at a time, which bounds the memory and lets Ctrl-C through
 
 
 def nearest_other(points: np.ndarray, classes: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -48,17 +48,21 @@ def _by_products(centres: np.ndarray, others: np.ndarray) -> np.ndarray:
     middle = np.ma.median(np.ma.masked_invalid(others), axis=0).filled(0)  # smaller numbers round less
     (x, has_x), (y, has_y) = ((np.nan_to_num(rows - middle), ~np.isnan(rows)) for rows in (centres, others))
     shrink = 1 - 1e-14 * x.shape[1]  # by more than the product can round, which makes it a lower bound
-    left, right = np.hstack([shrink * x**2, x, has_x]), np.hstack([has_y, -2 * y, shrink * y**2]).T
+    # The squares of the columns without gaps can be added up beforehand, which makes the product narrower.
+    gaps = ~(has_x.all(axis=0) & has_y.all(axis=0))
+    x2, y2 = (shrink * np.column_stack([z[:, gaps] ** 2, (z[:, ~gaps] ** 2).sum(axis=1)]) for z in (x, y))
+    in_x, in_y = (np.column_stack([has[:, gaps], np.ones(len(has))]) for has in (has_x, has_y))
+    left, right, best = np.hstack([x2, x, in_x]), np.hstack([in_y, -2 * y, y2]), np.full(len(centres), np.inf)
 
-    def squares(i: np.ndarray, k: np.ndarray) -> np.ndarray:
-        return np.nansum((centres[i] - others[k]) ** 2, axis=1)
+    def measure(i: np.ndarray, k: np.ndarray) -> None:
+        step = PAIRS // x.shape[1] + 1  # among one-hot rows, nearly all pairs tie
+        for part in (slice(start, start + step) for start in range(0, len(i), step)):
+            np.minimum.at(best, i[part], np.nansum((centres[i[part]] - others[k[part]]) ** 2, axis=1))
 
-    best, rows, step = np.empty(len(centres)), np.arange(len(centres)), PAIRS // x.shape[1] + 1
-    for some in gen_batches(len(centres), max(16, PAIRS // len(others))):
-        bounds = left[some] @ right
-        best[some] = squares(rows[some], bounds.argmin(axis=1))
-        i, k = np.nonzero(bounds < best[some, None])
-        for start in range(0, len(i), step):  # among one-hot rows, nearly all pairs tie
-            part = slice(start, start + step)
-            np.minimum.at(best[some], i[part], squares(rows[some][i[part]], k[part]))
+    for some, those in product(gen_batches(len(centres), CENTRES), gen_batches(len(others), PAIRS // CENTRES)):
+        bounds = left[some] @ right[those].T
+        rows = np.flatnonzero(bounds.min(axis=1) < best[some])
+        measure(some.start + rows, those.start + bounds[rows].argmin(axis=1))
+        i, k = np.nonzero(bounds[rows] < best[some][rows, None])
+        measure(some.start + rows[i], those.start + k)
     return np.sqrt(best)
