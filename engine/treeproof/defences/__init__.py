@@ -2,6 +2,8 @@
 
 from treeproof.defences.adversarial.boosting import AdversarialBoostingClassifier
 from treeproof.defences.adversarial.training import AdversarialTrainingClassifier
+from treeproof.defences.anchors import ThreatAnchors
+from treeproof.defences.hardened.classifier import HardenedClassifier
 from treeproof.defences.rivals.bbm_rs import RiskScoreClassifier
 from treeproof.defences.rivals.chen import ChenBoostingClassifier
 from treeproof.defences.rivals.fprdt import FprdtClassifier
@@ -17,8 +19,10 @@ __all__ = [
     "FprdtClassifier",
     "GrootClassifier",
     "GrootForestClassifier",
+    "HardenedClassifier",
     "ProvableBoostingClassifier",
     "RiskScoreClassifier",
     "RobustBoostingClassifier",
     "RoctClassifier",
+    "ThreatAnchors",
 ]

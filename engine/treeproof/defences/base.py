@@ -20,6 +20,7 @@ from treeproof._support.stored import Stored
 from treeproof.defences.intervals import Intervals
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.trees import Trees
+from treeproof.tables.frames import Source, source_of
 from treeproof.tables.table import Table
 from treeproof.threats import Threat
 from treeproof.types import Labels, TableLike
@@ -79,27 +80,12 @@ class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def _read(self, X: Any, y: Labels, sample_weight: ArrayLike | None = None) -> LabelledRows:
         """Check the arguments of `fit` and set `classes_`. Rows whose weight is 0 are dropped."""
-        if not _is_frame(X):
-            X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=self)
-        table = Table.of(X)
-        validate_data(self, X, y, skip_check_array=True)
-        if pd.isna(np.asarray(y, object) if isinstance(y, pd.Series) else np.asarray(y)).any():
-            raise ValueError("The labels have missing values (NaN); drop those rows.")
-        labels = column_or_1d(y, warn=True)
-        check_consistent_length(table.values, labels)
-        check_classification_targets(labels)
-
-        weight = np.ones(len(labels)) if sample_weight is None else np.array(sample_weight, np.float64)
-        if weight.shape != labels.shape:
-            raise ValueError(f"There are {len(labels)} rows, but sample_weight has the shape {weight.shape}.")
-        if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
-            raise ValueError("Sample weights must be finite and not negative, and cannot all be zero.")
+        source, labels, weight = read_rows(self, X, y, sample_weight)
+        table = Table.of(source)
         if not weight.all():
             table, labels, weight = table.take(weight > 0), labels[weight > 0], weight[weight > 0]
 
-        classes, labels = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"Training needs two classes, but the rows have one class: {classes.tolist()}.")
+        classes, labels = classes_of(labels)
         if len(classes) > 2 and self._binary_only:
             raise ValueError(f"Only binary classification is supported, but there are {len(classes)} classes.")
         self.classes_ = classes
@@ -200,6 +186,36 @@ class IntervalClassifier(RobustClassifier):
                 "The L-infinity ball of the same radius contains the L1 and L2 balls."
             )
         return Intervals(*rows, self.threat, self._attackers(rows.y), training)
+
+
+def read_rows(
+    estimator: BaseEstimator, X: Any, y: Labels, sample_weight: ArrayLike | None = None
+) -> tuple[Source, np.ndarray, np.ndarray]:
+    """Check the arguments of an estimator's `fit`, and record the columns on it. Gives the rows, labels and weights."""
+    if not _is_frame(X):
+        X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=estimator)
+    source = source_of(X)
+    validate_data(estimator, X, y, skip_check_array=True)
+    if pd.isna(np.asarray(y, object) if isinstance(y, pd.Series) else np.asarray(y)).any():
+        raise ValueError("The labels have missing values (NaN); drop those rows.")
+    labels = column_or_1d(y, warn=True)
+    check_consistent_length(range(len(source)), labels)
+    check_classification_targets(labels)
+
+    weight = np.ones(len(labels)) if sample_weight is None else np.array(sample_weight, np.float64)
+    if weight.shape != labels.shape:
+        raise ValueError(f"There are {len(labels)} rows, but sample_weight has the shape {weight.shape}.")
+    if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
+        raise ValueError("Sample weights must be finite and not negative, and cannot all be zero.")
+    return source, labels, weight
+
+
+def classes_of(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each label's position among them."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"Training needs two classes, but the rows have one class: {classes.tolist()}.")
+    return classes, codes
 
 
 def _is_frame(X: Any) -> bool:

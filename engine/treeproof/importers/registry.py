@@ -19,7 +19,8 @@ FILE_READERS = {
     "lightgbm": "libraries.lightgbm",
     "catboost": "libraries.catboost_files",
 }
-# The packages whose preprocessing steps are known, each with its module. That has `outputs` and `SKOPS_TYPES`.
+# The packages whose preprocessing steps are known, each with its module. That has `knows`, `outputs` and
+# `SKOPS_TYPES`.
 STEP_LIBRARIES = {name: f"pipelines.{name}_steps" for name in ("sklearn", "category_encoders", "feature_engine")}
 _KNOWN_PACKAGES = (*LIBRARIES, *STEP_LIBRARIES, "imblearn", "treeproof", "builtins", "abc", "typing")
 # The methods that serve only training, scoring and scikit-learn's bookkeeping. Any other may take part in an answer.

@@ -19,7 +19,15 @@ from treeproof.model.cutoffs import binary_proba, cut_where, with_one_score
 from treeproof.model.links import Link, both_classes, identity
 from treeproof.model.trees import Trees
 
+
+class Delegating:
+    """Marks an estimator of ours whose every answer is that of its fitted `estimator_`."""
+
+    estimator: Any
+
+
 WRAPPERS = (
+    Delegating,
     BaseSearchCV,
     FrozenEstimator,
     FixedThresholdClassifier,
@@ -32,7 +40,7 @@ _RISING = (None, np.exp, np.expm1, np.exp2, np.sinh)
 
 def parse_wrapper(model: Any, X: Any) -> ParsedModel:
     inner = import_model(_wrapped(model), X)
-    if isinstance(model, BaseSearchCV | FrozenEstimator):
+    if isinstance(model, BaseSearchCV | FrozenEstimator | Delegating):
         return inner.with_predictor(model=model)
     if isinstance(model, TransformedTargetRegressor):
         link = partial(_inverted, _rising(model.transformer_), inner.predictor.link or identity)
@@ -75,7 +83,7 @@ def own_cutoff(model: Any) -> dict[Any, float] | None:
     """The cut-off on a probability that a threshold wrapper holds, with its class, if the model ends in one."""
     if isinstance(model, Pipeline):
         return own_cutoff(model[-1])
-    if isinstance(model, BaseSearchCV | FrozenEstimator):
+    if isinstance(model, BaseSearchCV | FrozenEstimator | Delegating):
         return own_cutoff(_wrapped(model))
     if not isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return None

@@ -222,6 +222,13 @@ class Table:
         rows = np.append(np.arange(len(self)), np.zeros(len(values), int))
         return self.take(rows).moved(np.vstack([self.values, values]))
 
+    def stacked(self, parts: Sequence["Table"]) -> "Table":
+        """The rows of several tables in one. Each was made from this whole table, by `take` and `moved`."""
+        cells = {j: [part.frame.iloc[:, j].fillna(0).tolist() for part in parts] for j in self.whole_numbers()}
+        whole = {j: np.concatenate([np.array(numbers, object) for numbers in each]) for j, each in cells.items()}
+        rows = self.take(np.concatenate([part.rows for part in parts]))
+        return rows.moved(np.vstack([part.values for part in parts]), whole)
+
     def to_native(self) -> Any:
         """These rows as a new table of the user's own kind, with all of its columns in their dtypes."""
         return self.source.rebuild(self.rows, self.origin, self.frame, self.changed)

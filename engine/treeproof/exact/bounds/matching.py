@@ -1,4 +1,4 @@
-"""The size of a maximum matching in a bipartite graph, by the method of Hopcroft and Karp (1973).
+"""Maximum matchings in a bipartite graph, by the method of Hopcroft and Karp (1973), and smallest vertex covers.
 
 SciPy's cannot be interrupted, and takes minutes on the dense conflicts of some 20,000 rows.
 """
@@ -16,12 +16,29 @@ FREE = UNSEEN = -1
 
 def matching_size(graph: scipy.sparse.csr_array) -> int:
     """The most entries of `graph` that share neither a row nor a column."""
+    return int((_matching(graph)[0] != FREE).sum())
+
+
+def smallest_cover(graph: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the fewest rows and columns that hold all entries between them, with as few columns as can be.
+
+    By König's theorem, those are the rows that no alternating path from a free row reaches, and the columns that do.
+    """
+    owner, level = _matching(graph)
+    is_reached = np.append(level != UNSEEN, False)  # a free column has the owner -1
+    return ~is_reached[:-1], is_reached[owner]
+
+
+def _matching(graph: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return interruptible(partial(_match, graph.indptr, graph.indices, graph.shape[1]))
 
 
 @compiled()
-def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.ndarray) -> int:
-    """Each phase reads every entry at most twice, and grows the matching along as many paths as it can."""
+def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row that owns each column, and the `_levels` of that matching.
+
+    Each phase reads every entry at most twice, and grows the matching along as many paths as it can.
+    """
     owner, matched = np.full(n_columns, FREE), np.zeros(len(starts) - 1, np.bool_)
     path, size, before = np.empty(len(matched), np.int64), 0, -1
     while size > before and clock[0] < np.inf:
@@ -31,7 +48,7 @@ def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.nd
             path[0] = row
             matched[row] = _augment(starts, columns, owner, level, at, path)
             size += matched[row]
-    return size
+    return owner, _levels(starts, columns, owner, np.flatnonzero(~matched))
 
 
 @helper(allocates=True)

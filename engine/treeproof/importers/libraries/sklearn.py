@@ -1,6 +1,6 @@
 """scikit-learn's tree models. Its pipelines, wrappers and committees are passed on to their own modules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -68,10 +68,9 @@ def parse(model: Any, X: Any) -> ParsedModel:
         ) from error
 
 
-def _parse_trees(model: Any) -> ParsedModel:
+def converter_of(model: Any) -> Callable[[Any, list[Column]], Trees]:
+    """The function that reads the trees of this kind of model, which need not be fitted yet."""
     name = type(model).__name__
-    if isinstance(model, BaseEstimator):
-        check_is_fitted(model)
     convert = next((convert for kinds, convert in _CONVERTERS if isinstance(model, kinds)), None)
     if isinstance(model, sk.StackingClassifier | sk.StackingRegressor):
         raise UnsupportedModelError(
@@ -84,6 +83,14 @@ def _parse_trees(model: Any) -> ParsedModel:
             "extra trees, bagging, AdaBoost and both gradient boostings, XGBoost, LightGBM, CatBoost and our own "
             "models. An attack that only queries, such as Cheng or Papernot, takes any classifier, but proves nothing."
         )
+    return convert
+
+
+def _parse_trees(model: Any) -> ParsedModel:
+    name = type(model).__name__
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    convert = converter_of(model)
     if getattr(model, "n_outputs_", 1) != 1:
         raise UnsupportedModelError(f"This {name} predicts {model.n_outputs_} outputs; only one is supported.")
     if convert is _bagging and not all(isinstance(flatten(m)[0], BaseDecisionTree) for m in model.estimators_):

@@ -11,9 +11,11 @@ ENCODERS = """BackwardDifference BaseN Binary CatBoost Count CountTarget GLMM Gr
 SKOPS_TYPES = rf"category_encoders\.\w+\.({'|'.join(ENCODERS.split())})Encoder"
 
 
-def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
-    if type(step).__name__.removesuffix("Encoder") not in ENCODERS.split():
-        return None
+def knows(kind: type) -> bool:
+    return kind.__name__.removesuffix("Encoder") in ENCODERS.split()
+
+
+def outputs(step: Any, n_inputs: int) -> list[StepOutput]:
     inputs, encoded = list(step.feature_names_in_), list(step.cols)
     is_hashing = type(step).__name__ == "HashingEncoder"
     if getattr(step, "composite_members_", None) or (is_hashing and len(encoded) > 1):

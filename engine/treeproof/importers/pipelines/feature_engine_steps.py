@@ -37,14 +37,17 @@ KINDS = {name: kind for names, kind in _KINDS.items() for name in names.split()}
 SKOPS_TYPES = rf"feature_engine\.(selection\.\w+\.[A-Z]\w+ | [\w.]+\.({'|'.join(KINDS)}|SklearnTransformerWrapper))"
 
 
+def knows(kind: type) -> bool:
+    is_selector = kind.__module__.startswith("feature_engine.selection.")
+    return is_selector or kind.__name__ in (*KINDS, "SklearnTransformerWrapper")
+
+
 def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
     name, inputs = type(step).__name__, list(step.feature_names_in_)
     if type(step).__module__.startswith("feature_engine.selection."):
         return [StepOutput(inputs.index(own)) for own in step.get_feature_names_out()]
     if name == "SklearnTransformerWrapper":
         return _wrapped(step, inputs)
-    if name not in KINDS:
-        return None
     found, added = [], {column: {f"{column}_{end}" for end in _suffixes(step, column)} for column in step.variables_}
     changed = cache(lambda j, is_added: StepOutput(j, [_effect(step, KINDS[name], inputs[j], is_added)]))
     for own in step.get_feature_names_out():

@@ -29,6 +29,15 @@ SELECTORS = (
     *(selection.SelectFdr, selection.SelectFpr, selection.SelectFwe, selection.VarianceThreshold),
     *(selection.RFE, selection.RFECV, selection.SelectFromModel, selection.SequentialFeatureSelector),
 )
+_OTHERS = (
+    *(pre.FunctionTransformer, pre.PowerTransformer, pre.QuantileTransformer, pre.Binarizer, pre.KBinsDiscretizer),
+    *(pre.SplineTransformer, pre.OneHotEncoder, pre.OrdinalEncoder, pre.TargetEncoder, MissingIndicator, SimpleImputer),
+)
+
+
+def knows(kind: type) -> bool:
+    """Whether `outputs` describes the steps of this class."""
+    return kind in (*SCALERS, *SELECTORS, *_OTHERS)
 
 
 def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:

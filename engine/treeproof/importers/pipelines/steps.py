@@ -168,7 +168,8 @@ class Tracer:
 
 def _library_outputs(step: Any, n_inputs: int) -> list[StepOutput]:
     check_is_fitted(step)
-    if (outputs := importer(STEP_LIBRARIES[package_of(type(step))]).outputs(step, n_inputs)) is None:
+    library = importer(STEP_LIBRARIES[package_of(type(step))])
+    if not library.knows(type(step)) or (outputs := library.outputs(step, n_inputs)) is None:
         raise refusal(step)
     return outputs
 

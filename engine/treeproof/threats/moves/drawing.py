@@ -1,0 +1,105 @@
+"""Random moves that a threat allows, drawn from the far edge of each row's reach.
+
+A tree is fooled where a split passes through a row's reach, and the points that show such a split best lie on the edge.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from treeproof.tables.grids import FLOAT64
+from treeproof.tables.table import Table
+from treeproof.threats.base import Threat
+from treeproof.threats.moves.allowed import AllowedMoves
+from treeproof.threats.moves.listing import listed, row_blocks
+from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices
+
+ROWS_AT_ONCE = 4096
+BUDGET_SHARES = (1, 0.75, 0.5, 0.25)  # that one column may spend, so that a draw can also divide the budget
+
+
+def draw_moves(threat: Threat, table: Table, attacks: np.ndarray, count: int, rng: np.random.Generator) -> Table:
+    """Each row `count` times over, moved at random. A row that does not attack, or whose draw is not allowed, stays."""
+    threat, copies = threat.fixed_for(table), table.take(np.repeat(np.arange(len(table)), count))
+    values, whole = copies.values.copy(), copies.whole_numbers()
+    span = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
+    movers = np.flatnonzero(attacks)
+    for chunk in (movers[first : first + ROWS_AT_ONCE] for first in range(0, len(movers), ROWS_AT_ONCE)):
+        moves = threat.allowed_moves(table.take(chunk))
+        tied = moves._replace(groups=[group for group in moves.groups if group.is_tied])
+        for some in row_blocks(tied, table.take(chunk), None):
+            part, allowed = table.take(chunk[some]), moves.of_rows(some)
+            states = listed(_with_ends(threat, part, allowed), part, None)
+            for at in (chunk[some] * count + k for k in range(count)):
+                drawn = _in_ranges(part, allowed, span, rng)
+                _choose_states(drawn, part.values, states, rng)
+                exact = states.whole_numbers(part, drawn)
+                after = part.moved(drawn, exact)
+                is_allowed = allowed.allows(part.values, after.values, part.moves(after) if exact else None)
+                values[at[is_allowed]] = after.values[is_allowed]
+                for j in whole:
+                    whole[j][at[is_allowed]] = exact.get(j, drawn[:, j])[is_allowed]
+    return copies.moved(values, whole)
+
+
+def _with_ends(threat: Threat, table: Table, allowed: AllowedMoves) -> AllowedMoves:
+    """The same moves, where a column that stands alone has only its listed values and the ends of its range."""
+    alone = [group for group in allowed.groups if not group.is_tied]
+    if not alone:
+        return allowed
+    shares = BUDGET_SHARES[1:] if 0 < allowed.budget < np.inf else ()
+    poorer = [group for share in shares for group in threat.scaled(share).allowed_moves(table).groups]
+    ends = [
+        _merged([each.ends(table.values) for each in (group, *poorer) if each.columns == group.columns])
+        for group in alone
+    ]
+    return allowed._replace(choices=[*allowed.choices, *ends], groups=[g for g in allowed.groups if g.is_tied])
+
+
+def _merged(parts: Sequence[Choices]) -> Choices:
+    """The distinct states among several lists for one column."""
+    rows, values, cost = (np.concatenate([part[k] for part in parts]) for k in (1, 2, 3))  # type: ignore[misc]
+    first = np.unique(np.column_stack([rows, np.nan_to_num(values, nan=-np.inf)]), axis=0, return_index=True)[1]
+    return Choices(parts[0].columns, rows[first], values[first], cost[first])
+
+
+def _in_ranges(
+    table: Table, allowed: AllowedMoves, span: tuple[np.ndarray, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """A corner of each row's box. Under a budget, some of the columns share it equally, and the others stay.
+
+    No value leaves the `span` of its column, since a tree treats all values beyond that as it does the last.
+    """
+    low, high, has_range = allowed.low, allowed.high, allowed.low < allowed.high
+    if not has_range.any():
+        return table.values.copy()
+    if allowed.is_summed and allowed.budget < np.inf:
+        # One column and all columns are both strong attacks, so their number is uniform on a logarithmic scale.
+        n_free = has_range.sum(axis=1, keepdims=True)
+        n_moved = np.floor((n_free + 1) ** rng.random(n_free.shape)) if allowed.power else np.floor(allowed.budget)
+        is_moved = np.where(has_range, rng.random(low.shape), 1).argsort(axis=1).argsort(axis=1) < n_moved
+        step = (allowed.budget / n_moved) ** (1 / allowed.power) * allowed.unit if allowed.power else np.inf
+        # A sum of floats may round away from the row, which would overspend.
+        step = step - np.where(table.grid == FLOAT64, np.spacing(abs(np.nan_to_num(table.values))), 0)
+        step = np.where(is_moved, step.clip(0), 0)
+        nearer = table.reach(-step, step)
+        low, high = np.fmax(low, nearer[0]), np.fmin(high, nearer[1])
+    return np.where(rng.random(low.shape) < 0.5, low, high).clip(*span)
+
+
+def _choose_states(drawn: np.ndarray, own: np.ndarray, allowed: AllowedMoves, rng: np.random.Generator) -> None:
+    """Draw a state from each list, and write into `drawn`, in a random order, those that the row can still afford."""
+    if not allowed.choices:
+        return
+    rows, picks, prices = np.arange(len(own)), [], []
+    for choice in allowed.choices:
+        first = np.searchsorted(choice.rows, np.arange(len(own) + 1))
+        picks.append(choice.take(rng.integers(first[:-1], first[1:])))
+        prices.append([picks[-1].cost, picks[-1].counts(own) % BARRED])
+    price, is_kept = np.array(prices), np.zeros((len(picks), len(own)), bool)
+    left = np.tile([allowed.budget * (1 + ROUNDING), allowed.max_changes], (len(own), 1))
+    for turn in rng.random(is_kept.shape).argsort(axis=0):
+        is_kept[turn, rows] = fits = (price[turn, :, rows] <= left).all(axis=1)
+        left[fits] -= price[turn, :, rows][fits]
+    for pick, kept in zip(picks, is_kept, strict=True):
+        drawn[np.ix_(kept, np.array(pick.columns))] = pick.values[kept]
