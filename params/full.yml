@@ -9,6 +9,9 @@ steps:
   - notebook: 07_robust_training
     datasets: [diabetes, spambase, phoneme, wine, drug, heart, cancer, ionosphere]
     parameters: {tune: true}
+  - notebook: 10_anchors
+    datasets: *aada
+    parameters: {n_folds: 5, models: null}
   - notebook: 09_transfer
     datasets: *aada
     parameters: {n_folds: 5}

@@ -20,6 +20,9 @@ steps:
   - notebook: 09_transfer
     datasets: [heart]
     parameters: {models: [CART, XGBoost, MLP]}
+  - notebook: 10_anchors
+    datasets: [heart]
+    parameters: {n_anchors: 3, models: [CART]}
   - notebook: 03_lipschitz
     datasets: [heart]
     parameters: {n_rows: 4, models: [CART, AdaBoost, GradientBoosting]}

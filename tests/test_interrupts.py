@@ -75,6 +75,8 @@ CALLS = {
     "chen": lambda d, n: fit(defences.ChenBoostingClassifier(BALL, n), d, 5000),
     "risk score": lambda d, n: fit(defences.RiskScoreClassifier(BALL, min(n, 10**6), gamma=0), d, 5000),
     "robust boosting": lambda d, n: fit(defences.RobustBoostingClassifier(BALL, n_estimators=n), d, 5000),
+    "pruning": lambda d, n: fit(defences.ThreatAnchors(Ball(0.2), 1, teacher=None), d, n + 9),
+    "hardening": lambda d, n: fit(defences.HardenedClassifier(ExtraTreesClassifier(2), BALL, n_rounds=n), d, 200),
     "adversarial training": lambda d, n: boost(defences.AdversarialTrainingClassifier, d, n),
     "adversarial boosting": lambda d, n: boost(defences.AdversarialBoostingClassifier, d, n),
 }

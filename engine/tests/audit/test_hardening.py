@@ -34,18 +34,20 @@ def lender():
 
 
 def hardened(model, threat=THREAT, n=2000, **options):
+    options = {"refit": False} | options
     return audit_model(model, *rare_defaults(1, n), threat, training=rare_defaults(0), n_jobs=1, budgets=[], **options)
 
 
 @pytest.fixture(scope="module")
 def audit(lender):
-    return hardened(lender, cutoff=0.2)
+    return hardened(lender, cutoff=0.2, refit=True)
 
 
-def test_both_models_are_compared_at_one_operating_point(lender, audit):
-    (X, y), found = rare_defaults(1), audit.summary["hardened"]
+@pytest.mark.parametrize("key", ["hardened", "recommended"])
+def test_both_models_are_compared_at_one_operating_point(lender, audit, key):
+    (X, y), found, new = rare_defaults(1), audit.summary[key], getattr(audit, key)
     n_refused, recalls = (lender.predict_proba(X)[:, 1] >= 0.2).sum(), []
-    for model, cutoff, quality in zip((lender, audit.hardened), (0.2, found["cutoff"]), found["quality"], strict=False):
+    for model, cutoff, quality in zip((lender, new), (0.2, found["cutoff"]), found["quality"], strict=False):
         proba = model.predict_proba(X)[:, 1]
         least = np.min([model.predict_proba(X.assign(stated=X.stated + up))[:, 1] for up in range(9)], axis=0)
         assert quality["answered"] == np.mean(proba >= cutoff) == pytest.approx(n_refused / len(y), abs=0.005)
@@ -58,8 +60,11 @@ def test_both_models_are_compared_at_one_operating_point(lender, audit):
     assert found["advice"] == "helps" and audit.summary["answers"]["hardening"][0] == "Retraining helps."
     caught, refused = (round(y.sum() * recall) for recall in recalls[::-1]), (proba >= cutoff)[y == 0].sum()
     said = " ".join(audit.summary["answers"]["hardening"])
-    assert f"stops {next(caught)} of {y.sum()} who lie, and yours {next(caught)}." in said
-    assert f"turns down {refused} honest" in said
+    if key == "recommended":
+        assert f"stops {next(caught)} of {y.sum()} who lie, and yours {next(caught)}." in said
+        assert f"turns down {refused} honest" in said and said.endswith("That model is recommended.txt.")
+    shown = audit.table("hardening").loc["Recall of “default = 1”, under attack"]
+    assert shown["Hardened" if key == "hardened" else "Refitted"] == f"{recalls[1]:.1%}"
     assert audit.table("hardening").loc["Accuracy", "Majority class"] == f"{1 - y.mean():.1%}"
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from engine.tests.support.datasets import load_dataset
-from engine.tests.support.loans import LIMITS, SCRIPT, baseline, load_inputs, loans
+from engine.tests.support.loans import LIMITS, SCRIPT, load_inputs, loans
 from engine.tests.support.models import LGB
 from treeproof.audit import load_audit
 from treeproof.audit.files.loading import NamedTable
@@ -76,14 +76,3 @@ def test_a_baseline_is_audited_on_rows_that_it_did_not_see(files):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         load_audit(NamedTable("heart", *load_dataset("heart")), **options)
-
-
-def test_a_threat_that_nothing_trains_against_is_refused_before_the_search(tmp_path):
-    (tmp_path / "threat.yml").write_text("ball: {radius: 1, norm: 0}")
-    with pytest.raises(ValueError, match="norm 0"):
-        load_audit(
-            NamedTable("heart", *load_dataset("heart")),
-            threat_file=tmp_path / "threat.yml",
-            baseline=baseline,
-            harden=True,
-        )

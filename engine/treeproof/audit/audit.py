@@ -17,7 +17,7 @@ from treeproof.audit.measuring import attacks, gate, measures
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.exposure import measure_exposure
 from treeproof.audit.measuring.findings import Findings
-from treeproof.audit.measuring.hardening import harden_model
+from treeproof.audit.measuring.retraining import retrain
 from treeproof.audit.measuring.rows import Limits, attack_rows, without_threat_warnings
 from treeproof.audit.measuring.training import MAX_TRAINING_ROWS
 from treeproof.audit.report import formatting, outputs, page
@@ -39,8 +39,11 @@ class Audit(Result):
     summary : dict
         The content of summary.json. Its `answers` are the sentences of the report's first screen.
     hardened : classifier or None
-        The model that was trained against the threat. It takes a DataFrame like `examples`, by name. Deploy it with
-        the cut-off in ``summary["hardened"]``.
+        The model that our trainer fitted against the threat. It takes a DataFrame like `examples`, by name. Deploy it
+        with the cut-off in ``summary["hardened"]``.
+    recommended : classifier or None
+        The best candidate on held-out training rows: `hardened`, or a refit of the audited model, which takes the
+        tables that the audited model does. Its cut-off is in ``summary["recommended"]``.
     """
 
     def __init__(self, inputs: AuditInput, harden: bool) -> None:
@@ -50,7 +53,7 @@ class Audit(Result):
 
     def _upgrade(self) -> None:
         """Drop an older pickle's findings, which had other fields. Its summary, verdicts and hardened model stay."""
-        self._found = None
+        self._found, self.recommended = None, vars(self).get("hardened")
 
     def describe(self) -> list[str]:
         """Say what is audited.
@@ -91,6 +94,7 @@ class Audit(Result):
         sample: int = 5000,
         budgets: Sequence[float] = measures.BUDGETS,
         trainer: Callable[..., Any] | None = None,
+        refit: bool = True,
         max_rows: int = MAX_TRAINING_ROWS,
         metric: str | None = None,
         fpr: float | None = None,
@@ -111,9 +115,11 @@ class Audit(Result):
             The multiples of the threat's budget that make the curve. 0 and 1 are always included.
         trainer : callable, optional
             The hardened model is ``trainer(threat, random_state=seed)``. The default is `AdversarialTrainingClassifier`
-            for rules, and otherwise `RobustBoostingClassifier`.
+            for rules on two classes, and otherwise `RobustBoostingClassifier`.
+        refit : bool, default True
+            Whether the audited model is hardened too, by `HardenedClassifier`. That fits it up to 19 times.
         max_rows : int, default 50_000
-            The most rows, drawn at random, that the hardened model learns from.
+            The most rows, drawn at random, that a new model learns from.
         metric, fpr : optional
             As in `robust_scorer`, for ``summary["gate"]``. By default that has the least recall of any class.
 
@@ -145,9 +151,8 @@ class Audit(Result):
         else:
             shown = optional("ways", len(successful), attacks.cheapest_attacks, successful)
             tie_breaker = shown.table if shown else None
-        hardening = optional(
-            "hardening", self._harden, harden_model, inputs, outcome, limits, scheduler, trainer, max_rows
-        )
+        training = inputs, outcome, limits, scheduler, trainer, refit, max_rows
+        retraining = optional("hardening", self._harden, retrain, *training)
         self._found = Findings(
             inputs=inputs,
             outcome=outcome,
@@ -165,11 +170,12 @@ class Audit(Result):
             curve=optional("curve", len(sampled), measures.budget_curve, sampled, budgets),
             attacks=shown,
             features=optional("features", len(successful), measures.rank_columns, attackers, successful, tie_breaker),
-            hardening=hardening,
+            retraining=retraining,
             failures=failures,
         )
         self.verdict, self.examples, self.summary = outcome.verdict, outcome.examples, outputs.summarise(self._found)
-        self.hardened = hardening and hardening.model
+        self.hardened = retraining and retraining.hardened.new.model
+        self.recommended = retraining and retraining.recommended.new.model
         return self._found.scores.copy()
 
     def table(self, name: str) -> pd.DataFrame:
@@ -201,7 +207,7 @@ class Audit(Result):
         return self._present(name, page.figures(self._findings()))()
 
     def save(self, folder: str | Path) -> list[Path]:
-        """Write report.html, rows.csv and summary.json, and any hardened model as hardened.txt.
+        """Write report.html, rows.csv and summary.json, and the files of any new models.
 
         Parameters
         ----------

@@ -13,7 +13,7 @@ import pandas as pd
 from treeproof._support.spelling import did_you_mean
 from treeproof.audit.audit import Audit
 from treeproof.audit.inputs import AuditInput, Origin
-from treeproof.audit.measuring import hardening
+from treeproof.audit.measuring.retraining import why_not_hardenable
 from treeproof.audit.measuring.rows import BLOCK
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.importers.prepare import classifier_hint, labels_of, position_of, prepare_rows
@@ -51,7 +51,7 @@ def audit_model(
     y : array-like or None
         The true labels. With None, the audit is of the model's own answers.
     harden : bool, default True
-        Whether to train a model against the threat and compare the two. Where that cannot be done, the audit says why.
+        Whether to retrain against the threat and compare the models. Where that cannot be done, the audit says why.
     goal : label, optional
         The answer that people want. By default it is the class that the threat's `labels` leave out, if only one is.
     cutoff, tolerance : optional
@@ -67,13 +67,13 @@ def audit_model(
     origin : optional
         The names of the files and of the classes, for the report. `read_inputs` supplies it.
     **effort
-        The arguments of `Audit.run`: trainer, max_rows, sample, budgets, max_nodes, timeout, n_jobs, scheduler, metric
-        and fpr.
+        The arguments of `Audit.run`: trainer, refit, max_rows, sample, budgets, max_nodes, timeout, n_jobs, scheduler,
+        metric and fpr.
 
     Returns
     -------
     Audit
-        It shows its report in Jupyter, and has `summary`, `hardened` and `save(folder)`.
+        It shows its report in Jupyter, and has `summary`, `recommended`, `hardened` and `save(folder)`.
 
     Examples
     --------
@@ -87,7 +87,7 @@ def audit_model(
     'Verify worst perimeter first.'
     """
     inputs = checked_inputs(model, X, y, threat, goal, cutoff, tolerance, by, training, held_out, seed, origin)
-    audit = Audit(inputs, harden and hardening.why_not_hardenable(inputs) is None)
+    audit = Audit(inputs, harden and why_not_hardenable(inputs) is None)
     audit.run(**effort)  # type: ignore[arg-type]
     return audit
 

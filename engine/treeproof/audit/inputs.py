@@ -35,6 +35,7 @@ class Origin:
     rows: np.ndarray | None = None  # the audited rows' positions in the table, if only some are audited
     scores: tuple[str, ...] = ()  # the columns of the deployed model's scores, which the reading has reproduced
     learnt_from: str = ""  # for a model that an audit hardened, the `table_digest` of the table that it learnt from
+    is_library_file: bool = False  # whether the model is from its library's own file, which lacks some of its settings
 
 
 @dataclass(frozen=True, eq=False)

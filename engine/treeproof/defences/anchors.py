@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import type_of_target
 from treeproof._support.stored import Stored
 from treeproof._support.validation import require, require_count, warn
 from treeproof.defences.base import classes_of, read_rows
-from treeproof.defences.trainers import trainer_for
+from treeproof.defences.trainers import teacher_for
 from treeproof.exact.bounds.conflicts import without_conflicts
 from treeproof.model.ensemble import positions
 from treeproof.tables.table import Table
@@ -128,7 +128,7 @@ class ThreatAnchors(Stored, OneToOneFeatureMixin, BaseEstimator):
             self.teacher_, kept = None, np.flatnonzero(without_conflicts(table, threat, classes, codes))
         else:
             is_auto = isinstance(self.teacher, str)
-            teacher = trainer_for(threat, table, classes, "bounded", seed) if is_auto else clone(self.teacher)
+            teacher = teacher_for(threat, table, classes, "bounded", seed) if is_auto else clone(self.teacher)
             self.teacher_ = teacher.fit(table.source.X, labels)
         anchors = draw_moves(threat, table.take(kept), attacks[kept], self.n_anchors, np.random.default_rng(seed))
         rows = table.stacked([table.take(kept), anchors])

@@ -17,3 +17,12 @@ def trainer_for(threat: Threat, table: Table, classes: np.ndarray, loss: Any, se
     if threat.is_discrete and len(classes) == 2:
         return AdversarialTrainingClassifier(threat, random_state=seed)
     return RobustBoostingClassifier(enclosing_threat(threat, table), random_state=seed, loss=loss)
+
+
+def teacher_for(threat: Threat, table: Table, classes: np.ndarray, loss: Any, seed: int) -> RobustClassifier:
+    """That trainer, with a smooth maximum if it has a choice.
+
+    Where a column that can be forged gives the class away, the hard maximum only ever undoes its last tree.
+    """
+    trainer = trainer_for(threat, table, classes, loss, seed)
+    return trainer.set_params(temperature=0.1) if isinstance(trainer, AdversarialTrainingClassifier) else trainer

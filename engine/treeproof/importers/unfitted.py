@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn import ensemble as sk
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import RFE
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.tree import BaseDecisionTree
 
@@ -39,7 +40,7 @@ def check_verifiable(estimator: Any, trust_code: bool = False) -> None:
                 raise UnsupportedModelError(f"With {key}={settings[key]!r}, {name} {cause}, and cannot be verified.")
     elif isinstance(estimator, sk.VotingClassifier):
         members = [member for _, member in estimator.estimators if member != "drop"]
-    elif isinstance(estimator, (*WRAPPERS, *COMMITTEES, sk.BaggingClassifier)):
+    elif isinstance(estimator, (*WRAPPERS, *COMMITTEES, RFE, sk.BaggingClassifier)):
         is_default = estimator.estimator is None and isinstance(estimator, sk.BaggingClassifier)
         members = [] if is_default else [estimator.estimator]
     elif isinstance(estimator, sk.AdaBoostClassifier) and estimator.estimator is not None:

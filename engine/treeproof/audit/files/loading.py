@@ -22,7 +22,7 @@ from treeproof.audit.files.labels import LabelMap, classes_of
 from treeproof.audit.files.statements import Statements
 from treeproof.audit.in_memory import check_settings, checked_inputs, read_groups
 from treeproof.audit.inputs import Origin
-from treeproof.audit.measuring.hardening import learnt_from
+from treeproof.audit.measuring.retraining import learnt_from
 from treeproof.audit.measuring.rows import without_threat_warnings
 from treeproof.audit.measuring.training import check_hardening, hold_out, train_baseline
 from treeproof.importers.checking.widening import widened
@@ -267,7 +267,7 @@ def read_inputs(
     if resolved and columns.may_be_floats:
         check_fractions(columns, ensemble, resolved.convert, labels, threat, tolerance)
     if harden:
-        check_hardening(threat, labels, len(label_map.names))
+        check_hardening(labels, len(label_map.names))
         hold_out(labels, held_out, seed)  # raises if there are too few rows
 
     paths: dict[str, Any] = {"table": None if named else dataset, "model": model_file, "threat": threat_file}
@@ -280,6 +280,7 @@ def read_inputs(
         notes=tuple(notes),
         scores=tuple(columns.scores.names if columns.scores else ()),
         learnt_from=learnt_from(model_file),
+        is_library_file=bool(model_file and not is_pickled(model_file)),
     )
     options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": columns.groups, "training": None}
     options |= {"held_out": held_out, "seed": seed, "origin": origin}

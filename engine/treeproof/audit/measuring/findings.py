@@ -10,7 +10,7 @@ from treeproof.audit.measuring.attackers import Attackers
 from treeproof.audit.measuring.attacks import ATTACK_KEYS, Attacks
 from treeproof.audit.measuring.exposure import Exposure
 from treeproof.audit.measuring.gate import Gate
-from treeproof.audit.measuring.hardening import Hardening
+from treeproof.audit.measuring.retraining import Retraining
 from treeproof.audit.measuring.rows import Limits, Outcome
 from treeproof.errors import IdleThreatWarning
 
@@ -37,7 +37,7 @@ class Findings:
     curve: pd.DataFrame | None
     attacks: Attacks | None
     features: pd.DataFrame | None
-    hardening: Hardening | None
+    retraining: Retraining | None
     failures: dict[str, str]
 
     @property
@@ -61,6 +61,6 @@ class Findings:
             "curve": self.curve,
             "attacks": self.attacks.table if self.attacks else pd.DataFrame(columns=ATTACK_KEYS),
             "features": self.features,
-            "hardening": self.hardening.stopped if self.hardening else None,
+            "hardening": self.retraining and self.retraining.side_by_side("stopped"),
         }
         return {name: rows for name, rows in tables.items() if rows is not None}

@@ -1,105 +1,74 @@
-"""Training a model against the threat, and comparing it fairly with the audited one."""
+"""Comparing a retrained model fairly with the audited one."""
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 from sklearn.metrics import log_loss, roc_auc_score
 
-from treeproof.audit.inputs import AuditInput, table_digest
+from treeproof.audit.inputs import AuditInput
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.measures import accuracy, scores
-from treeproof.audit.measuring.rows import BLOCK, Limits, Outcome, attack_rows
-from treeproof.audit.measuring.training import check_hardening, hold_out, train_hardened
+from treeproof.audit.measuring.refitting import ensemble_like
+from treeproof.audit.measuring.rows import Limits, Outcome, attack_rows
 from treeproof.exact.questions.metrics import score_probabilities
-from treeproof.importers.prepare import as_ensemble, original_proba
+from treeproof.importers.prepare import original_proba
+from treeproof.model.ensemble import Ensemble
 from treeproof.model.trees import COUNTS
+from treeproof.tables.column import Column
 
 HELPS, NO_HELP, UNCLEAR = "helps", "does not help", "unclear"
 MAX_RANKED = 5000  # rows for the AUC under attack, which needs each row's very worst score
 RANKING_NODES = 2000  # the node limit for each of those rows. Where it does not suffice, that AUC is a range
-LEARNT_FROM = "[data: paperlib-table-"  # LightGBM's own setting for where a model's training rows came from
 SLACK = 0.2  # two models are comparable if their counts of the rarer answer differ by at most this share
+
+
+class Retrained(NamedTuple):
+    """A new model, with its file."""
+
+    model: Any
+    method: str  # what it is, in words
+    file: str
+    content: bytes
+
+
+class Setting(NamedTuple):
+    """What every comparison of one audit shares. The first two go by the whole table, not by the compared rows."""
+
+    key_class: int  # the class that `quality` is about, as a position
+    attacker_classes: np.ndarray
+    trained_on: np.ndarray  # the labels of the rows that the new models learn from
+    limits: Limits
+    scheduler: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class Hardening:
-    """A hardened model beside the audited one, on rows that it did not see. docs/audit.md has the tables' keys."""
+    """A new model beside the audited one, on rows that it did not see. docs/audit.md has the tables' keys."""
 
-    model: Any
+    new: Retrained
+    columns: tuple[Column, ...]  # that it reads
     comparison: pd.DataFrame  # the `scores` of both
-    n_trained: int
-    n_compared: int
     cutoff: float | None  # at which it gives each of two answers as often as the audited model does
-    key_class: int  # the class that `quality` is about, as a position
     quality: pd.DataFrame  # what does not depend on a cut-off, for both and for the majority class
     gains: pd.DataFrame  # in accuracy and in each class's recall under attack, with paired intervals
     stopped: pd.DataFrame  # the share of the attackers that each stops
     gain: dict[str, float]  # in that share, with its paired interval
     advice: str
     reason: str
-    exported: str  # the model in LightGBM's format
 
 
-def why_not_hardenable(inputs: AuditInput) -> str | None:
-    """Why no model can be hardened for this audit, if none can."""
-    from treeproof.defences.export import stored_categories  # it loads LightGBM, which most audits do not need
-
-    if inputs.tolerance is not None:
-        return "No model here hardens a regressor."
-    if not inputs.has_labels:
-        return "Training a model, and judging it, needs true labels."
-    try:
-        y = inputs.training[1] if inputs.training else inputs.y[hold_out(inputs.y, inputs.held_out, inputs.seed)[0]]
-        check_hardening(inputs.threat, y, len(inputs.class_names))
-        stored_categories(inputs.read(inputs.X[:BLOCK]).columns)
-    except (ValueError, TypeError) as error:
-        return str(error)
-    return None
-
-
-def harden_model(
-    inputs: AuditInput,
-    outcome: Outcome,
-    limits: Limits,
-    scheduler: str | None,
-    trainer: Callable[..., Any] | None,
-    max_rows: int,
-) -> Hardening:
-    """Train a model against the threat, and compare it with the audited one on rows that it has not seen."""
-    k, counted = inputs.key_class, inputs.attacker_classes  # by the whole table, of which only a part may be compared
-    columns = inputs.columns  # the new model reads the same columns and categories as the old
-    order = inputs.canonical_order()
-    if inputs.training is None:
-        seen, held = (order[rows] for rows in hold_out(inputs.y[order], inputs.held_out, inputs.seed))
-        training = inputs.take(seen)
-    else:
-        training, held = replace(inputs, X=inputs.training[0], y=inputs.training[1], groups=None), order
-    inputs, outcome = inputs.take(held), outcome.take(held)
-    check_hardening(inputs.threat, training.y, len(inputs.class_names))
-    rows = training.shuffled()[:max_rows]
-    model = train_hardened(
-        trainer, training.X[columns].iloc[rows], training.y[rows], inputs.threat.in_name_order(), inputs.seed
-    )
-    exported = model.to_lightgbm().model_to_string()
-    if inputs.training is None or inputs.origin.is_baseline:  # so that an audit of it on this same table can say so
-        model._learnt_from = table_digest(pd.concat([training.X[columns], inputs.X[columns]]), columns)
-        exported = exported.replace("[data: ]\n", "")
-        exported = exported.replace("\nparameters:\n", f"\nparameters:\n{LEARNT_FROM}{model._learnt_from}]\n", 1)
-
-    cutoff = None
-    if len(inputs.class_names) == 2:
-        cutoff = matching_cutoff(model.predict_proba(inputs.X)[:, 1], (outcome.before == 1).sum())
-    new = replace(inputs, model=as_ensemble(model, cutoff=cutoff))
-    found = attack_rows(new.model, new.X, new.y, new.threat, limits, scheduler)
-    sides = {"audited": (inputs, outcome), "hardened": (new, found)}
+def compare(inputs: AuditInput, outcome: Outcome, new: Retrained, setting: Setting) -> Hardening:
+    """Judge a new model beside the audited one, on the rows of `inputs`, which it has not seen."""
+    k, counted, trained_on, limits, scheduler = setting
+    cutoff, ensemble = at_same_rate(inputs.model, new.model, inputs.X, outcome)
+    retrained = replace(inputs, model=ensemble)
+    found = attack_rows(retrained.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
+    sides = {"audited": (inputs, outcome), "hardened": (retrained, found)}
     comparison = pd.concat([scores(*side).assign(model=name) for name, side in sides.items()], ignore_index=True)
-    quality = pd.DataFrame([*(_quality(*side, k, limits) for side in sides.values()), _majority(inputs, k, training.y)])
+    quality = pd.DataFrame([*(_quality(*side, k, limits) for side in sides.values()), _majority(inputs, k, trained_on)])
     quality.insert(0, "model", [*sides, "majority"])
     verdicts = {}
     for name, side in sides.items():
@@ -108,19 +77,17 @@ def harden_model(
     stopped = pd.DataFrame({"model": name, "rows": len(each), **accuracy(each)} for name, each in verdicts.items())
     gains, gain = _gains(inputs, outcome.verdict, found.verdict), _gain(*verdicts.values())
     advice = _advice(inputs, outcome, found, gains, gain, verdicts["audited"])
-    return Hardening(
-        model, comparison, len(rows), len(inputs.y), cutoff, k, quality, gains, stopped, gain, *advice, exported
-    )
+    return Hardening(new, ensemble.columns, comparison, cutoff, quality, gains, stopped, gain, *advice)
 
 
-def learnt_from(model_file: str | Path | None) -> str:
-    """The digest of the table that a model learnt from, if its file is one that an audit has written."""
-    if not model_file:
-        return ""
-    with open(model_file, "rb") as file:
-        content = file.read() if file.read(4) == b"tree" else b""
-    found = re.search(re.escape(LEARNT_FROM.encode()) + rb"(\w{64})", content)
-    return found[1].decode() if found else ""
+def at_same_rate(audited: Ensemble, model: Any, X: pd.DataFrame, outcome: Outcome) -> tuple[float | None, Ensemble]:
+    """A cut-off at which a new model gives each of two answers as often as in `outcome`, and its ensemble with that."""
+    ensemble = ensemble_like(audited, model, X, None)
+    if len(ensemble.classes_) > 2 or ensemble.trees.link == COUNTS:
+        return None, ensemble
+    proba = original_proba(ensemble, ensemble.read(X))[:, 1]
+    cutoff = matching_cutoff(proba, round(np.mean(outcome.before == 1) * len(X)))
+    return cutoff, ensemble_like(audited, model, X, cutoff)
 
 
 def matching_cutoff(proba: np.ndarray, count: int) -> float:

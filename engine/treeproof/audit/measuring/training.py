@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treeproof import defences
+from treeproof.defences.trainers import trainer_for
 from treeproof.importers.imported import import_renamed
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.column import is_numeric
+from treeproof.tables.table import Table
 from treeproof.threats import Threat
 from treeproof.types import Cutoff
 
@@ -37,28 +38,27 @@ def train_baseline(
     return model, import_renamed(model, X, names, cutoff)
 
 
-def check_hardening(threat: Threat, labels: np.ndarray, n_classes: int) -> None:
-    """Refuse a threat or labels that the default trainers cannot take, for a model of so many classes."""
-    if threat.for_box_learners() is None and not threat.is_discrete:
-        raise ValueError(
-            "No model here trains against a ball of norm 0. Changes with a `max_changes` can stand for one."
-        )
-    if threat.is_discrete and n_classes > 2:
-        raise ValueError(f"Hardening against rules needs two classes, but there are {n_classes}.")
+def check_hardening(labels: np.ndarray, n_classes: int) -> None:
     if len(pd.unique(labels)) != n_classes:
         raise ValueError("Hardening needs rows of every class that the model has.")
+
+
+def for_labels(threat: Threat, y: np.ndarray) -> Threat:
+    """The threat without the labels that these rows lack, which a trainer would refuse."""
+    if threat.labels is None:
+        return threat
+    present = [label for label in threat.labels if (y == label).any()]
+    return threat.with_labels(present) if present else threat.with_labels(None).scaled(0)
 
 
 def train_hardened(
     trainer: Callable[..., Any] | None, X: pd.DataFrame, y: np.ndarray, threat: Threat, seed: int
 ) -> Any:
     """Fit a booster whose probabilities can be used. An L1 or L2 ball is replaced by the box that encloses it."""
-    if threat.labels is not None:  # a trainer refuses a label that its rows lack
-        present = [label for label in threat.labels if (y == label).any()]
-        threat = threat.with_labels(present) if present else threat.with_labels(None).scaled(0)
-    box = threat.for_box_learners()
-    default = defences.RobustBoostingClassifier if box else defences.AdversarialTrainingClassifier
-    model = (trainer or default)(box or threat, random_state=seed)
+    threat = for_labels(threat, y)
+    if trainer is None:
+        return trainer_for(threat, Table.of(X), np.unique(y), "log", seed).fit(X, y)
+    model = trainer(threat.for_box_learners() or threat, random_state=seed)
     if not hasattr(model, "to_lightgbm"):
         raise TypeError(f"An audit saves its hardened model for LightGBM, which {type(model).__name__} cannot do.")
     return model.fit(X, y)

@@ -14,7 +14,8 @@ import pandas as pd
 from treeproof.audit.inputs import AuditInput
 from treeproof.audit.measuring.attacks import rounded
 from treeproof.audit.measuring.findings import Findings
-from treeproof.audit.measuring.hardening import HELPS, NO_HELP, UNCLEAR, why_not_hardenable
+from treeproof.audit.measuring.hardening import HELPS, NO_HELP, UNCLEAR
+from treeproof.audit.measuring.retraining import why_not_hardenable
 from treeproof.audit.measuring.rows import BLOCK
 from treeproof.audit.report.formatting import bounds
 
@@ -63,7 +64,7 @@ def answers(findings: Findings) -> dict[str, list[str]]:
 
 def advised(findings: Findings) -> str:
     """The key of the answer that is the audit's one piece of advice: the remedy that stops more, if either helps."""
-    checks, hardening = findings.checks, findings.hardening
+    checks, hardening = findings.checks, findings.retraining and findings.retraining.recommended
     gains = {"advice": 0.0}
     if checks is not None and len(checks):
         gains["checks"] = checks["together"][checks["together"] > 0].iloc[0] / findings.n_frozen
@@ -208,12 +209,13 @@ def _no_remedy(findings: Findings) -> str:
 
 
 def _hardening(findings: Findings) -> Iterator[str]:
-    inputs, hardening, verb = findings.inputs, findings.hardening, VERBS[findings.measure]
-    if hardening is None:
+    inputs, verb = findings.inputs, VERBS[findings.measure]
+    if findings.retraining is None:
         if "hardening" not in findings.failures:
             yield "It was not tried."
             yield why_not_hardenable(inputs) or "An audit can train a model against the threat, if it is asked to."
         return
+    hardening = findings.retraining.recommended
     yield RETRAINING[hardening.advice]
     if hardening.advice != HELPS:
         yield hardening.reason
@@ -225,6 +227,8 @@ def _hardening(findings: Findings) -> Iterator[str]:
             f"and yours {before}."
         )
     yield from _cost_of_hardening(inputs, hardening.comparison)
+    if hardening.advice == HELPS:
+        yield f"That model is {hardening.new.file}."
 
 
 def _cost_of_hardening(inputs: AuditInput, comparison: pd.DataFrame) -> Iterator[str]:

@@ -53,11 +53,12 @@ def _titles(scores: pd.DataFrame, in_words: Callable[[Any], str]) -> list[str]:
 
 def hardening_table(findings: Findings) -> pd.DataFrame:
     """A row for each measure, and a column for each model. The last model always answers the commonest class."""
-    assert findings.hardening
-    comparison, quality = findings.hardening.comparison, findings.hardening.quality
+    retraining = findings.retraining
+    assert retraining
+    comparison, quality, stopped = map(retraining.side_by_side, ("comparison", "quality", "stopped"))
     counts = comparison.query("model == 'audited' and measure == 'recall'")["rows"].to_numpy()
-    k, words = findings.hardening.key_class, [findings.inputs.in_words(name) for name in findings.inputs.class_names]
-    stopped, measure = findings.hardening.stopped, findings.measure.capitalize()
+    k, words = retraining.key_class, [findings.inputs.in_words(name) for name in findings.inputs.class_names]
+    measure = findings.measure.capitalize()
     rows = {
         f"{measure}, of the attackers, if none lies": [*map(percent, stopped["clean"]), "–"],
         f"{measure}, of the attackers, if all lie": [*map(percent, stopped["lower"], stopped["upper"]), "–"],
@@ -74,7 +75,7 @@ def hardening_table(findings: Findings) -> pd.DataFrame:
     rows["Log loss (lower is better)"] = list(map(_number, quality["log_loss"]))
     title = f"Mean probability of {words[k]} (its true share is {percent(counts[k] / counts.sum())})"
     rows[title] = list(map(percent, quality["mean_probability"]))
-    return pd.DataFrame(rows, ["Audited", "Hardened", "Majority class"]).T
+    return pd.DataFrame(rows, ["Audited", *map(str.capitalize, retraining.compared), "Majority class"]).T
 
 
 def attack_table(attacks: pd.DataFrame) -> pd.DataFrame:

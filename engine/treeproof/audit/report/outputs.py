@@ -1,4 +1,4 @@
-"""What an audit leaves behind: report.html, rows.csv, summary.json and the hardened model."""
+"""What an audit leaves behind: report.html, rows.csv, summary.json and the new models."""
 
 import json
 import tempfile
@@ -15,11 +15,12 @@ from sklearn.utils import gen_batches
 from treeproof._support.files import installed_version
 from treeproof.audit.inputs import AuditInput, encode_like
 from treeproof.audit.measuring.findings import Findings
+from treeproof.audit.measuring.hardening import Hardening
+from treeproof.audit.measuring.retraining import Retraining
 from treeproof.audit.measuring.rows import BLOCK, Outcome
 from treeproof.audit.report.answers import advised, answers, notes, who
-from treeproof.audit.report.folder import HARDENED, NOTEBOOK, STAGING, audit_folder, remove_staging
+from treeproof.audit.report.folder import NOTEBOOK, STAGING, audit_folder, remove_staging
 from treeproof.audit.report.page import render
-from treeproof.model.ensemble import Ensemble
 from treeproof.tables.differences import describe_changes
 from treeproof.tables.grids import WHOLE
 
@@ -37,25 +38,25 @@ def write_audit(folder: Path, findings: Findings) -> list[Path]:
     remove_staging(out.path)
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as staging:
         summary = summarise(findings)
-        texts = {"report.html": render(findings, summary)}
-        if findings.hardening:
-            texts[HARDENED] = findings.hardening.exported
-        texts["summary.json"] = json.dumps(summary, indent=2, allow_nan=False, default=str) + "\n"
-        for name, text in texts.items():
-            Path(staging, name).write_bytes(text.encode(errors="replace"))
+        files = {"report.html": render(findings, summary).encode(errors="replace")}
+        if findings.retraining:
+            files |= {each.new.file: each.new.content for each in findings.retraining.compared.values()}
+        files["summary.json"] = json.dumps(summary, indent=2, allow_nan=False, default=str).encode() + b"\n"
+        for name, content in files.items():
+            Path(staging, name).write_bytes(content)
         with Path(staging, "rows.csv").open("wb") as file:
             for number, block in enumerate(_row_blocks(findings.inputs, findings.outcome)):
                 pyarrow.csv.write_csv(block, file, pyarrow.csv.WriteOptions(include_header=number == 0))
-        out.write({name: Path(staging, name) for name in ("rows.csv", *texts)})
+        out.write({name: Path(staging, name) for name in ("rows.csv", *files)})
     # An earlier hardened model may be the very one that was audited, and the notebook the one that is running.
     digests = [file["sha256"] for file in summary["inputs"].values() if file]
-    out.tidy(keep=["rows.csv", *texts, NOTEBOOK], inputs=digests)
-    return [Path(folder, name) for name in ("rows.csv", *texts)]
+    out.tidy(keep=["rows.csv", *files, NOTEBOOK], inputs=digests)
+    return [Path(folder, name) for name in ("rows.csv", *files)]
 
 
 def summarise(findings: Findings) -> dict[str, Any]:
     """The content of summary.json, whose keys docs/audit.md lists."""
-    inputs, hardening, exposure, results = findings.inputs, findings.hardening, findings.exposure, findings.results()
+    inputs, retraining, exposure, results = findings.inputs, findings.retraining, findings.exposure, findings.results()
     cutoff, attacks, checks = inputs.deployed_cutoff, findings.attacks, findings.checks
     attackers = {"who": who(findings), "measure": findings.measure, "rows": len(findings.attackers)}
     attackers |= dict(zip(ATTACKERS, findings.attackers.counts().values(), strict=True))
@@ -98,22 +99,10 @@ def summarise(findings: Findings) -> dict[str, Any]:
             "checks": _records(checks) or [],
             "blanks": _records(exposure.blanks),
         },
-        "hardened": hardening
-        and {
-            "file": HARDENED,
-            "trained_rows": hardening.n_trained,
-            "compared_rows": hardening.n_compared,
-            **_headline(hardening.comparison.query("model == 'hardened'")),
-            "audited": _headline(hardening.comparison),
-            "scores": _records(hardening.comparison),
-            "cutoff": hardening.cutoff,
-            "advice": hardening.advice,
-            "attackers": _records(hardening.stopped),
-            "gain": hardening.gain,
-            "gains": _records(hardening.gains),
-            "quality": _records(hardening.quality),
-            "columns": _columns(hardening.model.ensemble_),
-        },
+        "hardened": retraining and _new_model(retraining, retraining.hardened),
+        "recommended": retraining
+        and _new_model(retraining, retraining.recommended)
+        | {"candidates": _records(retraining.candidates), "note": retraining.note},
         "notes": [*notes(findings), *inputs.notes, *map(str, findings.idle), *_whole_number_notes(inputs)],
         "model": "baseline" if inputs.origin.is_baseline else inputs.origin.model_type,
         "settings": {"seed": inputs.seed, "max_nodes": findings.limits.max_nodes, "timeout": findings.limits.timeout},
@@ -122,9 +111,23 @@ def summarise(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _columns(ensemble: Ensemble) -> list[dict[str, Any]]:
-    """What the hardened model's file takes, in order: numbers, or pandas categoricals of these categories."""
-    return [{"name": c.name, "categories": c.categories and list(c.categories)} for c in ensemble.columns]
+def _new_model(retraining: Retraining, hardening: Hardening) -> dict[str, Any]:
+    return {
+        "file": hardening.new.file,
+        "method": hardening.new.method,
+        "trained_rows": retraining.n_trained,
+        "compared_rows": retraining.n_compared,
+        **_headline(hardening.comparison.query("model == 'hardened'")),
+        "audited": _headline(hardening.comparison),
+        "scores": _records(hardening.comparison),
+        "cutoff": hardening.cutoff,
+        "advice": hardening.advice,
+        "attackers": _records(hardening.stopped),
+        "gain": hardening.gain,
+        "gains": _records(hardening.gains),
+        "quality": _records(hardening.quality),
+        "columns": [{"name": c.name, "categories": c.categories and list(c.categories)} for c in hardening.columns],
+    }
 
 
 def _headline(scores: pd.DataFrame) -> dict[str, Any]:

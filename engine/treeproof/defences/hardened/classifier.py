@@ -39,6 +39,7 @@ from treeproof.threats import Threat, check_threat
 from treeproof.types import Labels, Model, TableLike
 
 UNHARDENED, ANCHORS, WORST_CASES = "unhardened", "anchors", "worst cases"
+RARE = 0.2
 MEASURES = ["accuracy", "robust_accuracy", "balanced_accuracy", "robust_balanced_accuracy", "log_loss"]
 
 
@@ -61,7 +62,8 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         What the attacker may do.
     scoring : str or callable, optional
         The name of one of `robust_scorer`'s metrics, which is then taken under attack, or any `scorer(model, X, y)`.
-        The default is balanced accuracy under attack.
+        The default is "balanced_accuracy". It is "roc_auc" if one of two classes has under a fifth of the weight, since
+        such a model is seldom used at the cut-off of `predict`.
     n_rounds : int, default 8
         The most rounds of worst cases. The model is judged after these, and after a half and a quarter of them.
     validation_fraction, max_rows
@@ -199,10 +201,10 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         if results["score"].isna().all():
             raise ValueError("`scoring` gave no number for any model on the held-out rows.")
         best = results.loc[results["score"].idxmax()]  # a tie goes to the first, which is the least changed
-        if best["is_constant"]:
+        if best["is_constant"] and not results["is_constant"][0]:
             warn(
-                "The model that scores best gives every held-out row one answer. The threat may be too strong, or a "
-                "class too rare, for this `scoring`. For a rare class, try robust_scorer(threat, 'recall', fpr=0.05)."
+                "The hardened model's `predict` gives every held-out row one answer. For a rare class, choose a "
+                "cut-off on its probabilities. Otherwise the threat may be too strong for these columns."
             )
         return results.assign(chosen=results.index == best.name)
 
@@ -229,10 +231,13 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
             proba = proba.astype(float) / proba.astype(float).sum(axis=1, keepdims=True)
             found["log_loss"] = log_loss(truth, proba, labels=np.arange(len(fitter.classes)))
         if callable(self.scoring):
-            return found | {"score": self.scoring(self._scored(model, X), X, y)}
-        if (known := f"robust_{self.scoring or 'balanced_accuracy'}") in found:
-            return found | {"score": found[known]}
-        scorer = robust_scorer(threat, str(self.scoring), max_nodes=self.max_nodes)
+            return found | {"score": self.scoring(model, X, y)}
+        totals = np.bincount(fitter.y, fitter.weight)
+        is_rare = len(totals) == 2 and totals.min() < RARE * totals.sum() and "log_loss" in found
+        metric = self.scoring or ("roc_auc" if is_rare else "balanced_accuracy")
+        if f"robust_{metric}" in found:
+            return found | {"score": found[f"robust_{metric}"]}
+        scorer = robust_scorer(threat, metric, max_nodes=self.max_nodes)
         return found | {"score": scorer(self._read(model, X), X, y)}
 
     # An audit overrides the next two, since its table may have other names and dtypes than the model takes.
@@ -241,12 +246,9 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         """The table that the estimator takes for these rows."""
         return table.to_native()
 
-    def _scored(self, model: Any, X: Any) -> Any:
-        """A fitted clone, as a model that takes tables like `X`."""
-        return model
-
     def _read(self, model: Any, X: Any) -> Any:
-        return as_ensemble(self._scored(model, X), X, trust_code=True) if self.trust_code else self._scored(model, X)
+        """A fitted clone, as a model that `verify` takes with tables like `X`."""
+        return as_ensemble(model, X, trust_code=True) if self.trust_code else model
 
     @property
     def _effort(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -106,6 +107,10 @@ def cloned(estimator: Any) -> Any:
     """CatBoost copies the lists among its settings, such as `cat_features`, and scikit-learn's `clone` refuses that."""
     if library_of(estimator) == "catboost":
         return type(estimator)(**estimator.get_params())
+    if isinstance(estimator, Pipeline):
+        *steps, (name, last) = estimator.steps
+        model = clone(copy(estimator).set_params(steps=[*steps, (name, "passthrough")]))
+        return model.set_params(**{name: cloned(last)})
     return clone(estimator)
 
 
@@ -133,7 +138,8 @@ def _splitting_part(model: Any) -> Any:
     """The part of an estimator that gets all the rows, and splits them into folds of its own, if there is one."""
     if isinstance(model, Pipeline):
         return None if _resamples(model) else _splitting_part(model[-1])
-    return model if isinstance(model, CalibratedClassifierCV | TunedThresholdClassifierCV | BaseSearchCV) else None
+    splits = isinstance(model, CalibratedClassifierCV | TunedThresholdClassifierCV | BaseSearchCV)
+    return model if splits and not isinstance(model.cv, float) else None  # a share is drawn in the estimator's own way
 
 
 def _resamples(pipeline: Pipeline) -> bool:

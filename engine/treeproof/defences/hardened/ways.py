@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from treeproof.defences.hardened.fitting import Examples, Fitter, sample_of
-from treeproof.defences.trainers import trainer_for
+from treeproof.defences.trainers import teacher_for
 from treeproof.exact.questions.score_range import furthest
 from treeproof.exact.questions.verify import verify
 from treeproof.importers.prepare import prepare_rows
@@ -81,7 +81,7 @@ def taught_anchors(fitter: Fitter, rows: np.ndarray, threat: Threat) -> Examples
 def _teachers_proba(fitter: Fitter, rows: np.ndarray, threat: Threat, points: Table) -> np.ndarray:
     """Fit one of our trainers to some rows, calibrate it on them as Platt does, and ask it about the points."""
     real, n = fitter.real(rows), len(fitter.classes)
-    trainer = trainer_for(threat, real.table, fitter.classes, "log", fitter.seed)
+    trainer = teacher_for(threat, real.table, fitter.classes, "log", fitter.seed)
     teacher = replace(fitter, estimator=trainer, given=_only_read_columns, fit_params={}).fit(real)
     seen, asked = (np.log(teacher.predict_proba(_only_read_columns(t)).clip(1e-12)) for t in (real.table, points))
 

@@ -30,16 +30,15 @@ def smallest_cover(graph: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarra
 
 
 def _matching(graph: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    return interruptible(partial(_match, graph.indptr, graph.indices, graph.shape[1]))
+    """The row that owns each column, and the `_levels` of that matching."""
+    owner = np.full(graph.shape[1], FREE)
+    return owner, interruptible(partial(_match, graph.indptr, graph.indices, owner))
 
 
 @compiled()
-def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row that owns each column, and the `_levels` of that matching.
-
-    Each phase reads every entry at most twice, and grows the matching along as many paths as it can.
-    """
-    owner, matched = np.full(n_columns, FREE), np.zeros(len(starts) - 1, np.bool_)
+def _match(starts: np.ndarray, columns: np.ndarray, owner: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """Each phase reads every entry at most twice, and grows the matching along as many paths as it can."""
+    matched = np.zeros(len(starts) - 1, np.bool_)
     path, size, before = np.empty(len(matched), np.int64), 0, -1
     while size > before and clock[0] < np.inf:
         before, free = size, np.flatnonzero(~matched)
@@ -48,7 +47,7 @@ def _match(starts: np.ndarray, columns: np.ndarray, n_columns: int, clock: np.nd
             path[0] = row
             matched[row] = _augment(starts, columns, owner, level, at, path)
             size += matched[row]
-    return owner, _levels(starts, columns, owner, np.flatnonzero(~matched))
+    return _levels(starts, columns, owner, np.flatnonzero(~matched))
 
 
 @helper(allocates=True)

@@ -31,7 +31,7 @@ def draw_moves(threat: Threat, table: Table, attacks: np.ndarray, count: int, rn
             part, allowed = table.take(chunk[some]), moves.of_rows(some)
             states = listed(_with_ends(threat, part, allowed), part, None)
             for at in (chunk[some] * count + k for k in range(count)):
-                drawn = _in_ranges(part, allowed, span, rng)
+                drawn = _in_ranges(part, allowed, table.values, span, rng)
                 _choose_states(drawn, part.values, states, rng)
                 exact = states.whole_numbers(part, drawn)
                 after = part.moved(drawn, exact)
@@ -64,11 +64,12 @@ def _merged(parts: Sequence[Choices]) -> Choices:
 
 
 def _in_ranges(
-    table: Table, allowed: AllowedMoves, span: tuple[np.ndarray, np.ndarray], rng: np.random.Generator
+    table: Table, allowed: AllowedMoves, seen: np.ndarray, span: tuple[np.ndarray, ...], rng: np.random.Generator
 ) -> np.ndarray:
     """A corner of each row's box. Under a budget, some of the columns share it equally, and the others stay.
 
     No value leaves the `span` of its column, since a tree treats all values beyond that as it does the last.
+    An L0 ball has no edge, so a column that it moves takes its value in another of the rows `seen`.
     """
     low, high, has_range = allowed.low, allowed.high, allowed.low < allowed.high
     if not has_range.any():
@@ -78,7 +79,10 @@ def _in_ranges(
         n_free = has_range.sum(axis=1, keepdims=True)
         n_moved = np.floor((n_free + 1) ** rng.random(n_free.shape)) if allowed.power else np.floor(allowed.budget)
         is_moved = np.where(has_range, rng.random(low.shape), 1).argsort(axis=1).argsort(axis=1) < n_moved
-        step = (allowed.budget / n_moved) ** (1 / allowed.power) * allowed.unit if allowed.power else np.inf
+        if not allowed.power:
+            others = np.take_along_axis(seen, rng.integers(len(seen), size=low.shape), axis=0)
+            return np.where(is_moved & has_range & np.isfinite(others), others, table.values)
+        step = (allowed.budget / n_moved) ** (1 / allowed.power) * allowed.unit
         # A sum of floats may round away from the row, which would overspend.
         step = step - np.where(table.grid == FLOAT64, np.spacing(abs(np.nan_to_num(table.values))), 0)
         step = np.where(is_moved, step.clip(0), 0)
