@@ -17,7 +17,7 @@ from paperlib.files import HOME
 from tests.release.record import HERE
 from tests.support.notebooks import run_cells, saved, source_of
 
-FINDINGS = {"tables", "replay", "exact", "best case", "census", "robust"}
+FINDINGS = {"tables", "replay", "exact", "best case", "census", "robust", "mended"}
 
 
 @pytest.fixture
@@ -57,6 +57,8 @@ def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
             rows["f1"] += 0.1 * (rows.method == "Authors' code")
         elif table == "robust_training":
             rows["robust"] -= 0.5 * (rows.method == "Robust boosting")
+        elif table == "anchors":
+            rows["linf"] -= 0.5 * (rows.step == "labels")
         return rows
 
     summary = summarise(reverse)
