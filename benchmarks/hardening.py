@@ -7,6 +7,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -168,9 +169,10 @@ def _hardened(name: str) -> list[dict[str, Any]]:
         models = {
             "unhardened": clone(estimator),
             "default scoring": defences.HardenedClassifier(estimator, threat, n_jobs=1),
-            "by recall": defences.HardenedClassifier(estimator, threat, attacked, n_jobs=1),
             "robust boosting": defences.RobustBoostingClassifier(threat),
         }
+        if name.startswith("email"):
+            models["by recall"] = defences.HardenedClassifier(estimator, threat, attacked, n_jobs=1)
         for kind, model in models.items():
             proba = model.fit(*rows_seen).predict_proba(rows_held[0])[:, 1]
             way = model.results_.query("chosen").way.item()[0] if hasattr(model, "results_") else ""
@@ -186,7 +188,7 @@ def teams() -> bool:
     groups = rows.groupby(["table", "model"], sort=False)
     means = groups.mean(numeric_only=True).assign(ways=groups["ways"].sum())
     print(means.round(3).to_string())
-    plain, hardened = (means.loc["email, LightGBM", kind] for kind in ("unhardened", "by recall"))
+    plain, hardened = (means.loc["email, LightGBM", kind] for kind in ("unhardened", "default scoring"))
     is_cheap = hardened["clean"] >= plain["clean"] - 0.03 and hardened["log loss"] <= 1.1 * plain["log loss"]
     return bool(hardened["attacked"] >= 0.55 and is_cheap)
 
@@ -203,6 +205,11 @@ def _cost(model: Any, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     return seconds, peak / 1e6
 
 
+def _latest(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    """A score under which the last model wins. That has the most rounds, and is the slowest to fit again."""
+    return time.monotonic()
+
+
 @threadpool_limits.wrap(limits=1)
 def speed() -> bool:
     """On made-up tables of 20 columns, of which a fifth of the rows are of class 1."""
@@ -213,16 +220,15 @@ def speed() -> bool:
     }
     estimators = {"LightGBM": LGBMClassifier(verbose=-1, n_jobs=1), "XGBoost": XGBClassifier(n_jobs=1)}
     rows = []
-    for kind, estimator in estimators.items():
-        for name, threat in threats.items():
-            defences.HardenedClassifier(estimator, threat).fit(X[:500], y[:500])  # which loads the compiled code
-            for size in (10_000, 100_000, 1_000_000)[: 2 + (kind == "LightGBM")]:
-                model = defences.HardenedClassifier(estimator, threat, n_jobs=1)
-                (own, _), (seconds, memory) = (_cost(each, X[:size], y[:size]) for each in (estimator, model))
-                way = "{0.way} {0.rounds}".format(model.results_.query("chosen").iloc[0])
-                rows.append((kind, name, size, way, seconds, seconds / own, memory))
-    table = pd.DataFrame(rows, columns=["model", "threat", "rows", "way", "seconds", "times own fit", "MB"])
-    by_case = table.groupby(["model", "threat"])[["seconds", "MB"]]
+    for (kind, estimator), (name, threat), scoring in product(estimators.items(), threats.items(), (None, _latest)):
+        model = defences.HardenedClassifier(estimator, threat, scoring, n_jobs=1)
+        clone(model).set_params(n_rounds=1).fit(X[:500], y[:500])  # which loads the compiled code
+        for size in (10_000, 100_000, 1_000_000)[: 2 + (kind == "LightGBM" and name == "changes")]:
+            (own, _), (seconds, memory) = (_cost(each, X[:size], y[:size]) for each in (estimator, model))
+            way = "{0.way} {0.rounds}".format(model.results_.query("chosen").iloc[0])
+            rows.append((kind, name, bool(scoring), size, way, seconds, seconds / own, memory))
+    table = pd.DataFrame(rows, columns=["model", "threat", "forced", "rows", "way", "seconds", "times own fit", "MB"])
+    by_case = table.groupby(["model", "threat", "forced"])[["seconds", "MB"]]
     table[["time grows", "memory grows"]] = growth = by_case.pct_change() + 1
     print(table.round(1).to_string())
     return bool(table.query("rows == 100_000")["times own fit"].max() <= 30 and growth.max().max() <= 12)

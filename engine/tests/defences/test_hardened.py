@@ -57,15 +57,19 @@ def attacked(model, X, y):
     return balanced_accuracy_score(y, np.where((y == "bad") & ~is_caught, "good", model.predict(X)))
 
 
-def forcing(way):
-    """A scorer that prefers one model, by its place in `results_`."""
+def forced(way, estimator, threat=THREAT, **settings):
+    """One whose scorer prefers a way, by the place of its last model in `results_`."""
     calls = iter(range(99))
-    return lambda model, X, y: next(calls) == {"unhardened": 0, "anchors": 1, "worst cases": 4}[way]
+
+    def scorer(model, X, y):
+        return next(calls) == {"unhardened": 0, "anchors": 1, "worst cases": 4}[way]
+
+    return HardenedClassifier(estimator, threat, scorer, **{"n_rounds": 4, "max_splits": 1} | settings)
 
 
 @pytest.fixture(scope="module")
 def hardened():
-    return HardenedClassifier(light(), THREAT).fit(*loans(0))
+    return HardenedClassifier(light(), THREAT, n_rounds=8, max_splits=2).fit(*loans(0))
 
 
 def test_the_result_is_a_clone_that_holds_and_needs_nothing_of_ours(hardened):
@@ -79,27 +83,29 @@ def test_the_result_is_a_clone_that_holds_and_needs_nothing_of_ours(hardened):
 
 
 def test_the_results_are_those_of_rows_that_the_ways_did_not_see(hardened):
-    (X, y), (seen, held), results = loans(0), hardened.split_, hardened.results_
-    assert sorted([*seen, *held]) == list(range(800)) and abs(len(held) - 200) < 3
+    (X, y), results, expected = loans(0), hardened.results_, []
+    assert len(np.union1d(*(held for _, held in hardened.splits_))) == pytest.approx(400, abs=5)
     assert list(zip(results["way"], results["rounds"], strict=True)) == [
         ("unhardened", 0),
         ("anchors", 0),
         *(("worst cases", rounds) for rounds in (2, 4, 8)),
     ]
-    plain, X, y = light().fit(X.iloc[seen], y[seen]), X.iloc[held], y[held]
-    expected = [attacked(plain, X, y), plain.score(X, y), log_loss(y, plain.predict_proba(X))]
-    assert results.loc[0, ["score", "accuracy", "log_loss"]].tolist() == pytest.approx(expected)
+    for seen, held in hardened.splits_:
+        assert sorted([*seen, *held]) == list(range(800))
+        plain, rows = light().fit(X.iloc[seen], y[seen]), (X.iloc[held], y[held])
+        expected.append([attacked(plain, *rows), plain.score(*rows), log_loss(rows[1], plain.predict_proba(rows[0]))])
+    assert results.loc[0, ["score", "accuracy", "log_loss"]].tolist() == pytest.approx(np.mean(expected, axis=0))
     assert results["chosen"].tolist() == (results.index == results["score"].argmax()).tolist()
 
 
-def test_a_rare_class_is_judged_by_its_ranking_and_a_clean_score_keeps_the_plain_model():
+def test_a_rare_class_is_judged_by_its_ranking_and_the_plain_model_can_win():
     X, y = loans(0, 1200, cut=14)
-    model = HardenedClassifier(light(), THREAT, n_rounds=0).fit(X, y)
-    (seen, held), proba = model.split_, lambda X: plain.predict_proba(X)[:, 0]
+    model = HardenedClassifier(light(), THREAT, n_rounds=0, max_splits=1).fit(X, y)
+    (seen, held), proba = model.splits_[0], lambda X: plain.predict_proba(X)[:, 0]
     plain, is_bad = light().fit(X.iloc[seen], y[seen]), y[held] == "bad"
     worst = np.where(is_bad, np.min([proba(lie) for lie in lies(X.iloc[held])], axis=0), proba(X.iloc[held]))
     assert model.results_["score"][0] == pytest.approx(roc_auc_score(is_bad, worst))
-    model.set_params(scoring=forcing("unhardened")).fit(X, y)
+    model = forced("unhardened", light(), n_rounds=0).fit(X, y)
     assert (model.predict_proba(X) == light().fit(X, y).predict_proba(X)).all()
 
 
@@ -124,7 +130,7 @@ CALIBRATED = {
 @pytest.mark.parametrize("name", CALIBRATED)
 def test_each_way_keeps_the_probabilities_calibrated(name, way):
     estimator, (X, y) = CALIBRATED[name](), loans(1, 5000)
-    model = HardenedClassifier(estimator, THREAT, forcing(way), max_nodes=50).fit(*loans(0)).estimator_
+    model = forced(way, estimator, max_nodes=50).fit(*loans(0)).estimator_
 
     def calibration_error(model):
         proba = model.predict_proba(X)[:, 0]
@@ -142,7 +148,7 @@ def test_weights_and_balanced_classes_shift_the_probabilities_as_they_do_without
     expected = light().fit(X, y, sample_weight=weight).predict_proba(X_new)[:, 0].mean()
     estimator = light(class_weight="balanced") if name == "balanced" else CALIBRATED[name]()
     with config_context(enable_metadata_routing=True):
-        model = HardenedClassifier(estimator, THREAT, forcing(way)).fit(X, y, None if name == "balanced" else weight)
+        model = forced(way, estimator).fit(X, y, None if name == "balanced" else weight)
     assert model.predict_proba(X_new)[:, 0].mean() == pytest.approx(expected, abs=0.06)
     assert expected > np.mean(y == "bad") + 0.08
 
@@ -165,8 +171,8 @@ def test_repeats_follow_the_weights():
 def test_a_large_table_is_sampled_for_the_choice_and_for_the_attacks_and_all_of_it_is_learnt(monkeypatch):
     monkeypatch.setattr(ways, "MAX_ATTACKED", 100)
     X, y = loans(0, 3000)
-    model = HardenedClassifier(TREE, THREAT, forcing("worst cases"), max_rows=400).fit(X, y)
-    assert sum(map(len, model.split_)) < 410 and model.estimator_.tree_.n_node_samples[0] == 3000 + 8 * 100
+    model = forced("worst cases", TREE, max_rows=400).fit(X, y)
+    assert sum(map(len, model.splits_[0])) < 410 and model.estimator_.tree_.n_node_samples[0] == 3000 + 4 * 100
     totals = model.estimator_.tree_.value[0, 0] * model.estimator_.tree_.weighted_n_node_samples[0]
     assert totals == pytest.approx([(y == "bad").sum(), (y == "good").sum()])
 
@@ -176,7 +182,7 @@ def test_a_category_that_one_row_has_is_never_held_out():
     X["town"] = [f"town {k}" for k in range(20)] + ["city"] * 280
     front = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
     model = HardenedClassifier(make_pipeline(front, TREE), THREAT, n_rounds=1).fit(X, y)
-    assert len(model.results_) == 3 and model.split_[1].min() > 20
+    assert len(model.results_) == 3 and min(held.min() for _, held in model.splits_) > 20
 
 
 @pytest.mark.sweep
@@ -185,7 +191,7 @@ def test_a_category_that_one_row_has_is_never_held_out():
 def test_both_ways_run_on_models_as_teams_build_them(name):
     (X, y), estimator = teams.census(400), teams.CLASSIFIERS[name]()
     changes = {"capital_gain": {"up": 8000, "step": 4000}, "occupation": {"to": ["Exec-managerial"]}}
-    model = HardenedClassifier(estimator, Changes(changes, labels=0), n_rounds=1, max_nodes=50).fit(X, y)
+    model = HardenedClassifier(estimator, Changes(changes, labels=0), n_rounds=1, max_nodes=50, max_splits=1).fit(X, y)
     assert model.results_["way"].tolist() == ["unhardened", "anchors", "worst cases"]
     assert type(model.estimator_) is type(estimator) and model.results_["score"].notna().all()
 
@@ -199,7 +205,7 @@ def test_three_classes_and_catboost_s_list_of_categories(threat):
     y = np.digitize(X["stated"], [18, 22])
     settings = {"cat_features": ["town"], "verbose": 0, "allow_writing_files": False, "thread_count": 1}
     estimator = CatBoostClassifier(15, 0.5, 3, **settings)
-    model = HardenedClassifier(estimator, threat, "accuracy", n_rounds=2).fit(X, y)
+    model = HardenedClassifier(estimator, threat, "accuracy", n_rounds=2, max_splits=1).fit(X, y)
     before, after = (verify(each, X, y, threat).robust_accuracy[0] for each in (estimator.fit(X, y), model))
     assert after > before + 0.2 and model.estimator_.get_params() == estimator.get_params()
 
@@ -263,4 +269,4 @@ def test_too_few_rows_or_a_way_that_fails_are_said(monkeypatch, capsys):
 @pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks():
-    check_estimator(HardenedClassifier(DecisionTreeClassifier(random_state=0), Ball(0.01), n_rounds=1))
+    check_estimator(HardenedClassifier(DecisionTreeClassifier(random_state=0), Ball(0.01), n_rounds=1, max_splits=1))

@@ -117,7 +117,7 @@ class Audit(Result):
             The hardened model is ``trainer(threat, random_state=seed)``. The default is `AdversarialTrainingClassifier`
             for rules on two classes, and otherwise `RobustBoostingClassifier`.
         refit : bool, default True
-            Whether the audited model is hardened too, by `HardenedClassifier`. That fits it up to 19 times.
+            Whether the audited model is hardened too, by `HardenedClassifier`. That fits it up to 35 times.
         max_rows : int, default 50_000
             The most rows, drawn at random, that a new model learns from.
         metric, fpr : optional

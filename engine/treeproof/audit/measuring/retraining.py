@@ -107,9 +107,9 @@ def retrain(
     try:
         if refit:
             own, tried, note = _refitted(training, score, limits)
-            if own.split_ is None:
+            if not own.splits_:
                 raise ValueError("There are too few rows to hold some out and choose by.")
-            seen, held = own.split_
+            seen, held = own.splits_[0]
             candidates["score"] = score(train(training.take(seen)), training.X.iloc[held], training.y[held])
             if tried["score"].max() > candidates["score"].item():
                 suffix, content = saved(own.estimator_)
@@ -139,7 +139,7 @@ def _refitted(
     audited: Any = training.model
     effort = {"max_nodes": limits.effort(CHOOSING_NODES)["max_nodes"], "n_jobs": limits.n_jobs, "progress": False}
     threat = for_labels(training.threat.in_name_order(), training.y)
-    own = AuditedRefit(estimator, threat, score, audited=audited, random_state=training.seed, **effort)
+    own = AuditedRefit(estimator, threat, score, audited=audited, max_splits=1, random_state=training.seed, **effort)
     with warnings.catch_warnings(action="ignore"):  # the estimator has given its owner its own already
         own.set_params(trust_code=audited.predictor.is_trusted).fit(training.X, training.y)
     words = {UNHARDENED: "as it is", ANCHORS: "on anchors"}

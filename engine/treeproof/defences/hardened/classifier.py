@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import islice
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from treeproof._support.stored import Stored
 from treeproof._support.validation import is_number, require, require_count, warn
 from treeproof.defences.base import MIN_HELD_OUT, classes_of, read_rows
 from treeproof.defences.hardened.fitting import Fitter, repeats, sample_of
+from treeproof.defences.hardened.splits import held_out_splits
 from treeproof.defences.hardened.ways import taught_anchors, worst_case_rounds
 from treeproof.errors import ThreatWarning, UnsupportedModelError
 from treeproof.exact.questions.metrics import check_metric, score_answers
@@ -39,7 +40,8 @@ from treeproof.threats import Threat, check_threat
 from treeproof.types import Labels, Model, TableLike
 
 UNHARDENED, ANCHORS, WORST_CASES = "unhardened", "anchors", "worst cases"
-RARE = 0.2
+RARE = 0.2  # of the weight, under which a class makes the default score one of ranking
+FULL_ROUNDS = 2  # the last rounds of worst cases, which are fitted to all the rows
 MEASURES = ["accuracy", "robust_accuracy", "balanced_accuracy", "robust_balanced_accuracy", "log_loss"]
 
 
@@ -64,10 +66,11 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         The name of one of `robust_scorer`'s metrics, which is then taken under attack, or any `scorer(model, X, y)`.
         The default is "balanced_accuracy". It is "roc_auc" if one of two classes has under a fifth of the weight, since
         such a model is seldom used at the cut-off of `predict`.
-    n_rounds : int, default 8
+    n_rounds : int, default 16
         The most rounds of worst cases. The model is judged after these, and after a half and a quarter of them.
-    validation_fraction, max_rows
-        The ways are compared on at most `max_rows` random rows, of which this share is held out.
+    validation_fraction, max_rows, max_splits
+        The ways are compared on about `max_rows` random rows at most, of which this share is held out. While a class
+        has under 200 held-out rows, that is repeated with others, up to `max_splits` times in all.
     max_nodes, n_jobs, progress
         As in `verify`. A row that is undecided counts as lost, and adds the worst case that was found for it.
     trust_code : bool, default False
@@ -81,9 +84,10 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         The fitted clone. It holds nothing of this package, and can be deployed without it.
     results_ : DataFrame
         For each `way` that was tried, with its `rounds`: the `score`, whether it was `chosen`, and on the held-out rows
-        its accuracy and balanced accuracy, clean and under attack, and its clean `log_loss`.
-    split_ : tuple of ndarray, or None
-        The positions of the rows on which the ways were fitted and judged. It is None if there were too few.
+        its accuracy and balanced accuracy, clean and under attack, and its clean `log_loss`. Each is a mean over the
+        splits.
+    splits_ : list of tuple of ndarray
+        The positions of the rows on which the ways were fitted, and of those on which they were judged.
 
     Examples
     --------
@@ -101,9 +105,10 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
     threat: Threat
     scoring: str | Callable[[Model, TableLike, Labels], float] | None = None
     _: KW_ONLY
-    n_rounds: int = 8
+    n_rounds: int = 16
     validation_fraction: float = 0.25
     max_rows: int = 8000
+    max_splits: int = 4
     max_nodes: int | None = 1000
     n_jobs: int | None = -1
     progress: bool | None = None
@@ -128,23 +133,24 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         """
         self._check_parameters()
         fitter, rows, plain = self._start(X, y, sample_weight, fit_params)
-        threat, split = self.threat.fixed_for(fitter.table), self._split(fitter, rows)
-        if split is None:
+        threat = self.threat.fixed_for(fitter.table)
+        splits = held_out_splits(fitter, rows, self.validation_fraction, self.max_rows, self.max_splits)
+        model, results = plain, pd.DataFrame({"way": [UNHARDENED], "rounds": 0, "chosen": True})
+        if splits:
+            total, hidden = len(splits) * (self.n_rounds + 2), None if self.progress is None else not self.progress
+            with tqdm(total=total, desc="Hardening", unit="fit", disable=hidden, leave=False) as bar:
+                results = self._choice([row for split in splits for row in self._tried(fitter, threat, *split, bar)])
+                way, rounds = results.loc[results["chosen"], ["way", "rounds"]].iloc[0]
+                bar.total += rounds or 1
+                with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+                    for _, model in self._models(way, rounds, fitter, rows, threat, plain):  # noqa: B007
+                        bar.update()
+        else:
             warn(
                 f"The estimator is not hardened: two classes need {MIN_HELD_OUT} held-out rows each to judge the ways, "
                 "and these rows are too few. ThreatAnchors needs none."
             )
-            model, results = plain, pd.DataFrame({"way": [UNHARDENED], "rounds": 0, "chosen": True})
-        else:
-            hidden = None if self.progress is None else not self.progress
-            with tqdm(total=self.n_rounds + 2, desc="Hardening", unit="fit", disable=hidden, leave=False) as bar:
-                results = self._compare(fitter, threat, *split, bar)
-                way, rounds = results.loc[results["chosen"], ["way", "rounds"]].iloc[0]
-                bar.total += rounds or int(way == ANCHORS)
-                with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-                    for _, model in self._models(way, rounds, fitter, rows, threat, plain):  # noqa: B007
-                        bar.update()
-        self.estimator_, self.classes_, self.split_ = model, fitter.classes, split
+        self.estimator_, self.classes_, self.splits_ = model, fitter.classes, splits
         self.results_ = results.reindex(columns=["way", "rounds", "score", "chosen", *MEASURES])
         return self
 
@@ -166,29 +172,16 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         require_proof(ensemble, "HardenedClassifier, which takes `trust_code` too,")
         return replace(fitter, table=table), rows, plain
 
-    def _split(self, fitter: Fitter, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The rows to fit each way to, and those to judge it on."""
-        rng, table = np.random.default_rng(fitter.seed), fitter.table.take(rows)
-        # A model may refuse a category that it has not learnt, so the first row of each is never held out.
-        coded = (j for j, column in enumerate(table.columns) if 0 < len(column.categories or ()) <= len(rows) / 4)
-        firsts = [np.unique(values, return_index=True)[1] for values in (fitter.y[rows], *table.values[:, [*coded]].T)]
-        pinned = rows[np.concatenate(firsts)]
-        free = np.setdiff1d(rows[sample_of(fitter.y[rows], self.max_rows, rng)], pinned)
-        if not len(free):
-            return None
-        held = free[sample_of(fitter.y[free], round(len(free) * self.validation_fraction), rng)]
-        if (np.bincount(fitter.y[held]) >= MIN_HELD_OUT).sum() < 2:
-            return None
-        return np.union1d(pinned, np.setdiff1d(free, held)), held
-
-    def _compare(self, fitter: Fitter, threat: Threat, train: np.ndarray, held: np.ndarray, bar: tqdm) -> pd.DataFrame:
+    def _tried(self, fitter: Fitter, threat: Threat, train: np.ndarray, held: np.ndarray, bar: tqdm) -> Iterator[dict]:
+        """Fit each way to one split's training rows, and measure its models on the held-out ones."""
         if np.ptp(fitter.weight[held]):  # a scorer takes no weights
             held = held[repeats(fitter.weight[held], np.random.default_rng(fitter.seed))]
         plain = fitter.fit(fitter.real(train))
-        found = [{"way": UNHARDENED, "rounds": 0, **self._measured(plain, fitter, held, threat)}]
+        yield {"way": UNHARDENED, "rounds": 0, **self._measured(plain, fitter, held, threat)}
         bar.update()
         judged = {self.n_rounds, self.n_rounds // 2, self.n_rounds // 4}
         for way in (ANCHORS, WORST_CASES):
+            found = []
             try:
                 with warnings.catch_warnings(action="ignore", category=ThreatWarning):  # the first model has given them
                     for rounds, model in self._models(way, self.n_rounds, fitter, train, threat, plain):
@@ -197,27 +190,34 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
                         bar.update()
             except (ValueError, ImportError) as error:  # such as a limit of the teacher's, which leaves the other way
                 warn(f"Hardening by {way} failed, and is left out: {error}")
-        results = pd.DataFrame(found)
+            yield from found
+
+    def _choice(self, tried: list[dict]) -> pd.DataFrame:
+        """The means over the splits, for the models that every split has, with the best marked as `chosen`."""
+        by_model = pd.DataFrame(tried).groupby(["way", "rounds"], sort=False)
+        results = by_model.mean()[by_model.size() == by_model.size().max()].reset_index()
         if results["score"].isna().all():
             raise ValueError("`scoring` gave no number for any model on the held-out rows.")
-        best = results.loc[results["score"].idxmax()]  # a tie goes to the first, which is the least changed
-        if best["is_constant"] and not results["is_constant"][0]:
+        best = results["score"].idxmax()  # a tie goes to the first, which is the least changed
+        if results["is_constant"][best] == 1 > results["is_constant"][0]:
             warn(
                 "The hardened model's `predict` gives every held-out row one answer. For a rare class, choose a "
                 "cut-off on its probabilities. Otherwise the threat may be too strong for these columns."
             )
-        return results.assign(chosen=results.index == best.name)
+        return results.assign(chosen=results.index == best)
 
     def _models(
         self, way: str, n_rounds: int, fitter: Fitter, rows: np.ndarray, threat: Threat, plain: Any
     ) -> Iterator[tuple[int, Any]]:
         """Each model that a way fits to these rows, with its rounds so far. `plain` is their unhardened model."""
-        if way == WORST_CASES:
-            X = fitter.table.source.X
-            models = worst_case_rounds(fitter, rows, threat, plain, lambda model: self._read(model, X), self._effort)
-            yield from enumerate(islice(models, n_rounds), 1)
-        else:
+        if way != WORST_CASES:
             yield 0, fitter.fit(taught_anchors(fitter, rows, threat)) if way == ANCHORS else plain
+            return
+        # Most rounds only gather worst cases, for which a sample of a large table serves.
+        sample = rows[sample_of(fitter.y[rows], self.max_rows, np.random.default_rng(fitter.seed))]
+        rounds = (sample if number < n_rounds - FULL_ROUNDS else rows for number in range(n_rounds))
+        read = partial(self._read, X=fitter.table.source.X)
+        yield from enumerate(worst_case_rounds(fitter, rounds, threat, plain, read, self._effort), 1)
 
     def _measured(self, model: Any, fitter: Fitter, held: np.ndarray, threat: Threat) -> dict[str, float]:
         table, truth = fitter.table.take(held), fitter.y[held]
@@ -266,6 +266,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
             check_metric(self.scoring, None)
         require_count(self.n_rounds, "n_rounds", least=0)
         require_count(self.max_rows, "max_rows", least=1)
+        require_count(self.max_splits, "max_splits", least=1)
         share = self.validation_fraction
         require(is_number(share) and 0 < share < 1, "validation_fraction is a share between 0 and 1", share)
 
