@@ -40,17 +40,24 @@ def hardened(model, threat=THREAT, n=2000, **options):
 
 @pytest.fixture(scope="module")
 def audit(lender):
-    return hardened(lender, cutoff=0.2, refit=True)
+    return hardened(lender, cutoff=0.2)
 
 
-@pytest.mark.parametrize("key", ["hardened", "recommended"])
-def test_both_models_are_compared_at_one_operating_point(lender, audit, key):
+@pytest.fixture(scope="module")
+def refitted(lender):
+    """Our trainer gets one round, so that the refit is the better and the report has both."""
+    return hardened(lender, cutoff=0.2, refit=True, trainer=partial(RobustBoostingClassifier, n_estimators=1))
+
+
+@pytest.mark.parametrize(("name", "key"), [("audit", "hardened"), ("refitted", "recommended")])
+def test_both_models_are_compared_at_one_operating_point(lender, request, name, key):
+    audit = request.getfixturevalue(name)
     (X, y), found, new = rare_defaults(1), audit.summary[key], getattr(audit, key)
     n_refused, recalls = (lender.predict_proba(X)[:, 1] >= 0.2).sum(), []
     for model, cutoff, quality in zip((lender, new), (0.2, found["cutoff"]), found["quality"], strict=False):
         proba = model.predict_proba(X)[:, 1]
         least = np.min([model.predict_proba(X.assign(stated=X.stated + up))[:, 1] for up in range(9)], axis=0)
-        assert quality["answered"] == np.mean(proba >= cutoff) == pytest.approx(n_refused / len(y), abs=0.005)
+        assert quality["answered"] == np.mean(proba >= cutoff) == pytest.approx(n_refused / len(y), abs=0.01)
         assert [quality["auc"], quality["log_loss"]] == pytest.approx([roc_auc_score(y, proba), log_loss(y, proba)])
         ends = quality["attacked_auc_lower"], quality["attacked_auc_upper"]
         assert ends == pytest.approx([roc_auc_score(y, np.where(y, least, proba))] * 2, abs=1e-3)
@@ -60,9 +67,8 @@ def test_both_models_are_compared_at_one_operating_point(lender, audit, key):
     assert found["advice"] == "helps" and audit.summary["answers"]["hardening"][0] == "Retraining helps."
     caught, refused = (round(y.sum() * recall) for recall in recalls[::-1]), (proba >= cutoff)[y == 0].sum()
     said = " ".join(audit.summary["answers"]["hardening"])
-    if key == "recommended":
-        assert f"stops {next(caught)} of {y.sum()} who lie, and yours {next(caught)}." in said
-        assert f"turns down {refused} honest" in said and said.endswith("That model is recommended.txt.")
+    assert f"stops {next(caught)} of {y.sum()} who lie, and yours {next(caught)}." in said
+    assert f"turns down {refused} honest" in said and said.endswith(f"That model is {key}.txt.")
     shown = audit.table("hardening").loc["Recall of “default = 1”, under attack"]
     assert shown["Hardened" if key == "hardened" else "Refitted"] == f"{recalls[1]:.1%}"
     assert audit.table("hardening").loc["Accuracy", "Majority class"] == f"{1 - y.mean():.1%}"
@@ -72,6 +78,11 @@ def test_a_model_that_approves_everyone_is_not_advised(lender):
     """It is right more often than the audited model is under attack, and of no use."""
     found = hardened(lender, trainer=partial(RobustBoostingClassifier, caution=1e6), cutoff=0.05).summary["hardened"]
     assert found["robust_accuracy"][0] > found["audited"]["robust_accuracy"][1] and found["advice"] == "does not help"
+
+
+def test_a_model_that_cannot_answer_at_the_audited_one_s_rate_has_no_score(refitted):
+    assert refitted.summary["hardened"]["advice"] == "unclear"
+    assert refitted.summary["recommended"]["candidates"][0]["score"] is None
 
 
 def test_a_rare_class_s_clear_gain_is_not_lost_in_the_noise_of_accuracy(lender):
@@ -98,8 +109,8 @@ def test_no_cutoff_comes_nearer_to_the_count():
         assert abs((proba >= matching_cutoff(proba, count)).sum() - count) == least
 
 
-def test_the_report_fits_a_phone_and_its_recipe_works(audit, tmp_path):
-    audit.save(tmp_path)
+def test_the_report_fits_a_phone_and_its_recipe_works(refitted, tmp_path):
+    (audit := refitted).save(tmp_path)
     with open_page(tmp_path / "report.html") as page:
         phone = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
         page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)

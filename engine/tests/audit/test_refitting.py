@@ -16,8 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from treeproof import Ball, Changes, Rules, audit_model, load_model
+from treeproof import Ball, Box, Changes, Rules, audit_model, load_model
 from treeproof.audit import load_audit
+from treeproof.audit.in_memory import checked_inputs
+from treeproof.audit.measuring.refitting import settings_of
 from treeproof.defences import GrootClassifier, RobustBoostingClassifier
 
 CHANGES = {"stated income": {"up": 8}}
@@ -72,7 +74,7 @@ def test_the_refit_is_saved_in_its_own_format_and_does_what_the_report_says(suff
     found = json.loads((tmp_path / "work/out/summary.json").read_text())["recommended"]
     assert {"hardened.txt", found["file"]} <= names and found["file"] == f"recommended.{suffix}"
     assert type(audit.recommended) is type(model) and audit.summary["hardened"]["advice"] != "helps"
-    best = max(found["candidates"], key=lambda row: row["score"])
+    best = max(found["candidates"], key=lambda row: row["score"] or 0)
     assert [row for row in found["candidates"] if row["chosen"]] == [best] and best["method"] == found["method"]
     assert_reported(load_model(f"out/{found['file']}"), X, y, found)
     audit_model(model, X, y, THREAT, False, **QUICK).save("out")
@@ -116,10 +118,51 @@ def test_a_booster_that_stopped_early_is_refitted_with_the_rounds_that_it_kept()
     assert audit.recommended.get_booster().num_boosted_rounds() == model.best_iteration + 1 < 100
 
 
+@pytest.mark.filterwarnings("ignore:The argument .eval_set. is deprecated")
+def test_a_refit_keeps_settings_that_had_other_names_or_were_given_only_to_fit():
+    X, y = applicants(0)
+    X["town"] = X["town"].cat.codes.astype(int)
+    aliases = {"eta": 0.5, "reg_lambda": 30, "max_leaves": 4, "monotone_constraint": [-1, -1, 0], "verbose": -1}
+    bare = lightgbm.train({"objective": "binary", **aliases}, lightgbm.Dataset(X, y, categorical_feature=["town"]), 8)
+    early = lightgbm.LGBMClassifier(num_iterations=300, early_stopping=2, verbose=-1, learning_rate=0.5)
+    early.fit(X[:400], y[:400], eval_set=[(X[400:], y[400:])], categorical_feature=["town"])
+    cat = catboost.CatBoostClassifier(num_trees=5, learning_rate=0.5, silent=True, allow_writing_files=False)
+    for model, rows in ((bare, 500), (early, 400), (cat.fit(X, y, cat_features=["town"]), 500)):
+        inputs = checked_inputs(model, X, y, THREAT, None, None, None, None, None, 0.3, 0, None)
+        estimator, fit_params, note = settings_of(inputs)
+        again = estimator.fit(X[:rows], y[:rows], **fit_params)
+        assert probability(again, X) == pytest.approx(probability(model, X)) and not note
+
+
+@pytest.mark.sweep
+def test_the_refit_of_a_baseline_has_the_table_s_names_and_is_known_on_that_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = applicants(0, 900)
+    X.assign(default=y).to_csv("table.csv", index=False)
+    (tmp_path / "threat.json").write_text(json.dumps({"changes": CHANGES, "labels": [1]}))
+    audit = load_audit(
+        "table.csv", "default", None, "threat.json", harden=True, baseline=lambda *rows: MODELS["txt"]().fit(*rows)
+    )
+    audit.run(trainer=USELESS, **QUICK)
+    audit.save("out")
+    again = load_audit("table.csv", "default", "out/recommended.txt", "threat.json")
+    again.run(**QUICK)
+    assert "learnt from most of these very rows" in again.summary["answers"]["warnings"][0]
+
+
+def test_numbers_that_the_model_takes_for_categories_are_hardened_as_such():
+    X, y = applicants(0)
+    X["town"] = X["town"].cat.codes * 10
+    audit = audit_model(
+        piped().fit(X, y), X, y, Box({"town": [10], "stated income": (0, 8)}, labels=1), refit=False, **QUICK
+    )
+    assert audit.summary["hardened"]["columns"][-1] == {"name": "town", "categories": [0, 10]}
+
+
 def test_a_model_that_cannot_be_refitted_leaves_our_trainer_s_and_says_why(tmp_path):
     (tmp_path / "splits.json").write_text('{"feature": 1, "threshold": 18}')
     forced = MODELS["txt"]().set_params(forcedsplits_filename=str(tmp_path / "splits.json"))
-    for model, cause in ((forced, "names a file or a machine"), (GrootClassifier(Ball(0)), "robust learner already")):
+    for model, cause in ((forced, "names a file or a machine"), (GrootClassifier(Ball(0)), "robust learners already")):
         audit = audit_model(model.fit(*applicants(0)), *applicants(1), THREAT, **QUICK)
         assert audit.recommended is audit.hardened and cause in audit.summary["recommended"]["note"]
         assert audit.summary["recommended"]["file"] == "hardened.txt" and not audit.summary["failures"]

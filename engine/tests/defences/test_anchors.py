@@ -17,6 +17,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from engine.tests.support import changes, rules
 from treeproof import Ball, Box, Changes, Rules, ThreatWarning, verify
 from treeproof.defences import AdversarialTrainingClassifier, RobustBoostingClassifier, ThreatAnchors
+from treeproof.tables.table import Table
+from treeproof.threats.enclosing import enclosing_threat
 
 pytestmark = pytest.mark.filterwarnings("ignore::treeproof.ThreatWarning")
 MEMORY = DecisionTreeClassifier(random_state=0)  # a quick teacher
@@ -177,6 +179,27 @@ def test_a_tree_in_a_pipeline_takes_on_the_default_teacher_s_robustness(threat, 
     assert before == 0 and taught > 0.85 and after > taught - 0.1
     is_listed = threat is STEPS and classes == 2
     assert type(model[0].teacher_) is (AdversarialTrainingClassifier if is_listed else RobustBoostingClassifier)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_changes_that_stand_in_for_rules_allow_all_that_those_reach(seed):
+    rng = np.random.default_rng(seed)
+    X, threat = rules.small_table(rng, 12), rules.random_rules(rng)
+    reach = [list(rules.interpret(threat, row)) for row in rules.records(X)]
+    before = X.iloc[np.repeat(range(12), list(map(len, reach)))].reset_index(drop=True)
+    after = pd.DataFrame(itertools.chain(*reach), columns=X.columns).astype(X.dtypes)
+    for name in ("n", "x"):  # no split lies beyond the rows
+        after[name] = after[name].mask(before[name].notna(), after[name].clip(X[name].min(), X[name].max()))
+    assert np.isfinite(enclosing_threat(threat, Table.of(X)).cost(before, after)).all()
+
+
+@pytest.mark.parametrize("teacher", ["auto", None])
+def test_an_infinity_stays(teacher):
+    X, y = bait(2, 100)
+    X.loc[0, "a"] = np.inf
+    sampler = ThreatAnchors(Ball(0.2), teacher=teacher)
+    assert (np.isinf(sampler.fit_resample(X, y)[0]["a"]) == (sampler.sample_indices_ == 0)).all()
+    assert (sampler.sample_indices_ == 0).sum() == 11
 
 
 def test_a_fitted_teacher_gives_every_label_and_a_class_that_it_never_answers_keeps_a_row():

@@ -26,7 +26,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from engine.tests.support import teams
 from engine.tests.support.rules import rule
-from treeproof import Ball, Changes, Rules, ThreatWarning, UnsupportedModelError, verify
+from treeproof import Ball, Box, Changes, Rules, ThreatWarning, UnsupportedModelError, verify
 from treeproof.defences import HardenedClassifier
 from treeproof.defences.hardened import ways
 from treeproof.defences.hardened.fitting import repeats
@@ -141,7 +141,7 @@ def test_each_way_keeps_the_probabilities_calibrated(name, way):
 
 
 @pytest.mark.parametrize("way", ["anchors", "worst cases"])
-@pytest.mark.parametrize("name", ["weights", "no weights", "balanced"])
+@pytest.mark.parametrize("name", ["weights", "no weights", "balanced", "calibrated pipeline"])
 def test_weights_and_balanced_classes_shift_the_probabilities_as_they_do_without_hardening(name, way):
     (X, y), X_new = loans(0, cut=15), loans(1)[0]
     weight = np.where(y == "bad", (y == "good").sum() / (y == "bad").sum(), 1.0)
@@ -171,10 +171,34 @@ def test_repeats_follow_the_weights():
 def test_a_large_table_is_sampled_for_the_choice_and_for_the_attacks_and_all_of_it_is_learnt(monkeypatch):
     monkeypatch.setattr(ways, "MAX_ATTACKED", 100)
     X, y = loans(0, 3000)
-    model = forced("worst cases", TREE, max_rows=400).fit(X, y)
-    assert sum(map(len, model.splits_[0])) < 410 and model.estimator_.tree_.n_node_samples[0] == 3000 + 4 * 100
+    model = forced("worst cases", TREE, max_rows=800).fit(X, y)
+    assert sum(map(len, model.splits_[0])) < 810 and model.estimator_.tree_.n_node_samples[0] == 3000 + 4 * 100
     totals = model.estimator_.tree_.value[0, 0] * model.estimator_.tree_.weighted_n_node_samples[0]
     assert totals == pytest.approx([(y == "bad").sum(), (y == "good").sum()])
+
+
+def test_the_sample_grows_until_it_has_enough_of_a_rare_class():
+    X, y = loans(0, 6000, cut=13)
+    ((seen, held),) = HardenedClassifier(TREE, THREAT, n_rounds=0, max_rows=100).fit(X, y).splits_
+    assert (y[np.append(seen, held)] == "bad").sum() == pytest.approx(200, abs=3) and len(seen) + len(held) < 5000
+
+
+def test_the_teacher_takes_codes_as_the_model_does_and_infinities_and_no_column_that_it_drops():
+    X, y = loans(0)
+    X = X.assign(code=np.arange(800) % 3 * 10, outcome=1.0 * (y == "bad"), ratio=np.where(X.index % 9, 1, np.inf))
+    front = make_column_transformer((OneHotEncoder(), ["code"]), ("passthrough", ["stated", "checked"]), ("drop", [3]))
+    box = Box({"code": [10, 20], "stated": (0, 8)}, labels="bad")
+    assert attacked(forced("anchors", make_pipeline(front, TREE), box, n_rounds=0).fit(X, y), X, y) > 0.78
+    X = X.drop(columns="outcome")
+    assert attacked(forced("anchors", light(), n_rounds=0).fit(X, y), X, y) > 0.78
+
+
+def test_what_is_tied_to_the_given_rows_is_refused():
+    X, y = loans(0)
+    with pytest.raises(ValueError, match="init_score has an entry for each row"):
+        HardenedClassifier(light(), THREAT).fit(X, y, init_score=np.zeros(len(y)))
+    with pytest.raises(ValueError, match="cv lists rows"):
+        HardenedClassifier(CalibratedClassifierCV(TREE, cv=[(range(400), range(400, 800))]), THREAT).fit(X, y)
 
 
 def test_a_category_that_one_row_has_is_never_held_out():
@@ -263,7 +287,7 @@ def test_too_few_rows_or_a_way_that_fails_are_said(monkeypatch, capsys):
     model = HardenedClassifier(TREE, Rules([rule("stated", increment=1)], 8, "bad"), n_rounds=1, progress=True)
     with pytest.warns(ThreatWarning, match="by anchors failed.*perturbations"):
         assert model.fit(*loans(0)).results_["way"].tolist() == ["unhardened", "worst cases"]
-    assert "Hardening" in capsys.readouterr().err
+    assert "Hardening" in capsys.readouterr().err and list(model.failures_) == ["anchors"]
 
 
 @pytest.mark.sweep

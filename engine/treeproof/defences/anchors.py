@@ -8,14 +8,15 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import InputTags, Tags, TargetTags, _safe_indexing, check_random_state
 from sklearn.utils.multiclass import type_of_target
 
 from treeproof._support.stored import Stored
 from treeproof._support.validation import require, require_count, warn
-from treeproof.defences.base import classes_of, read_rows
-from treeproof.defences.trainers import teacher_for
+from treeproof.defences.base import classes_of, own_table, read_rows
+from treeproof.defences.hardened.fitting import cloned
+from treeproof.defences.trainers import teacher_for, teachers_rows
 from treeproof.exact.bounds.conflicts import without_conflicts
 from treeproof.model.ensemble import positions
 from treeproof.tables.table import Table
@@ -115,26 +116,25 @@ class ThreatAnchors(Stored, OneToOneFeatureMixin, BaseEstimator):
         self._check_parameters()
         is_one_hot = _is_one_hot(y)
         source, labels, _ = read_rows(self, X, np.asarray(y).argmax(axis=1) if is_one_hot else y)
-        table = Table.of(source)
+        table = own_table(source)
         if (size := table.values.size * int(self.n_anchors)) > MAX_NEW_VALUES:
             raise ValueError(f"The anchors would be {size:,} values; the limit is {MAX_NEW_VALUES:,}. Lower n_anchors.")
         (classes, codes), seed = classes_of(labels), check_random_state(self.random_state).randint(2**31 - 1)
         self.threat.check(table)
-        table = self.threat.with_infinities(table)
         threat, attacks = self.threat.fixed_for(table), self.threat.attackers(classes, classes)[codes]
 
-        kept = np.arange(len(table))
+        kept, self.teacher_ = np.arange(len(table)), None
         if self.teacher is None:
-            self.teacher_, kept = None, np.flatnonzero(without_conflicts(table, threat, classes, codes))
-        else:
-            is_auto = isinstance(self.teacher, str)
-            teacher = teacher_for(threat, table, classes, "bounded", seed) if is_auto else clone(self.teacher)
-            self.teacher_ = teacher.fit(table.source.X, labels)
+            kept = np.flatnonzero(without_conflicts(table, threat, classes, codes))
         anchors = draw_moves(threat, table.take(kept), attacks[kept], self.n_anchors, np.random.default_rng(seed))
         rows = table.stacked([table.take(kept), anchors])
         answers = codes[rows.rows]
-        if self.teacher_ is not None:
-            answers = positions(classes, np.ravel(self.teacher_.predict(rows.to_native())))
+        if self.teacher is not None:
+            is_ours = isinstance(self.teacher, str)
+            teacher = teacher_for(threat, table, classes, "bounded", seed) if is_ours else cloned(self.teacher)
+            given = teachers_rows if is_ours and np.isinf(table.values).any() else Table.to_native
+            self.teacher_ = teacher.fit(given(table), labels)
+            answers = positions(classes, np.ravel(teacher.predict(given(rows))))
 
         first_of_class = np.unique(codes, return_index=True)[1]
         if len(lost := np.setdiff1d(np.arange(len(classes)), answers)):

@@ -20,6 +20,7 @@ from treeproof._support.stored import Stored
 from treeproof.defences.intervals import Intervals
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.trees import Trees
+from treeproof.tables.column import describe
 from treeproof.tables.frames import Source, source_of
 from treeproof.tables.table import Table
 from treeproof.threats import Threat
@@ -208,6 +209,13 @@ def read_rows(
     if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
         raise ValueError("Sample weights must be finite and not negative, and cannot all be zero.")
     return source, labels, weight
+
+
+def own_table(source: Source) -> Table:
+    """Rows by their own dtypes, for a model that is not ours and may take infinities."""
+    frame = source.frame(range(len(source.names)))
+    columns = [replace(describe(cells), allows_infinite=True) for _, cells in frame.items()]
+    return Table.of(source, columns, named=False)
 
 
 def classes_of(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

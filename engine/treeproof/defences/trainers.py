@@ -1,8 +1,9 @@
-"""Which of our trainers suits a threat."""
+"""Which of our trainers suits a threat, and the rows as it takes them."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from treeproof.defences.adversarial.training import AdversarialTrainingClassifier
 from treeproof.defences.base import RobustClassifier
@@ -26,3 +27,23 @@ def teacher_for(threat: Threat, table: Table, classes: np.ndarray, loss: Any, se
     """
     trainer = trainer_for(threat, table, classes, loss, seed)
     return trainer.set_params(temperature=0.1) if isinstance(trainer, AdversarialTrainingClassifier) else trainer
+
+
+def with_categories(table: Table) -> pd.DataFrame:
+    """The table's frame, in which the numbers that its model takes for categories have that dtype."""
+    columns = zip(table.frame.items(), table.columns, strict=True)
+    coded = {name: c.categories for (name, cells), c in columns if c.categories and cells.dtype.kind in "fiu"}
+    return table.frame.astype({name: pd.CategoricalDtype(list(categories)) for name, categories in coded.items()})
+
+
+def teachers_rows(table: Table) -> pd.DataFrame:
+    """The rows for a teacher. A column that the table's model does not read is 0, since no student could copy its use.
+
+    Our trainers take no infinity, so the largest float32 stands for one.
+    """
+    frame, largest = with_categories(table), float(np.finfo(np.float32).max)
+    for j in np.flatnonzero(np.isinf(table.values).any(axis=0)).tolist():
+        frame.isetitem(j, frame.iloc[:, j].replace({np.inf: largest, -np.inf: -largest}))
+    read = dict(zip(table.origin.tolist(), (cells.array for _, cells in frame.items()), strict=True))
+    columns = {j: read.get(j, 0.0) for j in range(len(table.source.names))}
+    return pd.DataFrame(columns).set_axis(table.source.names, axis=1)

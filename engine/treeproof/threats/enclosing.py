@@ -20,19 +20,32 @@ def enclosing_threat(threat: Threat, table: Table) -> Threat:
         return box
     allowed, changes = threat.allowed_moves(table), dict[Hashable, dict[str, Any]]()
     for j in np.flatnonzero(threat.movable(table)).tolist():
-        own, cost, reached = table.values[:, j], 1.0, np.empty(0)
+        own, cost, reached, fills = table.values[:, j], 1.0, np.empty(0), np.empty(0)
         for choice in (choice for choice in allowed.choices if j in choice.columns):
-            after = choice.values[:, choice.columns.index(j)]
-            moved = ~same(after, own[choice.rows])
+            before, after = own[choice.rows], choice.values[:, choice.columns.index(j)]
+            moved = ~same(after, before)
             costs = choice.cost[moved] / choice.counts(table.values)[moved]
-            cost, reached = float(costs.min()) if moved.any() else 0.0, np.unique(after[moved])
+            cost = float(costs.min()) if moved.any() else 0.0
+            reached, fills = (np.unique(after[moved & rows & ~np.isnan(after)]) for rows in (moved, np.isnan(before)))
         if table.is_quantity[j]:
             (low, high), known = allowed.ends(j), np.isfinite(own)
             span = np.ptp(own[known]) if known.any() else 0.0  # a longer move crosses no further split
             up, down = (float(min(move[known].max(initial=0), span)) for move in (high - own, own - low))
-            changes[table.frame.columns[j]] = {"up": up, "down": down, "cost": cost}
-        elif len(reached := reached[~np.isnan(reached)]):
-            cells = table.take(np.zeros(len(reached), int))
-            values = np.where(np.arange(len(table.columns)) == j, reached[:, None], cells.values)
-            changes[table.frame.columns[j]] = {"to": cells.moved(values).frame.iloc[:, j].tolist(), "cost": cost}
+            keys: dict[str, Any] = {
+                "up": up,
+                "down": down,
+                "if_missing": fills[[0, -1]].tolist() if len(fills) else None,
+            }
+        else:
+            keys = {"to": _cells(table, j, reached), "if_missing": _cells(table, j, fills) or None}
+        if table.is_quantity[j] or len(reached):
+            changes[table.frame.columns[j]] = keys | {"cost": cost}
     return Changes(changes, budget=allowed.budget, labels=threat.labels)
+
+
+def _cells(table: Table, j: int, codes: np.ndarray) -> list[Any]:
+    """The categories or flags of a column that these codes stand for."""
+    categories = table.columns[j].categories
+    if categories is not None:
+        return [categories[int(code)] for code in codes]
+    return list(codes.astype(bool) if table.frame.dtypes.iloc[j].kind == "b" else codes)

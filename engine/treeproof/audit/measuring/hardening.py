@@ -90,6 +90,12 @@ def at_same_rate(audited: Ensemble, model: Any, X: pd.DataFrame, outcome: Outcom
     return cutoff, ensemble_like(audited, model, X, cutoff)
 
 
+def is_comparable(old: np.ndarray, new: np.ndarray, n_classes: int) -> bool:
+    """Whether two models give each of two answers about as often. Their answers need not be to the same rows."""
+    expected = np.bincount(old, minlength=2) * len(new) / len(old)
+    return n_classes > 2 or bool(abs(new.sum() - expected[1]) <= max(SLACK * expected.min(), 0.5))
+
+
 def matching_cutoff(proba: np.ndarray, count: int) -> float:
     """The cut-off that `count` of these probabilities reach, or as nearly so many as their ties allow."""
     levels, counts = np.unique(proba, return_counts=True)
@@ -136,12 +142,11 @@ def _advice(
     attacking = inputs.table_labels(np.unique(truth[inputs.threat.attackers(inputs.y, inputs.model.classes_)])).tolist()
     recalls = gains[1:].loc[lambda rows: rows["label"].isin(attacking)]
     recall = pd.Series(new.verdict != "misclassified").mul(new.verdict != "vulnerable").groupby(truth).mean()
-    given = [np.bincount(outcome.before, minlength=2) for outcome in (old, new)]
     if not np.isin(stopped, ["vulnerable", "unknown"]).any():
         return NO_HELP, "On the rows that were compared, lying gets nobody past the audited model."
     if len(recall) > 1 and recall.mean() <= 1 / len(recall):
         return NO_HELP, "Under attack, the new model tells the classes apart no better than giving everyone one answer."
-    if len(inputs.class_names) == 2 and abs(given[0] - given[1]).max() > SLACK * given[0].min():
+    if not is_comparable(old.before, new.before, len(inputs.class_names)):
         return UNCLEAR, "No cut-off makes the new model give each answer about as often as the audited one does."
     if overall["gain_to"] <= 0:
         return NO_HELP, "Under attack, the new model is right less often."

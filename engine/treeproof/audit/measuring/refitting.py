@@ -5,7 +5,7 @@ import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import pandas as pd
@@ -26,8 +26,11 @@ _FROM_FILES = """boosting learning_rate num_leaves max_depth min_data_in_leaf mi
     bagging_freq feature_fraction feature_fraction_bynode extra_trees max_delta_step lambda_l1 lambda_l2
     min_gain_to_split max_bin path_smooth is_unbalance scale_pos_weight zero_as_missing monotone_constraints
     interaction_constraints depth l2_leaf_reg rsm border_count grow_policy one_hot_max_size random_strength subsample
-    bootstrap_type class_weights auto_class_weights random_seed"""
+    bootstrap_type class_weights auto_class_weights random_seed data_sample_strategy top_rate other_rate cat_smooth
+    cat_l2 max_cat_threshold min_data_per_group"""
 _REACHES_OUT = re.compile(r"machine|^(mlist|workers|nodes|fs)$|_file|^forced_splits")  # among LightGBM's settings
+# LightGBM has many names for the number of rounds, and for stopping early.
+_ROUNDS = re.compile(r"n(um)?_(iter|tree|round|boost)|nrounds|max_iter|early_stopping")
 NO_SETTINGS = (
     "XGBoost's files and bare boosters are not read for their settings, so this has the same number of trees and the "
     "same depth as yours, a learning rate to suit, and XGBoost's defaults otherwise, with no monotone constraints."
@@ -67,21 +70,39 @@ def as_audited(audited: ImportedEnsemble, X: pd.DataFrame) -> Any:
     return rows
 
 
-def estimator_like(inputs: AuditInput) -> tuple[Any, str]:
-    """An unfitted estimator with the audited model's settings, and a sentence on any that are not known."""
+class Settings(NamedTuple):
+    """How to fit a model like the audited one."""
+
+    estimator: Any
+    fit_params: dict[str, Any]
+    note: str = ""  # on any of its settings that are not known
+
+
+def settings_of(inputs: AuditInput) -> Settings:
     if not isinstance(inputs.model, ImportedEnsemble):
-        raise ValueError("The audited model is a robust learner already, or bare trees.")
+        raise ValueError("It is one of our robust learners already, or bare trees.")
     model = inputs.model.predictor.model
     if isinstance(model, BaseSearchCV | HardenedClassifier):
         model = model.estimator_ if isinstance(model, HardenedClassifier) else model.best_estimator_
+    prefix, booster = (f"{model.steps[-1][0]}__", model[-1]) if isinstance(model, Pipeline) else ("", model)
+    # LightGBM is told in `fit` which of its numbers are categories.
+    coded = _recorded(booster).get("categorical_feature") if library_of(booster) == "lightgbm" else None
+    fit_params = {f"{prefix}categorical_feature": coded} if coded else {}
     if inputs.origin.is_library_file or not hasattr(model, "get_params"):
-        return _like_booster(model, inputs.model), NO_SETTINGS * (library_of(model) == "xgboost")
+        return Settings(_like_booster(model, inputs.model), fit_params, NO_SETTINGS * (library_of(model) == "xgboost"))
     estimator = cloned(model)
-    fitted, unfitted = (each[-1] if isinstance(each, Pipeline) else each for each in (model, estimator))
-    _without_early_stopping(fitted, unfitted)
+    last = _as_it_was_fitted(booster, estimator[-1] if prefix else estimator)
+    estimator = estimator.set_params(**{prefix.removesuffix("__"): last}) if prefix else last
     for part in (estimator, *estimator.get_params().values()):
         _keep_to_itself(part)
-    return estimator, ""
+    return Settings(estimator, fit_params)
+
+
+def _recorded(model: Any) -> dict[str, Any]:
+    """A LightGBM model's settings under their main names, which only a booster that is read from text has."""
+    import lightgbm
+
+    return lightgbm.Booster(model_str=getattr(model, "booster_", model).model_to_string()).params
 
 
 def _like_booster(model: Any, ensemble: ImportedEnsemble) -> Any:
@@ -101,7 +122,7 @@ def _like_booster(model: Any, ensemble: ImportedEnsemble) -> Any:
         return xgboost.XGBClassifier(
             **settings, enable_categorical=bool(coded), missing=getattr(model, "missing", math.nan)
         )
-    recorded = model.params if library == "lightgbm" else model.get_params()
+    recorded = _recorded(model) if library == "lightgbm" else model.get_params()
     settings = {name: value for name, value in recorded.items() if name in _FROM_FILES.split()}
     if library == "lightgbm":
         import lightgbm
@@ -111,16 +132,18 @@ def _like_booster(model: Any, ensemble: ImportedEnsemble) -> Any:
     return type(model)(iterations=model.tree_count_, cat_features=tuple(coded) or None, **settings, **quiet)
 
 
-def _without_early_stopping(fitted: Any, estimator: Any) -> None:
-    """The audit has no rows to stop by, so a booster that stopped early gets the number of rounds that it kept."""
-    stops = {name: None for name, value in estimator.get_params().items() if "early_stopping_round" in name and value}
+def _as_it_was_fitted(fitted: Any, estimator: Any) -> Any:
+    """A booster's clone, with the rounds that it kept, since the audit has no rows to stop early by."""
     if library_of(fitted) == "xgboost" and hasattr(fitted, "best_iteration"):
-        estimator.set_params(n_estimators=fitted.best_iteration + 1, callbacks=None, **stops)
-    elif library_of(fitted) == "lightgbm" and fitted.best_iteration_:
-        estimator.set_params(n_estimators=fitted.best_iteration_, **stops)
-    elif library_of(fitted) == "catboost":
-        _set_catboost(estimator, "iterations n_estimators num_trees num_boost_round", iterations=fitted.tree_count_)
-        _set_catboost(estimator, "use_best_model")
+        return estimator.set_params(n_estimators=fitted.best_iteration + 1, callbacks=None, early_stopping_rounds=None)
+    if library_of(fitted) == "lightgbm" and fitted.best_iteration_:
+        settings = {name: value for name, value in estimator.get_params().items() if not _ROUNDS.match(name)}
+        return type(estimator)(**settings | {"n_estimators": fitted.best_iteration_})
+    if library_of(fitted) == "catboost":
+        _set_catboost(estimator, "n_estimators num_trees num_boost_round use_best_model", iterations=fitted.tree_count_)
+        if coded := tuple(fitted.get_cat_feature_indices()):  # they may have been named only in `fit`
+            estimator.set_params(cat_features=coded)
+    return estimator
 
 
 def _keep_to_itself(part: Any) -> None:

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from treeproof.audit.inputs import AuditInput, table_digest
-from treeproof.audit.measuring.hardening import Hardening, Retrained, Setting, at_same_rate, compare
-from treeproof.audit.measuring.refitting import AuditedRefit, estimator_like, saved
+from treeproof.audit.measuring.hardening import Hardening, Retrained, Setting, at_same_rate, compare, is_comparable
+from treeproof.audit.measuring.refitting import AuditedRefit, saved, settings_of
 from treeproof.audit.measuring.rows import BLOCK, Limits, Outcome
 from treeproof.audit.measuring.training import check_hardening, for_labels, hold_out, train_hardened
 from treeproof.defences.hardened.classifier import ANCHORS, UNHARDENED
+from treeproof.defences.trainers import with_categories
 from treeproof.exact.questions.scorer import robust_scorer
 
 HARDENED, RECOMMENDED = "hardened.txt", "recommended"
@@ -94,12 +95,17 @@ def retrain(
     threat = inputs.threat.in_name_order()
 
     def train(rows: AuditInput) -> Any:
-        return train_hardened(trainer, rows.X[columns], rows.y, threat, inputs.seed)
+        return train_hardened(trainer, with_categories(inputs.read(rows.X)), rows.y, threat, inputs.seed)
 
     def score(model: Any, X: pd.DataFrame, y: np.ndarray) -> float:
-        """Balanced accuracy under attack, where the model gives each answer as often as the audited one does."""
-        scorer = robust_scorer(threat, max_nodes=limits.effort(CHOOSING_NODES)["max_nodes"])
-        return scorer(at_same_rate(inputs.model, model, X, outcome)[1], X, y)
+        """Balanced accuracy under attack, where the model gives each answer as often as the audited one does.
+
+        A model whose probabilities are too coarse for that cannot be shown to help, and so comes last.
+        """
+        ensemble = at_same_rate(inputs.model, model, X, outcome)[1]
+        if not is_comparable(outcome.before, ensemble.predict_original(ensemble.read(X)), len(inputs.class_names)):
+            return -np.inf
+        return robust_scorer(threat, max_nodes=limits.effort(CHOOSING_NODES)["max_nodes"])(ensemble, X, y)
 
     ours = _exported(train(training), digest)
     hardened = recommended = compare(inputs, outcome, ours, setting)
@@ -112,36 +118,50 @@ def retrain(
             seen, held = own.splits_[0]
             candidates["score"] = score(train(training.take(seen)), training.X.iloc[held], training.y[held])
             if tried["score"].max() > candidates["score"].item():
-                suffix, content = saved(own.estimator_)
-                method = tried["method"][tried["score"].idxmax()]
-                new = Retrained(own.estimator_, method, RECOMMENDED + suffix, content)
+                new = _saved(own.estimator_, tried["method"][tried["score"].idxmax()], digest, inputs, ours)
                 recommended = compare(inputs, outcome, new, setting)
             candidates = pd.concat([candidates, tried], ignore_index=True)
     except Exception as error:  # the user's own estimator can raise anything, and our trainer's model still stands
         note = f"The audited model could not be refitted. {str(error).strip().partition(chr(10))[0][:300]}"
+    candidates["score"] = candidates["score"].replace(-np.inf, np.nan)
     candidates["chosen"] = candidates["method"] == recommended.new.method
     return Retraining(hardened, recommended, candidates, note, len(training.y), len(inputs.y), setting.key_class)
 
 
 def _exported(model: Any, digest: str) -> Retrained:
-    text = model.to_lightgbm().model_to_string()
     if digest:
         model._learnt_from = digest
-        text = text.replace("[data: ]\n", "").replace("\nparameters:\n", f"\nparameters:\n{LEARNT_FROM}{digest}]\n", 1)
-    return Retrained(model, type(model).__name__, HARDENED, text.encode(errors="replace"))
+    text = model.to_lightgbm().model_to_string().encode(errors="replace")
+    return Retrained(model, type(model).__name__, HARDENED, _stamped(text, digest))
+
+
+def _saved(model: Any, method: str, digest: str, inputs: AuditInput, ours: Retrained) -> Retrained:
+    suffix, content = saved(model)
+    if suffix == ".txt":
+        content, line = _stamped(content, digest), re.compile(rb"\nfeature_names=.*")
+        if inputs.origin.is_baseline:  # which has made-up names for the columns, where our export has the table's
+            content = line.sub(lambda _: line.findall(ours.content)[0], content, count=1)
+    return Retrained(model, method, RECOMMENDED + suffix, content)
+
+
+def _stamped(text: bytes, digest: str) -> bytes:
+    """A model in LightGBM's format, with the digest of the table that it learnt from."""
+    stamp = f"\nparameters:\n{LEARNT_FROM}{digest}]\n".encode()
+    return text.replace(b"[data: ]\n", b"").replace(b"\nparameters:\n", stamp, 1) if digest else text
 
 
 def _refitted(
     training: AuditInput, score: Callable[..., float], limits: Limits
 ) -> tuple[AuditedRefit, pd.DataFrame, str]:
     """The audited model, hardened; the `method` and `score` of each way; and any note on its settings."""
-    estimator, note = estimator_like(training)
+    estimator, fit_params, note = settings_of(training)
     audited: Any = training.model
     effort = {"max_nodes": limits.effort(CHOOSING_NODES)["max_nodes"], "n_jobs": limits.n_jobs, "progress": False}
     threat = for_labels(training.threat.in_name_order(), training.y)
     own = AuditedRefit(estimator, threat, score, audited=audited, max_splits=1, random_state=training.seed, **effort)
     with warnings.catch_warnings(action="ignore"):  # the estimator has given its owner its own already
-        own.set_params(trust_code=audited.predictor.is_trusted).fit(training.X, training.y)
+        own.set_params(trust_code=audited.predictor.is_trusted).fit(training.X, training.y, **fit_params)
+    note = " ".join([note, *(f"Refitting on {way} failed: {error}" for way, error in own.failures_.items())]).strip()
     words = {UNHARDENED: "as it is", ANCHORS: "on anchors"}
     methods = [
         f"{type(estimator).__name__}, refitted {words.get(way, f'on {rounds} rounds of worst cases')}"

@@ -14,16 +14,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from treeproof._support.stored import Stored
-from treeproof._support.validation import is_number, require, require_count, warn
-from treeproof.defences.base import MIN_HELD_OUT, classes_of, read_rows
-from treeproof.defences.hardened.fitting import Fitter, repeats, sample_of
-from treeproof.defences.hardened.splits import held_out_splits
+from treeproof._support.validation import error_prefix, is_number, require, require_count, warn
+from treeproof.defences.base import MIN_HELD_OUT, classes_of, own_table, read_rows
+from treeproof.defences.hardened.fitting import Fitter, repeats
+from treeproof.defences.hardened.splits import held_out_splits, trial_rows
 from treeproof.defences.hardened.ways import taught_anchors, worst_case_rounds
 from treeproof.errors import ThreatWarning, UnsupportedModelError
 from treeproof.exact.questions.metrics import check_metric, score_answers
@@ -33,7 +34,6 @@ from treeproof.importers.pipelines.steps import flatten
 from treeproof.importers.prepare import as_ensemble, prepare, require_proof
 from treeproof.importers.unfitted import check_verifiable
 from treeproof.importers.wrappers import Delegating
-from treeproof.tables.column import describe
 from treeproof.tables.frames import SparseSource
 from treeproof.tables.table import Table
 from treeproof.threats import Threat, check_threat
@@ -69,8 +69,9 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
     n_rounds : int, default 16
         The most rounds of worst cases. The model is judged after these, and after a half and a quarter of them.
     validation_fraction, max_rows, max_splits
-        The ways are compared on about `max_rows` random rows at most, of which this share is held out. While a class
-        has under 200 held-out rows, that is repeated with others, up to `max_splits` times in all.
+        The ways are compared on about `max_rows` random rows, or as many as hold 200 of a rare class, of which this
+        share is held out. While a class has under 200 held-out rows, that is repeated with others, up to `max_splits`
+        times in all.
     max_nodes, n_jobs, progress
         As in `verify`. A row that is undecided counts as lost, and adds the worst case that was found for it.
     trust_code : bool, default False
@@ -88,6 +89,8 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         splits.
     splits_ : list of tuple of ndarray
         The positions of the rows on which the ways were fitted, and of those on which they were judged.
+    failures_ : dict
+        The error of each way that failed, and was left out with a warning.
 
     Examples
     --------
@@ -133,7 +136,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         """
         self._check_parameters()
         fitter, rows, plain = self._start(X, y, sample_weight, fit_params)
-        threat = self.threat.fixed_for(fitter.table)
+        threat, self.failures_ = self.threat.fixed_for(fitter.table), dict[str, str]()
         splits = held_out_splits(fitter, rows, self.validation_fraction, self.max_rows, self.max_splits)
         model, results = plain, pd.DataFrame({"way": [UNHARDENED], "rounds": 0, "chosen": True})
         if splits:
@@ -163,9 +166,13 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         classes, codes = classes_of(labels[rows])[0], np.zeros(len(labels), np.int64)
         codes[rows] = np.searchsorted(classes, labels[rows])
         self.threat.attackers(classes, classes)  # a misspelt label is refused before the fit
-        frame = source.frame(range(len(source.names)))
-        columns = [replace(describe(cells), allows_infinite=True) for _, cells in frame.items()]
-        table = Table.of(source, columns, named=False)
+        for name, value in fit_params.items():
+            if pd.api.types.is_list_like(value) and len(value) == len(labels):
+                raise ValueError(
+                    f"The argument {name} has an entry for each row, but each fit gets other rows. Give weights as "
+                    "sample_weight."
+                )
+        table = own_table(source)
         fitter = Fitter(self.estimator, table, classes, codes, weight, self._given, fit_params, seed)
         plain = fitter.fit(fitter.real(rows))
         ensemble, table, _ = prepare(self._read(plain, source.X), source, None, self.threat)
@@ -176,7 +183,8 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         """Fit each way to one split's training rows, and measure its models on the held-out ones."""
         if np.ptp(fitter.weight[held]):  # a scorer takes no weights
             held = held[repeats(fitter.weight[held], np.random.default_rng(fitter.seed))]
-        plain = fitter.fit(fitter.real(train))
+        with error_prefix(f"The estimator cannot be fitted to {len(train):,} of the rows, as it is to be judged:"):
+            plain = fitter.fit(fitter.real(train))
         yield {"way": UNHARDENED, "rounds": 0, **self._measured(plain, fitter, held, threat)}
         bar.update()
         judged = {self.n_rounds, self.n_rounds // 2, self.n_rounds // 4}
@@ -189,6 +197,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
                             found.append({"way": way, "rounds": rounds, **self._measured(model, fitter, held, threat)})
                         bar.update()
             except (ValueError, ImportError) as error:  # such as a limit of the teacher's, which leaves the other way
+                self.failures_[way] = str(error)
                 warn(f"Hardening by {way} failed, and is left out: {error}")
             yield from found
 
@@ -214,7 +223,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
             yield 0, fitter.fit(taught_anchors(fitter, rows, threat)) if way == ANCHORS else plain
             return
         # Most rounds only gather worst cases, for which a sample of a large table serves.
-        sample = rows[sample_of(fitter.y[rows], self.max_rows, np.random.default_rng(fitter.seed))]
+        sample = trial_rows(fitter, rows, self.max_rows)
         rounds = (sample if number < n_rounds - FULL_ROUNDS else rows for number in range(n_rounds))
         read = partial(self._read, X=fitter.table.source.X)
         yield from enumerate(worst_case_rounds(fitter, rounds, threat, plain, read, self._effort), 1)
@@ -262,6 +271,11 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         parts = (self.estimator, *self.estimator.get_params().values())
         if any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts):
             raise ValueError("The estimator holds a frozen model, which cannot be refitted. Pass it unfrozen.")
+        folds = [getattr(part, "cv", None) for part in parts]
+        if any(pd.api.types.is_list_like(cv) or isinstance(cv, PredefinedSplit) for cv in folds):
+            raise ValueError(
+                "The estimator's cv lists rows, but each fit gets other rows. Give a number or a splitter."
+            )
         if not callable(self.scoring):
             check_metric(self.scoring, None)
         require_count(self.n_rounds, "n_rounds", least=0)

@@ -61,7 +61,8 @@ class Fitter:
 
         splitter = _splitting_part(model) if is_added_to else None
         if splitter is not None:
-            own_cv, (table, y, weight, splitter.cv) = splitter.cv, self._folds(splitter, table, y, weight)
+            own_cv = splitter.cv
+            table, y, weight, splitter.cv = self._folds(splitter, table, y, weight, key is not None)
         weights = {} if key is None or (weight == 1).all() else {key: weight}
         with config_context(enable_metadata_routing=False):  # which would have the user request our weights
             model.fit(self.given(table), self.classes[y], **weights, **self.fit_params)
@@ -70,7 +71,7 @@ class Fitter:
         return model
 
     def _folds(
-        self, splitter: Any, table: Table, y: np.ndarray, weight: np.ndarray
+        self, splitter: Any, table: Table, y: np.ndarray, weight: np.ndarray, is_weighted: bool
     ) -> tuple[Table, np.ndarray, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         """The estimator's own folds of the real rows, each with the rows that come from them.
 
@@ -81,9 +82,11 @@ class Fitter:
         folds = check_cv(splitter.cv, self.y[parents], classifier=True).split(parents, self.y[parents])
         is_calibrated = isinstance(splitter, CalibratedClassifierCV) and splitter.ensemble is not False
         found = []
-        for parts in folds:
-            train, test = (np.flatnonzero(np.isin(table.rows, parents[part])) for part in parts)
-            found.append((train, size + parts[1] if is_calibrated else test))
+        for seen, held in folds:
+            train, test = (np.flatnonzero(np.isin(table.rows, parents[part])) for part in (seen, held))
+            if not is_weighted:
+                held = held[repeats(self.weight[parents[held]], np.random.default_rng(self.seed))]
+            found.append((train, size + held if is_calibrated else test))
         if is_calibrated:
             table = self.table.stacked([table, self.table.take(parents)])
             y, weight = np.append(y, self.y[parents]), np.append(weight, self.weight[parents])

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from treeproof.defences.hardened.fitting import Examples, Fitter, sample_of
-from treeproof.defences.trainers import teacher_for
+from treeproof.defences.trainers import teacher_for, teachers_rows
 from treeproof.exact.questions.score_range import furthest
 from treeproof.exact.questions.verify import verify
 from treeproof.importers.prepare import prepare_rows
@@ -87,8 +86,8 @@ def _teachers_proba(fitter: Fitter, rows: np.ndarray, threat: Threat, points: Ta
     """Fit one of our trainers to some rows, calibrate it on them as Platt does, and ask it about the points."""
     real, n = fitter.real(rows), len(fitter.classes)
     trainer = teacher_for(threat, real.table, fitter.classes, "log", fitter.seed)
-    teacher = replace(fitter, estimator=trainer, given=_only_read_columns, fit_params={}).fit(real)
-    seen, asked = (np.log(teacher.predict_proba(_only_read_columns(t)).clip(1e-12)) for t in (real.table, points))
+    teacher = replace(fitter, estimator=trainer, given=teachers_rows, fit_params={}).fit(real)
+    seen, asked = (np.log(teacher.predict_proba(teachers_rows(t)).clip(1e-12)) for t in (real.table, points))
 
     def calibrated(slope_and_shifts: np.ndarray, logits: np.ndarray) -> np.ndarray:
         return np.asarray(log_softmax(slope_and_shifts[0] * logits + slope_and_shifts[1:], axis=1))
@@ -97,10 +96,3 @@ def _teachers_proba(fitter: Fitter, rows: np.ndarray, threat: Threat, points: Ta
     target = (np.eye(n)[real.y] * counts + 1) / (counts + n)  # short of 0 and 1, so that separable rows have a best fit
     best = minimize(lambda values: -weight @ (target * calibrated(values, seen)).sum(axis=1), np.eye(n + 1)[0]).x
     return np.exp(calibrated(best, asked))
-
-
-def _only_read_columns(table: Table) -> pd.DataFrame:
-    """The rows, with 0 in each column that the estimator does not read, since it could not copy what depends on one."""
-    read = dict(zip(table.origin.tolist(), (cells.array for _, cells in table.frame.items()), strict=True))
-    columns = {j: read.get(j, 0.0) for j in range(len(table.source.names))}
-    return pd.DataFrame(columns).set_axis(table.source.names, axis=1)
