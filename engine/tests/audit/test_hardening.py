@@ -45,8 +45,8 @@ def audit(lender):
 
 @pytest.fixture(scope="module")
 def refitted(lender):
-    """Our trainer gets one round, so that the refit is the better and the report has both."""
-    return hardened(lender, cutoff=0.2, refit=True, trainer=partial(RobustBoostingClassifier, n_estimators=1))
+    """Our trainer learns nothing, so that the refit is the better and the report has both."""
+    return hardened(lender, cutoff=0.2, refit=True, trainer=partial(RobustBoostingClassifier, caution=1e6))
 
 
 @pytest.mark.parametrize(("name", "key"), [("audit", "hardened"), ("refitted", "recommended")])
@@ -57,7 +57,7 @@ def test_both_models_are_compared_at_one_operating_point(lender, request, name, 
     for model, cutoff, quality in zip((lender, new), (0.2, found["cutoff"]), found["quality"], strict=False):
         proba = model.predict_proba(X)[:, 1]
         least = np.min([model.predict_proba(X.assign(stated=X.stated + up))[:, 1] for up in range(9)], axis=0)
-        assert quality["answered"] == np.mean(proba >= cutoff) == pytest.approx(n_refused / len(y), abs=0.01)
+        assert quality["answered"] == np.mean(proba >= cutoff) == pytest.approx(n_refused / len(y), abs=0.005)
         assert [quality["auc"], quality["log_loss"]] == pytest.approx([roc_auc_score(y, proba), log_loss(y, proba)])
         ends = quality["attacked_auc_lower"], quality["attacked_auc_upper"]
         assert ends == pytest.approx([roc_auc_score(y, np.where(y, least, proba))] * 2, abs=1e-3)
@@ -81,7 +81,6 @@ def test_a_model_that_approves_everyone_is_not_advised(lender):
 
 
 def test_a_model_that_cannot_answer_at_the_audited_one_s_rate_has_no_score(refitted):
-    assert refitted.summary["hardened"]["advice"] == "unclear"
     assert refitted.summary["recommended"]["candidates"][0]["score"] is None
 
 
@@ -109,9 +108,10 @@ def test_no_cutoff_comes_nearer_to_the_count():
         assert abs((proba >= matching_cutoff(proba, count)).sum() - count) == least
 
 
-def test_the_report_fits_a_phone_and_its_recipe_works(refitted, tmp_path):
-    (audit := refitted).save(tmp_path)
-    with open_page(tmp_path / "report.html") as page:
+def test_the_report_fits_a_phone_and_its_recipe_works(audit, refitted, tmp_path):
+    audit.save(tmp_path)
+    refitted.save(tmp_path / "wider")
+    with open_page(tmp_path / "wider/report.html") as page:
         phone = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
         page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
         widths = (

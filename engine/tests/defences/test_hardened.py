@@ -280,6 +280,12 @@ def test_bad_settings_are_refused(settings, message):
         HardenedClassifier(TREE, THREAT, **settings).fit(*loans(0))
 
 
+def test_a_threat_that_can_do_nothing_is_said_once():
+    with pytest.warns(ThreatWarning, match="cannot cross") as caught:
+        HardenedClassifier(TREE, Changes({"stated": {"up": 0.5}}), n_rounds=1).fit(*loans(0))
+    assert len(caught) == 1
+
+
 def test_too_few_rows_or_a_way_that_fails_are_said(monkeypatch, capsys):
     with pytest.warns(ThreatWarning, match="not hardened"):
         assert HardenedClassifier(TREE, THREAT).fit(*loans(0, 20)).results_["way"].tolist() == ["unhardened"]

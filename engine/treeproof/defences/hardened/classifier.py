@@ -37,12 +37,18 @@ from treeproof.importers.wrappers import Delegating
 from treeproof.tables.frames import SparseSource
 from treeproof.tables.table import Table
 from treeproof.threats import Threat, check_threat
+from treeproof.threats.idle import idle_warnings
 from treeproof.types import Labels, Model, TableLike
 
 UNHARDENED, ANCHORS, WORST_CASES = "unhardened", "anchors", "worst cases"
 RARE = 0.2  # of the weight, under which a class makes the default score one of ranking
 FULL_ROUNDS = 2  # the last rounds of worst cases, which are fitted to all the rows
 MEASURES = ["accuracy", "robust_accuracy", "balanced_accuracy", "robust_balanced_accuracy", "log_loss"]
+
+
+def _without_threat_warnings() -> warnings.catch_warnings:
+    """Those about the whole table are given once. One about a few of its rows, or a hardened model, would mislead."""
+    return warnings.catch_warnings(action="ignore", category=ThreatWarning)
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -145,7 +151,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
                 results = self._choice([row for split in splits for row in self._tried(fitter, threat, *split, bar)])
                 way, rounds = results.loc[results["chosen"], ["way", "rounds"]].iloc[0]
                 bar.total += rounds or 1
-                with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+                with _without_threat_warnings():
                     for _, model in self._models(way, rounds, fitter, rows, threat, plain):  # noqa: B007
                         bar.update()
         else:
@@ -177,6 +183,10 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         plain = fitter.fit(fitter.real(rows))
         ensemble, table, _ = prepare(self._read(plain, source.X), source, None, self.threat)
         require_proof(ensemble, "HardenedClassifier, which takes `trust_code` too,")
+        attackers = rows[self.threat.attackers(classes, classes)[codes[rows]]]
+        attackers = np.random.default_rng(seed).permutation(attackers)[: self.max_rows]
+        for warning in idle_warnings(ensemble, table.take(attackers), self.threat.fixed_for(table), np.inf):
+            warn(warning)
         return replace(fitter, table=table), rows, plain
 
     def _tried(self, fitter: Fitter, threat: Threat, train: np.ndarray, held: np.ndarray, bar: tqdm) -> Iterator[dict]:
@@ -185,13 +195,15 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
             held = held[repeats(fitter.weight[held], np.random.default_rng(fitter.seed))]
         with error_prefix(f"The estimator cannot be fitted to {len(train):,} of the rows, as it is to be judged:"):
             plain = fitter.fit(fitter.real(train))
-        yield {"way": UNHARDENED, "rounds": 0, **self._measured(plain, fitter, held, threat)}
+        with _without_threat_warnings():
+            unhardened = self._measured(plain, fitter, held, threat)
+        yield {"way": UNHARDENED, "rounds": 0, **unhardened}
         bar.update()
         judged = {self.n_rounds, self.n_rounds // 2, self.n_rounds // 4}
         for way in (ANCHORS, WORST_CASES):
             found = []
             try:
-                with warnings.catch_warnings(action="ignore", category=ThreatWarning):  # the first model has given them
+                with _without_threat_warnings():
                     for rounds, model in self._models(way, self.n_rounds, fitter, train, threat, plain):
                         if way == ANCHORS or rounds in judged:
                             found.append({"way": way, "rounds": rounds, **self._measured(model, fitter, held, threat)})
