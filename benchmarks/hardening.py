@@ -24,7 +24,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
+from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from threadpoolctl import threadpool_limits
@@ -161,24 +161,27 @@ TEAMS: dict[str, Callable[[], tuple]] = {
 
 
 def _hardened(name: str) -> list[dict[str, Any]]:
+    warnings.simplefilter("ignore", ThreatWarning)
     X, labels, attacker, threat, estimator = TEAMS[name]()
     y, threat, rows = np.asarray(labels == attacker, int), threat.with_labels([1]), []
     clean, attacked = (robust_scorer(each, "recall", fpr=FPR) for each in (threat.scaled(0), threat))
-    for train, test in StratifiedShuffleSplit(5, test_size=0.3, random_state=0).split(X, y):
+    splits = [(name, *split) for split in StratifiedShuffleSplit(5, test_size=0.3, random_state=0).split(X, y)]
+    if name.startswith("email"):  # the splits on which rounds of worst cases were first tried
+        first = (train_test_split(np.arange(len(y)), test_size=0.3, stratify=y, random_state=seed) for seed in range(3))
+        splits += [(f"{name}, first splits", *split) for split in first]
+    for title, train, test in splits:
         rows_seen, rows_held = (X.iloc[train], y[train]), (X.iloc[test], y[test])
         models = {
             "unhardened": clone(estimator),
-            "default scoring": defences.HardenedClassifier(estimator, threat, n_jobs=1),
+            "hardened": defences.HardenedClassifier(estimator, threat, n_jobs=1),
             "robust boosting": defences.RobustBoostingClassifier(threat),
         }
-        if name.startswith("email"):
-            models["by recall"] = defences.HardenedClassifier(estimator, threat, attacked, n_jobs=1)
         for kind, model in models.items():
             proba = model.fit(*rows_seen).predict_proba(rows_held[0])[:, 1]
             way = model.results_.query("chosen").way.item()[0] if hasattr(model, "results_") else ""
             scores = {"attacked": attacked(model, *rows_held), "clean": clean(model, *rows_held)}
             scores |= {"log loss": log_loss(y[test], proba), "mean probability": proba.mean(), "rate": y[test].mean()}
-            rows.append({"table": name, "model": kind, **scores, "ways": way})
+            rows.append({"table": title, "model": kind, **scores, "ways": way})
     return rows
 
 
@@ -188,7 +191,7 @@ def teams() -> bool:
     groups = rows.groupby(["table", "model"], sort=False)
     means = groups.mean(numeric_only=True).assign(ways=groups["ways"].sum())
     print(means.round(3).to_string())
-    plain, hardened = (means.loc["email, LightGBM", kind] for kind in ("unhardened", "default scoring"))
+    plain, hardened = (means.loc["email, LightGBM", kind] for kind in ("unhardened", "hardened"))
     is_cheap = hardened["clean"] >= plain["clean"] - 0.03 and hardened["log loss"] <= 1.1 * plain["log loss"]
     return bool(hardened["attacked"] >= 0.55 and is_cheap)
 

@@ -20,6 +20,7 @@ from treeproof.tables.table import Table
 from treeproof.threats import Threat
 from treeproof.threats.moves.drawing import draw_moves
 
+KEPT_SHARE = 0.5  # of the weight of a class that attacks, for its real rows. Their worst cases share the rest.
 MAX_ATTACKED = 1500  # rows in one round, drawn at random
 N_ANCHORS, MAX_ANCHORS = 10, 100_000  # for each row, and in all unless that would leave a row without one
 MAX_TAUGHT = 50_000  # rows that the teacher learns from
@@ -37,16 +38,15 @@ def worst_case_rounds(
     """After a first model, each next one learns its round's rows, and the worst cases of all the models before it."""
     rng, found = np.random.default_rng(fitter.seed), list[Table]()
     attacks = threat.attackers(fitter.classes, fitter.classes)
-    for number, rows in enumerate(rounds, 1):
+    for rows in rounds:
         real = fitter.real(rows)
         chosen = np.sort(rng.permutation(rows[attacks[real.y]])[:MAX_ATTACKED])
         found += _worst_cases(read(model), fitter.table.take(chosen), fitter.classes[fitter.y[chosen]], threat, effort)
         table = fitter.table.stacked([real.table, *found])
         added = fitter.y[table.rows[len(rows) :]]
-        # Each class keeps its weight, so the probabilities keep their level. Within a class that attacks, the real
-        # rows give way as the worst cases gather: they keep 71% of it after 2 rounds, and a third after 16.
+        # Each class keeps its weight, so the model's probabilities keep their level.
         n_real, n_added = (np.bincount(y, minlength=len(attacks)) for y in (real.y, added))
-        kept = np.where(n_added > 0, (1 + number / 2) ** -0.5, 1)
+        kept = np.where(n_added > 0, KEPT_SHARE, 1)
         share = np.append(kept[real.y], ((1 - kept) * n_real / n_added.clip(1))[added])
         yield (model := fitter.fit(Examples(table, np.append(real.y, added), share)))
 
