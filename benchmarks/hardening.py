@@ -216,6 +216,7 @@ def _latest(model: Any, X: np.ndarray, y: np.ndarray) -> float:
 @threadpool_limits.wrap(limits=1)
 def speed() -> bool:
     """On made-up tables of 20 columns, of which a fifth of the rows are of class 1."""
+    warnings.simplefilter("ignore", ThreatWarning)
     X, y = make_classification(1_000_000, 20, n_informative=10, weights=[0.8], flip_y=0.05, random_state=0)
     threats = {
         "ball": Ball(0.2),

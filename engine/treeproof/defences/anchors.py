@@ -154,9 +154,8 @@ class ThreatAnchors(Stored, OneToOneFeatureMixin, BaseEstimator):
     def _warn_of(self, lost: np.ndarray) -> None:
         cause = "Pruning leaves no row of" if self.teacher is None else "The teacher never answers"
         warn(
-            f"{cause} {', '.join(map(repr, lost.tolist()))}: under this threat, accuracy is best without it. One such "
-            "row is kept, so that the model knows the class. To have it answered, give a teacher with "
-            "class_weight='balanced', or use HardenedClassifier."
+            f"{cause} {', '.join(map(repr, lost.tolist()))}. One row of such a class is kept, so that the model knows "
+            "it. To have a rare class answered, give a teacher with class_weight='balanced', or use HardenedClassifier."
         )
 
     def __sklearn_tags__(self) -> Tags:

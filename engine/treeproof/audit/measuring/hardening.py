@@ -34,7 +34,7 @@ class Retrained(NamedTuple):
     content: bytes
 
 
-class Setting(NamedTuple):
+class Terms(NamedTuple):
     """What every comparison of one audit shares. The first two go by the whole table, not by the compared rows."""
 
     key_class: int  # the class that `quality` is about, as a position
@@ -60,9 +60,9 @@ class Hardening:
     reason: str
 
 
-def compare(inputs: AuditInput, outcome: Outcome, new: Retrained, setting: Setting) -> Hardening:
+def compare(inputs: AuditInput, outcome: Outcome, new: Retrained, terms: Terms) -> Hardening:
     """Judge a new model beside the audited one, on the rows of `inputs`, which it has not seen."""
-    k, counted, trained_on, limits, scheduler = setting
+    k, counted, trained_on, limits, scheduler = terms
     cutoff, ensemble = at_same_rate(inputs.model, new.model, inputs.X, outcome)
     retrained = replace(inputs, model=ensemble)
     found = attack_rows(retrained.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)

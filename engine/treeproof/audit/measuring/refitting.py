@@ -32,7 +32,7 @@ _REACHES_OUT = re.compile(r"machine|^(mlist|workers|nodes|fs)$|_file|^forced_spl
 # LightGBM has many names for the number of rounds, and for stopping early.
 _ROUNDS = re.compile(r"n(um)?_(iter|tree|round|boost)|nrounds|max_iter|early_stopping")
 NO_SETTINGS = (
-    "XGBoost's files and bare boosters are not read for their settings, so this has the same number of trees and the "
+    "The settings of an XGBoost file or a bare Booster are not known. The refit has the same number of trees and the "
     "same depth as yours, a learning rate to suit, and XGBoost's defaults otherwise, with no monotone constraints."
 )
 

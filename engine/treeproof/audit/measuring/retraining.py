@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from treeproof.audit.inputs import AuditInput, table_digest
-from treeproof.audit.measuring.hardening import Hardening, Retrained, Setting, at_same_rate, compare, is_comparable
+from treeproof.audit.measuring.hardening import Hardening, Retrained, Terms, at_same_rate, compare, is_comparable
 from treeproof.audit.measuring.refitting import AuditedRefit, saved, settings_of
 from treeproof.audit.measuring.rows import BLOCK, Limits, Outcome
 from treeproof.audit.measuring.training import check_hardening, for_labels, hold_out, train_hardened
@@ -87,7 +87,7 @@ def retrain(
     else:
         training, held = replace(inputs, X=inputs.training[0], y=inputs.training[1], groups=None), order
     check_hardening(training.y, len(inputs.class_names))
-    setting = Setting(inputs.key_class, inputs.attacker_classes, training.y, limits, scheduler)
+    terms = Terms(inputs.key_class, inputs.attacker_classes, training.y, limits, scheduler)
     digest = ""
     if inputs.training is None or inputs.origin.is_baseline:  # so that an audit on this same table can say so
         digest = table_digest(pd.concat([training.X[columns], inputs.X[columns].iloc[held]]), columns)
@@ -108,7 +108,7 @@ def retrain(
         return robust_scorer(threat, max_nodes=limits.effort(CHOOSING_NODES)["max_nodes"])(ensemble, X, y)
 
     ours = _exported(train(training), digest)
-    hardened = recommended = compare(inputs, outcome, ours, setting)
+    hardened = recommended = compare(inputs, outcome, ours, terms)
     candidates, note = pd.DataFrame({"method": [ours.method], "score": np.nan}), ""
     try:
         if refit:
@@ -119,13 +119,13 @@ def retrain(
             candidates["score"] = score(train(training.take(seen)), training.X.iloc[held], training.y[held])
             if tried["score"].max() > candidates["score"].item():
                 new = _saved(own.estimator_, tried["method"][tried["score"].idxmax()], digest, inputs, ours)
-                recommended = compare(inputs, outcome, new, setting)
+                recommended = compare(inputs, outcome, new, terms)
             candidates = pd.concat([candidates, tried], ignore_index=True)
     except Exception as error:  # the user's own estimator can raise anything, and our trainer's model still stands
         note = f"The audited model could not be refitted. {str(error).strip().partition(chr(10))[0][:300]}"
     candidates["score"] = candidates["score"].replace(-np.inf, np.nan)
     candidates["chosen"] = candidates["method"] == recommended.new.method
-    return Retraining(hardened, recommended, candidates, note, len(training.y), len(inputs.y), setting.key_class)
+    return Retraining(hardened, recommended, candidates, note, len(training.y), len(inputs.y), terms.key_class)
 
 
 def _exported(model: Any, digest: str) -> Retrained:
