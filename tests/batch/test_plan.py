@@ -47,4 +47,4 @@ def test_the_summary_needs_census_itself():
 
 def test_a_job_has_the_shared_classifiers_only_if_its_notebook_loads_them():
     has_them = {job.notebook[10:12]: "params/classifiers.py" in job.inputs for job in load_plan("quick").jobs}
-    assert {number for number, has in has_them.items() if has} == {"01", "02", "03", "05", "06", "09"}
+    assert {number for number, has in has_them.items() if has} == {"01", "02", "03", "05", "06", "09", "10"}

@@ -23,7 +23,8 @@ def stored(name):
 
 
 def test_every_classifier_is_recorded():
-    assert {name for name in paperlib.defences.__all__ if name.endswith("Classifier")} <= released("models").keys()
+    classifiers = {name for name in paperlib.defences.__all__ if name.endswith("Classifier")}
+    assert classifiers - released("models").keys() == {"HardenedClassifier"}  # which that release did not have
 
 
 @pytest.mark.parametrize(("name", "answers"), released("models").items())

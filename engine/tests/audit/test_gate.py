@@ -99,7 +99,7 @@ def test_a_model_that_an_audit_hardened_is_known_on_the_same_table(files, tmp_pa
 @pytest.mark.parametrize(
     ("part", "target"),
     [
-        ("hardening", "audit.harden_model"),
+        ("hardening", "audit.retrain"),
         ("exposure", "audit.measure_exposure"),
         ("ways", "measuring.attacks.cheapest_attacks"),
         ("curve", "measuring.measures.budget_curve"),

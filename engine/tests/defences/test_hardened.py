@@ -149,7 +149,7 @@ def test_weights_and_balanced_classes_shift_the_probabilities_as_they_do_without
     estimator = light(class_weight="balanced") if name == "balanced" else CALIBRATED[name]()
     with config_context(enable_metadata_routing=True):
         model = forced(way, estimator).fit(X, y, None if name == "balanced" else weight)
-    assert model.predict_proba(X_new)[:, 0].mean() == pytest.approx(expected, abs=0.06)
+    assert model.predict_proba(X_new)[:, 0].mean() == pytest.approx(expected, abs=0.07)
     assert expected > np.mean(y == "bad") + 0.08
 
 

@@ -44,6 +44,9 @@ def teachers_rows(table: Table) -> pd.DataFrame:
     frame, largest = with_categories(table), float(np.finfo(np.float32).max)
     for j in np.flatnonzero(np.isinf(table.values).any(axis=0)).tolist():
         frame.isetitem(j, frame.iloc[:, j].replace({np.inf: largest, -np.inf: -largest}))
+    # The columns that are read come in the model's order, so that the table's own order cannot break a teacher's ties.
+    order = np.arange(len(table.source.names))
+    order[np.sort(table.origin)] = table.origin
     read = dict(zip(table.origin.tolist(), (cells.array for _, cells in frame.items()), strict=True))
-    columns = {j: read.get(j, 0.0) for j in range(len(table.source.names))}
-    return pd.DataFrame(columns).set_axis(table.source.names, axis=1)
+    columns = {j: read.get(j, 0.0) for j in order.tolist()}
+    return pd.DataFrame(columns).set_axis(table.source.names[order], axis=1)

@@ -99,10 +99,12 @@ def settings_of(inputs: AuditInput) -> Settings:
 
 
 def _recorded(model: Any) -> dict[str, Any]:
-    """A LightGBM model's settings under their main names, which only a booster that is read from text has."""
+    """A LightGBM model's settings under their main names, which only a booster that is read from a file has."""
     import lightgbm
 
-    return lightgbm.Booster(model_str=getattr(model, "booster_", model).model_to_string()).params
+    with tempfile.TemporaryDirectory() as folder:
+        getattr(model, "booster_", model).save_model(path := Path(folder, "model.txt"))
+        return lightgbm.Booster(model_file=path).params
 
 
 def _like_booster(model: Any, ensemble: ImportedEnsemble) -> Any:
