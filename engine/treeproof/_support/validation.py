@@ -29,6 +29,13 @@ def warn(warning: str | Warning) -> None:
     warnings.warn(ThreatWarning(warning) if isinstance(warning, str) else warning, stacklevel=level)
 
 
+@contextmanager
+def without_threat_warnings() -> Iterator[None]:
+    """For work on a part of a table or of a threat. The warnings about the whole are given once, and others mislead."""
+    with warnings.catch_warnings(action="ignore", category=ThreatWarning):
+        yield
+
+
 class Schema(BaseModel, extra="forbid", defer_build=True):
     """One mapping with fixed keys. An error names it by its `title`, and quotes the `description` of a wrong field."""
 

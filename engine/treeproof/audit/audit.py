@@ -11,14 +11,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from treeproof._support.results import Result
-from treeproof._support.validation import is_non_negative
+from treeproof._support.validation import is_non_negative, without_threat_warnings
 from treeproof.audit.inputs import AuditInput, table_digest
 from treeproof.audit.measuring import attacks, gate, measures
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.exposure import measure_exposure
 from treeproof.audit.measuring.findings import Findings
 from treeproof.audit.measuring.retraining import retrain
-from treeproof.audit.measuring.rows import Limits, attack_rows, without_threat_warnings
+from treeproof.audit.measuring.rows import Limits, attack_rows
 from treeproof.audit.measuring.training import MAX_TRAINING_ROWS
 from treeproof.audit.report import formatting, outputs, page
 

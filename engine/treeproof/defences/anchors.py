@@ -12,9 +12,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import InputTags, Tags, TargetTags, _safe_indexing, check_random_state
 from sklearn.utils.multiclass import type_of_target
 
-from treeproof._support.stored import Stored
 from treeproof._support.validation import require, require_count, warn
-from treeproof.defences.base import classes_of, own_table, read_rows
+from treeproof.defences.base import DataclassEstimator, classes_of, own_table, read_rows
 from treeproof.defences.hardened.fitting import cloned
 from treeproof.defences.trainers import teacher_for, teachers_rows
 from treeproof.exact.bounds.conflicts import without_conflicts
@@ -39,7 +38,7 @@ class _SamplerTags(Tags):
 
 
 @dataclass(eq=False, repr=False)
-class ThreatAnchors(Stored, OneToOneFeatureMixin, BaseEstimator):
+class ThreatAnchors(DataclassEstimator, OneToOneFeatureMixin, BaseEstimator):
     """Add anchors to each row: points on the edge of what the threat lets it reach, labelled by a robust teacher.
 
     A model that is fitted to the result copies the teacher wherever an attacker can go, and so takes on most of its

@@ -37,8 +37,16 @@ class LabelledRows(NamedTuple):
     weight: np.ndarray
 
 
+class DataclassEstimator(Stored):
+    """An estimator whose parameters are the fields of a dataclass."""
+
+    def __dask_tokenize__(self) -> tuple[type, Any]:
+        """Dask identifies a dataclass by its fields alone, and so would take one fitted model for another."""
+        return type(self), vars(self)
+
+
 @dataclass(eq=False, repr=False)
-class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
+class RobustClassifier(DataclassEstimator, ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier whose `fit` sets `ensemble_`, which is all that `verify` needs.
 
     Each subclass is a dataclass too, whose fields are its parameters. It passes `eq=False, repr=False`, to keep
@@ -147,10 +155,6 @@ class RobustClassifier(Stored, ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = not self._binary_only
         return tags
-
-    def __dask_tokenize__(self) -> tuple[type, Any]:
-        """Dask identifies a dataclass by its fields alone, and so would take one fitted model for another."""
-        return type(self), vars(self)
 
 
 class IntervalClassifier(RobustClassifier):

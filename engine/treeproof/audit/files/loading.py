@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.folders import digest
-from treeproof._support.validation import is_number
+from treeproof._support.validation import is_number, without_threat_warnings
 from treeproof.audit.audit import Audit
 from treeproof.audit.files.ambiguities import Reading, Resolver, resolve_categoricals
 from treeproof.audit.files.checks import check_fractions, check_unseen, check_version
@@ -23,7 +23,6 @@ from treeproof.audit.files.statements import Statements
 from treeproof.audit.in_memory import check_settings, checked_inputs, read_groups
 from treeproof.audit.inputs import Origin
 from treeproof.audit.measuring.retraining import learnt_from
-from treeproof.audit.measuring.rows import without_threat_warnings
 from treeproof.audit.measuring.training import check_hardening, hold_out, train_baseline
 from treeproof.importers.checking.widening import widened
 from treeproof.importers.files import OtherVersionWarning, is_pickled, load_model

@@ -1,9 +1,6 @@
 """Every row's verdict and witness, on this machine or on a Dask cluster."""
 
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.cluster import map_blocks
+from treeproof._support.validation import without_threat_warnings
 from treeproof.audit.inputs import encode_like, is_wrong
 from treeproof.exact.driver.simplify import readable_witnesses
 from treeproof.exact.questions.verify import VERDICTS, Report, verify
 from treeproof.model.ensemble import Ensemble
-from treeproof.threats import Threat, ThreatWarning
+from treeproof.threats import Threat
 
 BLOCK = 20_000  # rows handled at a time, which bounds the memory that a large table takes
 
@@ -72,13 +70,6 @@ def attack_rows(
     arrays = ("verdict", "before", "after", "reason")
     joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
     return Outcome(**joined, examples=pd.concat([part.examples for part in parts]))
-
-
-@contextmanager
-def without_threat_warnings() -> Iterator[None]:
-    """An audit notes the warnings about the whole threat and table once. Those about a part of either would mislead."""
-    with warnings.catch_warnings(action="ignore", category=ThreatWarning):
-        yield
 
 
 @without_threat_warnings()  # it also runs on Dask workers, which do not share the caller's filters

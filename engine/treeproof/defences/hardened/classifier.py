@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -20,13 +19,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from treeproof._support.stored import Stored
-from treeproof._support.validation import error_prefix, is_number, require, require_count, warn
-from treeproof.defences.base import MIN_HELD_OUT, classes_of, own_table, read_rows
+from treeproof._support.validation import error_prefix, is_number, require, require_count, warn, without_threat_warnings
+from treeproof.defences.base import MIN_HELD_OUT, DataclassEstimator, classes_of, own_table, read_rows
 from treeproof.defences.hardened.fitting import Fitter, repeats
 from treeproof.defences.hardened.splits import held_out_splits, trial_rows
 from treeproof.defences.hardened.ways import taught_anchors, worst_case_rounds
-from treeproof.errors import ThreatWarning, UnsupportedModelError
+from treeproof.errors import UnsupportedModelError
 from treeproof.exact.questions.metrics import check_metric, score_answers
 from treeproof.exact.questions.scorer import robust_scorer
 from treeproof.exact.questions.verify import verify
@@ -46,17 +44,12 @@ FULL_ROUNDS = 2  # the last rounds of worst cases, which are fitted to all the r
 MEASURES = ["accuracy", "robust_accuracy", "balanced_accuracy", "robust_balanced_accuracy", "log_loss"]
 
 
-def _without_threat_warnings() -> warnings.catch_warnings:
-    """Those about the whole table are given once. One about a few of its rows, or a hardened model, would mislead."""
-    return warnings.catch_warnings(action="ignore", category=ThreatWarning)
-
-
 def _estimator_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 @dataclass(eq=False, repr=False)
-class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class HardenedClassifier(DataclassEstimator, Delegating, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Refit your own tree classifier, with its own settings, so that it holds against a threat.
 
     It tries anchors that carry a robust teacher's probabilities, and rounds in which the model learns its own exact
@@ -151,7 +144,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
                 results = self._choice([row for split in splits for row in self._tried(fitter, threat, *split, bar)])
                 way, rounds = results.loc[results["chosen"], ["way", "rounds"]].iloc[0]
                 bar.total += rounds or 1
-                with _without_threat_warnings():
+                with without_threat_warnings():
                     for _, model in self._models(way, rounds, fitter, rows, threat, plain):  # noqa: B007
                         bar.update()
         else:
@@ -195,7 +188,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
             held = held[repeats(fitter.weight[held], np.random.default_rng(fitter.seed))]
         with error_prefix(f"The estimator cannot be fitted to {len(train):,} of the rows, as it is to be judged:"):
             plain = fitter.fit(fitter.real(train))
-        with _without_threat_warnings():
+        with without_threat_warnings():
             unhardened = self._measured(plain, fitter, held, threat)
         yield {"way": UNHARDENED, "rounds": 0, **unhardened}
         bar.update()
@@ -203,7 +196,7 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         for way in (ANCHORS, WORST_CASES):
             found = []
             try:
-                with _without_threat_warnings():
+                with without_threat_warnings():
                     for rounds, model in self._models(way, self.n_rounds, fitter, train, threat, plain):
                         if way == ANCHORS or rounds in judged:
                             found.append({"way": way, "rounds": rounds, **self._measured(model, fitter, held, threat)})
@@ -348,7 +341,3 @@ class HardenedClassifier(Stored, Delegating, MetaEstimatorMixin, ClassifierMixin
         if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
-
-    def __dask_tokenize__(self) -> tuple[type, Any]:
-        """Dask identifies a dataclass by its fields alone, and so would take one fitted model for another."""
-        return type(self), vars(self)

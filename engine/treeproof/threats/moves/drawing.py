@@ -15,20 +15,24 @@ from treeproof.threats.moves.listing import listed, row_blocks
 from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices
 
 ROWS_AT_ONCE = 4096
-BUDGET_SHARES = (1, 0.75, 0.5, 0.25)  # that one column may spend, so that a draw can also divide the budget
+BUDGET_SHARES = (0.75, 0.5, 0.25)  # that one column may also stop at, so that a draw can divide the budget
 
 
 def draw_moves(threat: Threat, table: Table, attacks: np.ndarray, count: int, rng: np.random.Generator) -> Table:
-    """Each row `count` times over, moved at random. A row that does not attack, or whose draw is not allowed, stays."""
-    threat, copies = threat.fixed_for(table), table.take(np.repeat(np.arange(len(table)), count))
+    """Each row `count` times over, moved at random. A row that does not attack, or whose draw is not allowed, stays.
+
+    The threat has to be `fixed_for` the whole table already.
+    """
+    copies = table.take(np.repeat(np.arange(len(table)), count))
     values, whole = copies.values.copy(), copies.whole_numbers()
     span = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
     movers = np.flatnonzero(attacks)
     for chunk in (movers[first : first + ROWS_AT_ONCE] for first in range(0, len(movers), ROWS_AT_ONCE)):
-        moves = threat.allowed_moves(table.take(chunk))
+        rows = table.take(chunk)
+        moves = threat.allowed_moves(rows)
         tied = moves._replace(groups=[group for group in moves.groups if group.is_tied])
-        for some in row_blocks(tied, table.take(chunk), None):
-            part, allowed = table.take(chunk[some]), moves.of_rows(some)
+        for some in row_blocks(tied, rows, None):
+            part, allowed = rows.take(some), moves.of_rows(some)
             states = listed(_with_ends(threat, part, allowed), part, None)
             for at in (chunk[some] * count + k for k in range(count)):
                 drawn = _in_ranges(part, allowed, table.values, span, rng)
@@ -47,7 +51,7 @@ def _with_ends(threat: Threat, table: Table, allowed: AllowedMoves) -> AllowedMo
     alone = [group for group in allowed.groups if not group.is_tied]
     if not alone:
         return allowed
-    shares = BUDGET_SHARES[1:] if 0 < allowed.budget < np.inf else ()
+    shares = BUDGET_SHARES if 0 < allowed.budget < np.inf else ()
     poorer = [group for share in shares for group in threat.scaled(share).allowed_moves(table).groups]
     ends = [
         _merged([each.ends(table.values) for each in (group, *poorer) if each.columns == group.columns])
