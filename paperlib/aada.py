@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
 
@@ -11,8 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 
-from paperlib.neighbours import nearest_other
-from treeproof.extend import EXACT, Metric, Stored, Table, require, require_count
+from treeproof.extend import EXACT, Metric, Stored, Table, nearest_other, require, require_count
 from treeproof.types import Labels, Scale, TableLike
 
 MAX_NEW_VALUES = 200_000_000  # 1.6 GB for each copy
@@ -35,6 +35,9 @@ class AADA(Stored, BaseEstimator):
         Draw the same anchors, and then pull each new value back toward its centre until the table could hold it.
         Columns of zeros and ones are copied, which keeps one-hot groups whole. Columns that hold only whole numbers
         stay whole and keep their dtype. No value leaves its column's range.
+    radius, anchor : callable, optional
+        Your own eqs. 5 and 4. ``radius(nearest)`` gives the radii, from the centres' distances to another class.
+        ``anchor(radii, d, rng)`` gets a radius for each new row, and gives its offset from its centre in `d` columns.
 
     Attributes
     ----------
@@ -61,12 +64,16 @@ class AADA(Stored, BaseEstimator):
         scale: Scale = None,
         random_state: int | np.random.Generator | None = None,
         keep_valid: bool = False,
+        radius: Callable[[np.ndarray], np.ndarray] | None = None,
+        anchor: Callable[[np.ndarray, int, np.random.Generator], np.ndarray] | None = None,
     ) -> None:
         self.gamma = gamma
         self.p = p
         self.scale = scale
         self.random_state = random_state
         self.keep_valid = keep_valid
+        self.radius = radius
+        self.anchor = anchor
 
     def fit(self, X: TableLike, y: Labels) -> Self:
         """Choose the centres and measure their radii.
@@ -100,7 +107,10 @@ class AADA(Stored, BaseEstimator):
         units = self._choose(table, y, rng)
         parents, free = np.repeat(self.centres_, self.p), np.flatnonzero(units)
         origins = table.values[np.ix_(parents, free)]
-        offsets = _in_unit_ball(~np.isnan(origins), rng) * np.repeat(self.radii_, self.p)[:, None]
+        radii, present = np.repeat(self.radii_, self.p), ~np.isnan(origins)
+        offsets = self.anchor(radii, len(free), rng) if self.anchor else _in_unit_ball(present, rng) * radii[:, None]
+        is_valid = np.shape(offsets) == origins.shape and np.isfinite(offsets).all()
+        require(is_valid, f"AADA's anchor gives finite offsets of the shape {origins.shape}", offsets)
         rows = np.concatenate([np.arange(len(table)), parents])
         frame = table.frame.iloc[rows].reset_index(drop=True)
         for j, origin, move in zip(free, origins.T, (offsets * units[free]).T, strict=True):
@@ -115,7 +125,7 @@ class AADA(Stored, BaseEstimator):
         return table.source.like(frame, rows, free), labels
 
     def _upgrade(self) -> None:
-        self.keep_valid = getattr(self, "keep_valid", False)
+        self.keep_valid, self.radius, self.anchor = getattr(self, "keep_valid", False), None, None
 
     def _choose(self, table: Table, y: Labels, rng: np.random.Generator) -> np.ndarray:
         """Set the fitted attributes, and give each column's unit."""
@@ -134,7 +144,8 @@ class AADA(Stored, BaseEstimator):
         points = table.values[:, units > 0] / units[units > 0]
         if np.isinf(points).any():
             raise ValueError("AADA cannot measure distances to an infinite value. Give its column a unit of 0.")
-        self.radii_ = nearest_other(points, classes, self.centres_) / 2
+        nearest = nearest_other(points, classes, self.centres_)
+        self.radii_ = np.full(count, self.radius(nearest), float) if self.radius else nearest / 2
         return units
 
 

@@ -1,7 +1,9 @@
 """The engine's attacks, and ZOO."""
 
+import treeproof.attacks
 from paperlib.zoo import Zoo
-from treeproof.attacks import AttackResult, Cheng, Kantchelian, LocalSearch, Papernot, perturbations, worst_margins
+from treeproof.attacks import *  # noqa: F403
 
-__all__ = ["AttackResult", "Cheng", "Kantchelian", "LocalSearch", "Papernot", "Zoo", "perturbations", "worst_margins"]
+__all__ = ["Zoo"]
+__all__ += treeproof.attacks.__all__
 __path__: list[str] = []  # this was a package, whose modules old pickles name

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from treeproof import Ball
+from treeproof import Ball, Ensemble
 from treeproof.extend import (
     WHOLE,
     Result,
@@ -72,7 +73,7 @@ def local_lipschitz(
     model: Model,
     X: TableLike,
     epsilons: ArrayLike | None = None,
-    method: Literal["exact", "pgd"] = "exact",
+    method: Literal["exact", "pgd"] | Callable[..., np.ndarray] = "exact",
     *,
     output: Literal["proba", "label"] = "proba",
     max_nodes: int = 100_000,
@@ -91,6 +92,8 @@ def local_lipschitz(
         The radii. By default they are the paper's 0.01, 0.02, ..., 1.
     method, max_nodes
         "exact" searches up to `max_nodes` nodes for each row. "pgd" is the paper's estimate by projected ascent.
+        Your own estimate is called for each row as ``method(f, x, starts, radii)``. `f` gives the outputs at an array
+        of points, and each start has its radius. It returns the ratio that it reaches from each start.
     output : {"proba", "label"}
         The probabilities, or the one-hot answer. The exact search on probabilities needs a binary model.
     steps, restarts, random_state
@@ -108,7 +111,7 @@ def local_lipschitz(
     >>> local_lipschitz(DecisionTreeClassifier().fit([[0], [1]], [0, 1]), [[0.25]], [0.1, 0.5]).by_radius.round(3)
     array([0., 8.])
     """
-    require(method in ("exact", "pgd"), "The method is 'exact' or 'pgd'", method)
+    require(method in ("exact", "pgd") or callable(method), "The method is 'exact', 'pgd' or a function", method)
     require(output in ("proba", "label"), "The output is 'proba' or 'label'", output)
     for name, count, least in (("max_nodes", max_nodes, 1), ("steps", steps, 1), ("restarts", restarts, 0)):
         require_count(count, name, least)
@@ -118,9 +121,12 @@ def local_lipschitz(
     if method == "exact":
         bounds = exact_lipschitz(ensemble, table, radii, output=output, max_nodes=max_nodes, n_jobs=n_jobs)
         return Lipschitzness(radii, *bounds)
-    require_one_sum(ensemble.trees, 'The method "pgd"', 'the method "exact"')
     starts = np.random.default_rng(random_state).uniform(-1, 1, (len(table), 1 + restarts, len(table.columns)))
     starts[:, 0] = 0
+    if callable(method):
+        lower = _own_estimate(method, ensemble, table, radii, starts, output == "label")
+        return Lipschitzness(radii, lower, np.full_like(lower, np.inf))
+    require_one_sum(ensemble.trees, 'The method "pgd"', 'the method "exact"')
 
     def work(rows: slice, clock: np.ndarray) -> np.ndarray:
         return _estimate(ensemble.trees, table.take(rows), radii, starts[rows], int(steps), output == "label", clock)
@@ -137,6 +143,23 @@ def _radii(epsilons: ArrayLike) -> np.ndarray:
     is_valid = radii.ndim == 1 and len(radii) and (np.isfinite(radii) & (radii >= 0)).all()
     require(is_valid, "epsilons is a radius or a list of radii, finite and at least 0", epsilons)
     return radii
+
+
+def _own_estimate(
+    method: Callable, ensemble: Ensemble, table: Table, radii: np.ndarray, starts: np.ndarray, label: bool
+) -> np.ndarray:
+    """As `_estimate`, by the user's function. That sees only numbers, so it could not keep a category as it is."""
+    if not table.is_quantity.all() or (table.grid == WHOLE).any() or not np.isfinite(table.values).all():
+        raise ValueError("An estimate of your own needs a table of finite floats.")
+
+    def f(points: np.ndarray) -> np.ndarray:
+        proba = ensemble.proba(replace(table, values=points))
+        return np.eye(proba.shape[1])[proba.argmax(axis=1)] if label else proba
+
+    each = np.tile(radii, starts.shape[1])
+    pairs = zip(table.values, starts.repeat(len(radii), axis=1), strict=True)
+    ratios = [method(f, x, x + offsets * each[:, None], each) for x, offsets in pairs]
+    return np.reshape(ratios, (len(table), -1, len(radii))).max(axis=1)
 
 
 def _estimate(

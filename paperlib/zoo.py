@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from paperlib.zoo_steps import BEGIN, CELL, JUDGE, PROBE, ROW, STEP, ZooSettings, attack_trees, for_running_rows
-from treeproof.extend import (
-    Attack,
-    AttackInput,
-    BlackBox,
-    Ensemble,
-    Table,
-    is_finite,
-    new_paths,
-    over_rows,
-    require,
-    require_count,
-)
-from treeproof.types import Scale
+from paperlib import zoo_steps as steps
+from paperlib.zoo_steps import BEGIN, CELL, JUDGE, LEAST_PROBA, PROBE, ROW, STEP, ZooSettings, for_running_rows
+from treeproof.attacks import Attack, Victim
+from treeproof.extend import is_finite, new_paths, over_rows, require, require_count
+from treeproof.types import Norm
 
 TREE_BLOCK = 128  # rows that a thread takes at a time
 BATCH_VALUES = 2_000_000  # numbers in one call of a black box's predict_proba
 LARGEST = float(np.finfo(np.float32).max)  # the tree libraries refuse anything larger
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Zoo(Attack):
     """Minimise the squared L2 distance plus `c` times a hinge on the model's log-probabilities.
 
@@ -39,16 +31,22 @@ class Zoo(Attack):
     ----------
     h, coordinates, learning_rate, solver
         Each iteration draws `coordinates` columns, measures their slopes over `h` to either side, and takes a step.
+        The solver is "adam", "newton" or your own ``solver(up, here, down, h, memory)``. That gets arrays of the
+        objective at both probes and between them, and returns the steps, in learning rates and uphill. `memory` has
+        the fields "t", "mean" and "square" for each, which are 0 when a descent starts.
     max_iter, stop_early
         The iterations in a round, and whether to end one whose loss has not fallen for a tenth of them.
     search_steps, c
         The number of rounds, and the hinge's first weight. That grows tenfold until a round succeeds, then is bisected.
     loss, kappa
-        What the hinge compares, and the lead in it that the new class must have.
+        What the hinge compares, and the lead in it that the new class must have. Your own ``loss(own, other)`` gets
+        the probabilities of the class to leave and of the class to reach, and is under 0 once that one leads.
     targeted, compound : bool
         Whether `y` holds the classes to reach, and whether each iteration adds all the noise so far again.
     scale, bounds
         Each column's unit, as for a `Ball`, and its range `(low, high)`: each a number, or one for each column.
+    threat, max_queries
+        As for any `Attack`. Each point that it asks about is first pulled into the threat.
     random_state, n_jobs
         The result depends on the seed, and not on the number of threads.
 
@@ -67,18 +65,15 @@ class Zoo(Attack):
     search_steps: int = 9
     c: float = 0.01
     kappa: float = 0.0
-    solver: Literal["adam", "newton"] = "adam"
+    solver: Literal["adam", "newton"] | Callable[..., np.ndarray] = "adam"
     targeted: bool = False
     coordinates: int = 128
     stop_early: bool = True
-    loss: Literal["log", "probability"] = "log"
+    loss: Literal["log", "probability"] | Callable[..., np.ndarray] = "log"
     compound: bool = False
-    scale: Scale = None
     bounds: tuple[ArrayLike, ArrayLike] | None = None
-    random_state: int | np.random.Generator | None = None
     n_jobs: int | None = -1
-
-    norm = 2
+    norm: Norm = field(default=2, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("h", "learning_rate", "c"):
@@ -87,8 +82,9 @@ class Zoo(Attack):
         require(is_finite(self.kappa) and self.kappa >= 0, "ZOO's kappa is a finite number of at least 0", self.kappa)
         for name in ("max_iter", "search_steps", "coordinates"):
             require_count(getattr(self, name), f"ZOO's {name}", least=1)
-        require(self.solver in ("adam", "newton"), "ZOO's solver is 'adam' or 'newton'", self.solver)
-        require(self.loss in ("log", "probability"), "ZOO's loss is 'log' or 'probability'", self.loss)
+        for name, known in (("solver", ("adam", "newton")), ("loss", ("log", "probability"))):
+            value = getattr(self, name)
+            require(value in known or callable(value), f"ZOO's {name} is a function or one of {known}", value)
         if self.compound and self.solver == "newton":
             raise ValueError("Newton steps need compound=False, so that the probes surround the current point.")
         super().__post_init__()
@@ -106,38 +102,67 @@ class Zoo(Attack):
         -------
         Zoo
         """
-        steps = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
+        sizes = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "search_steps": 10, "c": 1e-3}
         variant = {"coordinates": 1, "loss": "probability", "compound": True}
-        settings: dict[str, Any] = {**steps, **variant, **changes}
+        settings: dict[str, Any] = {**sizes, **variant, **changes}
         return cls(**settings)
 
-    def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray]:
-        victim, table, labels, units = given
-        settings, (low, high) = self._settings(len(units)), self._limits(table)
-        seeds = np.random.default_rng(self.random_state).integers(2**63, size=len(table))
-        best, queries = table.values.copy(), np.zeros(len(table), np.int64)
+    def search(self, victim: Victim) -> np.ndarray:
+        (n, d), best, trees = victim.values.shape, victim.values.copy(), victim.ensemble and victim.ensemble.trees
+        settings, (low, high), units = self._settings(d), self._limits(victim), victim.units
+        seeds = np.random.default_rng(self.random_state).integers(2**63, size=(n,))
+        is_compiled = not (victim.threat or callable(self.solver) or callable(self.loss))
 
         def work(block: slice, clock: np.ndarray) -> None:
-            values = table.values[block]
+            values = victim.values[block]
             rows, cells = np.zeros(len(values), ROW), np.zeros(values.shape, CELL)
-            free = (units > 0) & np.isfinite(values)
-            rows["label"], rows["random"], rows["free"] = labels[block], seeds[block], free.sum(axis=1)
+            free = (units > 0) & np.isfinite(values) & (low[block] < high[block] if victim.threat else True)
+            rows["label"], rows["random"], rows["free"] = victim.labels[block], seeds[block], free.sum(axis=1)
             cells["origin"] = cells["best"] = values
             cells["unit"], cells["low"], cells["high"] = units, low[block], high[block]
-            cells["grid"], cells["order"] = table.grid, np.argsort(~free, axis=1, kind="stable")
-            if isinstance(victim, Ensemble) and victim.trees.head is None:
-                attack_trees(settings, victim.trees, new_paths(victim.trees, len(units)), rows, cells, clock)
+            cells["grid"], cells["order"] = victim.table.grid, np.argsort(~free, axis=1, kind="stable")
+            if is_compiled and trees and trees.head is None:
+                steps.attack_trees(settings, trees, new_paths(trees, d), rows, cells, clock)
+                victim.queries[block] = rows["queries"]
             else:
-                _attack_in_batches(settings, victim, table.take(block), rows, cells)
-            best[block], queries[block] = cells["best"], rows["queries"]
+                self._in_batches(settings, victim, np.arange(n)[block], rows, cells)
+            best[block] = cells["best"]
 
-        if isinstance(victim, Ensemble):
-            over_rows(work, len(table), n_jobs=self.n_jobs, block=TREE_BLOCK, progress=None)
-        else:  # on this thread, since an unknown model may not be thread-safe
-            size = max(1, BATCH_VALUES // (2 * settings.coordinates * len(units)))
-            for first in range(0, len(table), size):
+        if is_compiled and trees:
+            over_rows(work, n, n_jobs=self.n_jobs, block=TREE_BLOCK, progress=None)
+        else:  # on this thread, since an unknown model or function may not be thread-safe
+            size = max(1, BATCH_VALUES // (2 * settings.coordinates * d))
+            for first in range(0, n, size):
                 work(slice(first, first + size), np.zeros(1))
-        return best, queries
+        return best
+
+    def _in_batches(self, s: ZooSettings, victim: Victim, at: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> None:
+        """Advance all the rows together, so that each iteration calls the model only twice. `at` is where they are."""
+
+        def ask(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+            """Pull the points into the threat, in place, and give each one's hinge, and whether it fools the model."""
+            if victim.threat:
+                points[:] = victim.project(points, at[owners])
+            proba, labels = victim.predict_proba(points, at[owners]), rows["label"][owners]
+            leads, is_fooled = steps.leads_of(s, proba, labels), (proba.argmax(axis=1) == labels) == s.targeted
+            if callable(self.loss):
+                is_own = np.arange(proba.shape[1]) == labels[:, None]
+                pair = proba[is_own].clip(LEAST_PROBA), (proba * ~is_own).max(axis=1).clip(LEAST_PROBA)
+                leads = self.loss(*(pair[::-1] if s.targeted else pair))
+            return np.column_stack([np.maximum(leads + s.kappa, 0.0), is_fooled])
+
+        unused = np.empty((0, 0))
+        rows["running"] = True
+        for_running_rows(BEGIN, s, rows, cells, ask(cells["origin"].copy(), np.arange(len(rows))), unused)
+        while len(running := np.flatnonzero(rows["running"])):
+            owners = np.repeat(running, 2 * rows["chosen"][running])
+            probes, points = np.empty((len(owners), cells.shape[1])), np.empty((len(running), cells.shape[1]))
+            for_running_rows(PROBE, s, rows, cells, unused, probes)
+            answers = ask(probes, owners)
+            if callable(self.solver):
+                _take_own_steps(self.solver, s.h, rows, cells, answers[:, 0])
+            for_running_rows(STEP, s, rows, cells, answers, points)
+            for_running_rows(JUDGE, s, rows, cells, ask(points, running), points)
 
     def _settings(self, n_columns: int) -> ZooSettings:
         check_every = (self.max_iter // 10 or self.max_iter) if self.stop_early else 0
@@ -150,15 +175,17 @@ class Zoo(Attack):
             int(self.search_steps),
             int(min(self.coordinates, n_columns)),
             int(check_every),
+            int(self.max_queries or 2**62),
+            self.solver == "adam",
             self.solver == "newton",
             self.loss == "log",
             bool(self.compound),
             bool(self.targeted),
         )
 
-    def _limits(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    def _limits(self, victim: Victim) -> tuple[np.ndarray, np.ndarray]:
         """Each value's range. A value that is already out of bounds may stay, but goes no further out."""
-        n_columns = len(table.source.names)
+        table, n_columns = victim.table, len(victim.table.source.names)
         bounds = (-np.inf, np.inf) if self.bounds is None else self.bounds
         try:
             low, high = (np.array(side, float) for side in bounds)
@@ -167,19 +194,16 @@ class Zoo(Attack):
             valid = False
         require(valid, "ZOO's bounds are (low, high) with low <= high, each a number or one for each column", bounds)
         low, high = (np.broadcast_to(side, n_columns)[table.origin].clip(-LARGEST, LARGEST) for side in (low, high))
-        return table.round_inward(np.fmin(low, table.values), np.fmax(high, table.values))
+        low, high = table.round_inward(np.fmin(low, table.values), np.fmax(high, table.values))
+        return (np.fmax(low, victim.low), np.fmin(high, victim.high)) if victim.threat else (low, high)
 
 
-def _attack_in_batches(
-    s: ZooSettings, model: Ensemble | BlackBox, table: Table, rows: np.ndarray, cells: np.ndarray
-) -> None:
-    """Advance all rows together, so that each iteration calls the model only twice."""
-    unused = np.empty((0, 0))
-    rows["running"] = True
-    for_running_rows(BEGIN, s, rows, cells, model.proba(table), unused)
-    while len(running := np.flatnonzero(rows["running"])):
-        owners = np.repeat(running, 2 * rows["chosen"][running])
-        probes, points = np.empty((len(owners), cells.shape[1])), np.empty((len(running), cells.shape[1]))
-        for_running_rows(PROBE, s, rows, cells, unused, probes)
-        for_running_rows(STEP, s, rows, cells, model.proba(table.take(owners).moved(probes)), points)
-        for_running_rows(JUDGE, s, rows, cells, model.proba(table.take(running).moved(points)), points)
+def _take_own_steps(solver: Callable, h: float, rows: np.ndarray, cells: np.ndarray, hinges: np.ndarray) -> None:
+    """Set each chosen cell's `move` by the user's solver. The distance that other columns add is left out."""
+    i, b = np.nonzero(rows["running"][:, None] & (np.arange(cells.shape[1]) < rows["chosen"][:, None]))
+    chosen = i, cells["order"][i, b]
+    noise, c, memory = cells["noise"][chosen], rows["c"][i], cells[["t", "mean", "square"]][chosen]
+    up, down = (noise + h) ** 2 + c * hinges[::2], (noise - h) ** 2 + c * hinges[1::2]
+    cells["move"][chosen] = moves = solver(up, noise**2 + c * rows["hinge"][i], down, h, memory)
+    require(np.isfinite(moves).all(), "ZOO's solver returns finite steps", moves)
+    cells[["t", "mean", "square"]][chosen] = memory

@@ -1,5 +1,6 @@
 """The steps of ZOO, compiled. They never call a model: they write the points to ask about, and read the answers.
 
+An answer is a pair: the hinge at a point, and whether the model gives the attacker's class there.
 So one loop can serve a tree model row by row, and another can serve any model with a batch of rows at a time.
 """
 
@@ -27,7 +28,9 @@ class ZooSettings(NamedTuple):
     search_steps: int
     coordinates: int
     check_every: int  # 0 never stops a round early
-    newton: bool
+    max_queries: int
+    adam: bool
+    newton: bool  # with neither, each cell's `move` has been set by the user's own solver
     log: bool
     compound: bool
     targeted: bool
@@ -38,7 +41,7 @@ class ZooSettings(NamedTuple):
 # chosen for this iteration.
 CELL = np.dtype(
     [(name, "f8") for name in ("origin", "unit", "low", "high", "best")]
-    + [(name, "f8") for name in ("carried", "noise", "mean", "variance", "decay1", "decay2")]
+    + [(name, "f8") for name in ("carried", "noise", "move", "t", "mean", "square", "decay1", "decay2")]
     + [("grid", "i8"), ("order", "i8")]
 )
 # The state of one row. A size is a squared distance; `free` and `chosen` count the movable and the chosen columns.
@@ -70,19 +73,23 @@ def _lead(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     return other - own if s.targeted else own - other
 
 
-@helper()
-def _hinge(s: ZooSettings, proba: np.ndarray, label: int) -> float:
-    """Eq. 1 plus kappa, so that it is 0 once the attack has its margin."""
-    return max(_lead(s, proba, label) + s.kappa, 0.0)
+@compiled()
+def leads_of(s: ZooSettings, proba: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    leads = np.empty(len(proba))
+    for i in range(len(proba)):
+        leads[i] = _lead(s, proba[i], labels[i])
+    return leads
 
 
 @helper()
-def _fooled(s: ZooSettings, proba: np.ndarray, label: int) -> bool:
-    answer = 0
+def _ask(s: ZooSettings, trees: Trees, paths: Paths, x: np.ndarray, label: int, proba: np.ndarray, to: Any) -> None:
+    """Write the answer at a point. The hinge is eq. 1 plus kappa, so that it is 0 once the attack has its margin."""
+    proba_at(trees, paths, x, proba)
+    top = 0
     for k in range(len(proba)):
-        if proba[k] > proba[answer]:
-            answer = k
-    return (answer == label) == s.targeted and _hinge(s, proba, label) == 0
+        if proba[k] > proba[top]:
+            top = k
+    to[0], to[1] = max(_lead(s, proba, label) + s.kappa, 0.0), (top == label) == s.targeted
 
 
 @helper()
@@ -97,7 +104,7 @@ def _random_below(row: Any, n: int) -> int:
 @helper()
 def _reset_adam(cells: np.ndarray) -> None:
     for cell in cells:
-        cell.mean = cell.variance = 0.0
+        cell.t = cell.mean = cell.square = 0.0
         cell.decay1 = cell.decay2 = 1.0
 
 
@@ -124,12 +131,12 @@ def _end_round(s: ZooSettings, row: Any, cells: np.ndarray) -> None:
 
 
 @helper()
-def begin(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray) -> None:
+def begin(s: ZooSettings, row: Any, cells: np.ndarray, answer: np.ndarray) -> None:
     """Start from the model's answer for the row itself."""
     row.c, row.c_high, row.best_size, row.queries = s.c, np.inf, np.inf, 1
     row.chosen = min(s.coordinates, row.free)
-    row.start_hinge = _hinge(s, proba, row.label)
-    row.running = row.free > 0 and not _fooled(s, proba, row.label)
+    row.start_hinge = answer[0]
+    row.running = row.free > 0 and not (answer[1] and answer[0] == 0) and 2 * row.chosen + 2 <= s.max_queries
     _start_round(row, cells)
 
 
@@ -152,26 +159,27 @@ def probe(s: ZooSettings, row: Any, cells: np.ndarray, points: np.ndarray) -> No
 @helper()
 def _adam(cell: Any, slope: float) -> float:
     cell.mean = BETA1 * cell.mean + (1 - BETA1) * slope
-    cell.variance = BETA2 * cell.variance + (1 - BETA2) * slope * slope
+    cell.square = BETA2 * cell.square + (1 - BETA2) * slope * slope
     cell.decay1 *= BETA1
     cell.decay2 *= BETA2
     correction = math.sqrt(1 - cell.decay2) / (1 - cell.decay1)
-    return correction * cell.mean / (math.sqrt(cell.variance) + ADAM_EPSILON)
+    return correction * cell.mean / (math.sqrt(cell.square) + ADAM_EPSILON)
 
 
 @helper()
-def step(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
-    """Estimate the slopes from the probabilities at the probes, descend along them, and write the new point."""
+def step(s: ZooSettings, row: Any, cells: np.ndarray, answers: np.ndarray, point: np.ndarray) -> None:
+    """Estimate the slopes from the answers at the probes, descend along them, and write the new point."""
     for b in range(row.chosen):
         cell = cells[cells[b].order]
-        up, down = _hinge(s, proba[2 * b], row.label), _hinge(s, proba[2 * b + 1], row.label)
+        up, down = answers[2 * b, 0], answers[2 * b + 1, 0]
         # Eqs. 2 and 3. For the squared distance they give exactly 2 * noise and 2.
         slope = 2 * cell.noise + row.c * (up - down) / (2 * s.h)
         if s.newton:
             curvature = 2 + row.c * (up - 2 * row.hinge + down) / (s.h * s.h)
-            cell.noise -= s.learning_rate * (slope / curvature if curvature > 0 else slope)
-        else:
-            cell.noise -= s.learning_rate * _adam(cell, slope)
+            cell.move = slope / curvature if curvature > 0 else slope
+        elif s.adam:
+            cell.move = _adam(cell, slope)
+        cell.noise -= s.learning_rate * cell.move
         if not s.compound:
             least, most = (cell.low - cell.origin) / cell.unit, (cell.high - cell.origin) / cell.unit
             cell.noise = min(max(cell.noise, least), most)
@@ -182,14 +190,14 @@ def step(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: 
 
 
 @helper()
-def judge(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point: np.ndarray) -> None:
+def judge(s: ZooSettings, row: Any, cells: np.ndarray, answer: np.ndarray, point: np.ndarray) -> None:
     """Keep the new point if it is the nearest that fools the model, and see whether the round is over."""
     size = 0.0
     for b in range(row.free):
         j = cells[b].order
         size += ((point[j] - cells[j].origin) / cells[j].unit) ** 2
     row.queries += 2 * row.chosen + 1
-    row.hinge = _hinge(s, proba, row.label)
+    row.hinge = answer[0]
     loss = size + row.c * row.hinge
     if row.hinge == 0 and not row.fine_tuning and row.checked_loss != row.last_size:
         row.fine_tuning = True
@@ -198,7 +206,7 @@ def judge(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point:
     stalled = False
     if s.check_every and row.iteration % s.check_every == 0:
         stalled, row.checked_loss = loss > PROGRESS * row.checked_loss, loss
-    if not stalled and _fooled(s, proba, row.label):
+    if not stalled and answer[1] and row.hinge == 0:
         row.found = True
         if size < row.best_size:
             row.best_size = size
@@ -207,6 +215,7 @@ def judge(s: ZooSettings, row: Any, cells: np.ndarray, proba: np.ndarray, point:
     row.iteration += 1
     if stalled or row.iteration == s.max_iter:
         _end_round(s, row, cells)
+    row.running = row.running and row.queries + 2 * row.chosen + 1 <= s.max_queries
 
 
 @compiled()
@@ -215,36 +224,36 @@ def attack_trees(
 ) -> None:
     """The whole attack on a tree model, one row after another."""
     points = np.empty((2 * s.coordinates, cells.shape[1]))
-    proba = np.empty((2 * s.coordinates, len(trees.base)))
+    proba, answers = np.empty(len(trees.base)), np.empty((2 * s.coordinates, 2))
     for i in range(len(rows)):
         row = rows[i]
         for j in range(cells.shape[1]):
             points[0, j] = cells[i, j].origin
         trace_row(trees, paths, points[0])
-        proba_at(trees, paths, points[0], proba[0])
-        begin(s, row, cells[i], proba[0])
+        _ask(s, trees, paths, points[0], row.label, proba, answers[0])
+        begin(s, row, cells[i], answers[0])
         while row.running and clock[0] < np.inf:
             probe(s, row, cells[i], points)
             for p in range(2 * row.chosen):
-                proba_at(trees, paths, points[p], proba[p])
-            step(s, row, cells[i], proba, points[0])
-            proba_at(trees, paths, points[0], proba[0])
-            judge(s, row, cells[i], proba[0], points[0])
+                _ask(s, trees, paths, points[p], row.label, proba, answers[p])
+            step(s, row, cells[i], answers, points[0])
+            _ask(s, trees, paths, points[0], row.label, proba, answers[0])
+            judge(s, row, cells[i], answers[0], points[0])
 
 
 @compiled()
 def for_running_rows(
-    stage: int, s: ZooSettings, rows: np.ndarray, cells: np.ndarray, proba: np.ndarray, points: np.ndarray
+    stage: int, s: ZooSettings, rows: np.ndarray, cells: np.ndarray, answers: np.ndarray, points: np.ndarray
 ) -> None:
-    """Do one stage for each row that is running. `proba` and `points` have each row's entries in turn."""
+    """Do one stage for each row that is running. `answers` and `points` have each row's entries in turn."""
     at = probes_at = 0
     for i in np.flatnonzero(rows["running"]):
         if stage == BEGIN:
-            begin(s, rows[i], cells[i], proba[at])
+            begin(s, rows[i], cells[i], answers[at])
         elif stage == PROBE:
             probe(s, rows[i], cells[i], points[probes_at:])
         elif stage == STEP:
-            step(s, rows[i], cells[i], proba[probes_at:], points[at])
+            step(s, rows[i], cells[i], answers[probes_at:], points[at])
         else:
-            judge(s, rows[i], cells[i], proba[at], points[at])
+            judge(s, rows[i], cells[i], answers[at], points[at])
         at, probes_at = at + 1, probes_at + 2 * rows[i].chosen

@@ -10,8 +10,8 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier
 
-from paperlib import neighbours
 from paperlib.defences import AADA
+from treeproof.tables import neighbours
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from engine.tests.attacks import test_published_attacks as published
+from engine.tests.attacks import test_threats_and_budgets as within
 from engine.tests.attacks.test_published_attacks import case  # noqa: F401
 from engine.tests.importers import test_agreement as agreement
 from engine.tests.importers import test_committees as committees
@@ -23,6 +24,12 @@ from treeproof.threats.rules.threat import Rules
 
 def test_zoo_never_beats_the_exact_minimum(case):  # noqa: F811
     published.test_no_attack_beats_the_exact_minimum(case, Zoo.like_art(scale=published.SCALE, random_state=0))
+
+
+@pytest.mark.parametrize("name", within.THREATS)
+def test_zoo_keeps_to_a_threat(name):
+    zoo = Zoo.like_art(h=0.6, learning_rate=0.3, random_state=0)
+    within.test_an_example_is_within_the_threat_and_no_cheaper_than_the_cheapest(zoo, name)
 
 
 def test_zoo_takes_a_committee():

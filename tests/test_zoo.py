@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,6 +126,34 @@ def test_batches_match_the_compiled_loop(zoo):
     assert opaque.calls <= 2 * zoo.max_iter * zoo.search_steps + 3
 
 
+def own_adam(up, here, down, h, memory):
+    g = (up - down) / (2 * h)
+    memory["t"] += 1
+    memory["mean"], memory["square"] = 0.9 * memory["mean"] + 0.1 * g, 0.999 * memory["square"] + 0.001 * g**2
+    correction = np.sqrt(1 - 0.999 ** memory["t"]) / (1 - 0.9 ** memory["t"])
+    return correction * memory["mean"] / (np.sqrt(memory["square"]) + 1e-8)
+
+
+@pytest.mark.parametrize("own", [{"solver": own_adam}, {"loss": lambda own, other: np.log(own) - np.log(other)}])
+@pytest.mark.parametrize("targeted", [False, True])
+def test_functions_of_your_own_stand_in_for_the_compiled_ones(own, targeted):
+    model, X, _ = boosted()
+    y = 1 - model.predict(X) if targeted else None
+    settings = {"h": 0.2, "learning_rate": 0.1, "max_iter": 20, "coordinates": 1, "random_state": 0}
+    expected, found = (Zoo(targeted=targeted, **settings, **more).run(model, X, y) for more in ({}, own))
+    assert expected.success.mean() > 0.5
+    np.testing.assert_allclose(found.examples, expected.examples, atol=1e-6)
+
+
+@pytest.mark.parametrize("budget", [1, 4, 50])
+def test_both_loops_keep_to_a_budget(budget):
+    model, X, _ = boosted()
+    zoo, opaque = Zoo.like_art(max_queries=budget, random_state=0), Opaque(as_ensemble(model))
+    compiled, batched = zoo.run(model, X), zoo.run(opaque, X)
+    assert np.array_equal(compiled.examples, batched.examples) and np.array_equal(compiled.queries, batched.queries)
+    assert budget - 3 < compiled.queries.max() <= budget and opaque.points == batched.queries.sum() + 2 * len(X)
+
+
 def test_seed_decides_and_threads_do_not():
     model, X, _ = boosted()
     X = np.tile(X, (6, 1))
@@ -173,13 +199,9 @@ def test_a_pipeline_with_text_is_a_black_box():
     assert result.examples.town.equals(shuffled.town)
 
 
-@dataclass(frozen=True)
 class Claims(Attack):
-    norm: object
-    scale = None
-
-    def _search(self, given):
-        return np.array([[3.0, 4.0], [0.5, 9.0]]), 1
+    def search(self, victim):
+        return np.array([[3.0, 4.0], [0.5, 9.0]])
 
 
 @pytest.mark.parametrize(("norm", "distance"), [("inf", 4), (2, 5), (1, 7), (0, 2)])

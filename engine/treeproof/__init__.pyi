@@ -13,6 +13,8 @@ from .exact.questions.scorer import robust_scorer as robust_scorer
 from .exact.questions.verify import verify as verify
 from .importers.files import load_model as load_model
 from .importers.prepare import as_ensemble as as_ensemble
+from .importers.unfitted import check_verifiable as check_verifiable
+from .model.ensemble import Ensemble as Ensemble
 from .tables.io.reading import read_table as read_table
 from .threats import Ball as Ball
 from .threats import Box as Box

@@ -194,3 +194,42 @@ def test_bad_input_is_named(options, more, cause):
     X, y = table(0)
     with pytest.raises((ValueError, TypeError), match=cause):
         Training(Ball(0.1)).set_params(**options).fit(**{"X": X, "y": y} | more)
+
+
+def smooth_maximum(margins, y):
+    losses, proba = np.logaddexp(0, (1 - 2 * y[:, None]) * margins), 1 / (1 + np.exp(-margins))
+    shares = np.exp(losses) / np.exp(losses).sum(axis=1, keepdims=True)
+    return np.log(np.exp(losses).sum(axis=1)), shares * (proba - y[:, None]), shares * proba * (1 - proba)
+
+
+def own_row_alone(margins, y):
+    loss, *slopes = smooth_maximum(margins[:, :1], y)
+    return loss, *(part * (np.arange(margins.shape[1]) == 0) for part in slopes)
+
+
+@pytest.mark.parametrize(
+    ("objective", "same"),
+    [(smooth_maximum, {"temperature": 1, "sample": False}), (own_row_alone, {"threat": RULES.scaled(0)})],
+)
+def test_an_objective_of_your_own_is_the_one_that_is_trained(objective, same):
+    X, y = table(0, missing=True, categories=True, rows=150)
+    own = Training(RULES, objective=objective, **SMALL).fit(X, y)
+    twin = Training(**{"threat": RULES} | same, **SMALL).fit(X, y)
+    np.testing.assert_allclose(own.decision_function(X), twin.decision_function(X), atol=1e-6)
+    np.testing.assert_allclose(own.validation_loss_, twin.validation_loss_, atol=1e-6)
+    assert len(own.validation_loss_) > 1
+
+
+@pytest.mark.parametrize(
+    ("objective", "cause"),
+    [
+        (lambda margins, y: (y, y[:, None], margins), "shapes"),
+        (lambda margins, y: margins.max(axis=1), "shapes"),
+        (lambda margins, y: (y, margins + np.inf, margins), "infinite"),
+        (lambda margins, y: (y, 0 * margins, 0 * margins), "all 0"),
+        ("binary", "is a function"),
+    ],
+)
+def test_a_wrong_objective_is_refused(objective, cause):
+    with pytest.raises(ValueError, match=cause):
+        Training(RULES, objective=objective).fit(*table(0, categories=True))

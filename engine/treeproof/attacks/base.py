@@ -1,25 +1,27 @@
 """What all attacks share: `run` reads the input, calls the attack's own search, and checks what that has found.
 
-No attack is believed. An adversarial example counts only if the model's own `predict` is fooled by it.
+No attack is believed. An adversarial example counts only if the threat allows it, and it fools the model's own
+`predict`.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import pandas as pd
 
 from treeproof._support.results import Result
 from treeproof._support.stored import Stored
+from treeproof._support.validation import require_count
 from treeproof.attacks.black_box import BlackBox, prepare_black_box
+from treeproof.attacks.victim import Victim
 from treeproof.errors import UnsupportedModelError
 from treeproof.importers.prepare import prepare
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.table import Table
-from treeproof.threats import Metric, Threat
+from treeproof.threats import Metric, Threat, check_threat
 from treeproof.types import Labels, Model, Norm, Scale, TableLike
 
 
@@ -34,6 +36,10 @@ class AttackResult(Result):
     success, distance, queries : ndarray
         For each row: whether the model is fooled; how far the row moved, in the attack's norm and scale, or
         infinity if it failed; and at how many points the attack asked the model.
+    cost, outside : ndarray
+        What the example costs in the threat's own terms, as in `cheapest`, or without a threat its distance; and
+        whether the attack offered a point that is not allowed, which counts as a failure. A result that an earlier
+        version saved has None for both.
 
     Examples
     --------
@@ -47,53 +53,77 @@ class AttackResult(Result):
     success: np.ndarray
     distance: np.ndarray
     queries: np.ndarray
+    cost: np.ndarray | None = None
+    outside: np.ndarray | None = None
 
     def _summary(self) -> str:
         return f"{self.success.sum()} of {len(self.success)} rows succeeded"
 
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame({"success": self.success, "distance": self.distance, "queries": self.queries})
+        return pd.DataFrame(
+            {name: getattr(self, name) for name in ("success", "distance", "queries", "cost", "outside")}
+        )
 
 
-class AttackInput(NamedTuple):
-    """The model and the rows, as an attack's search gets them."""
-
-    victim: Ensemble | BlackBox
-    table: Table
-    labels: np.ndarray  # positions in `classes_`
-    units: np.ndarray  # of each column, and 0 for those that must stay
-
-    def take(self, rows: np.ndarray | slice) -> AttackInput:
-        return self._replace(table=self.table.take(rows), labels=self.labels[rows])
-
-    def correct_rows(self) -> np.ndarray:
-        """The positions of the rows that the model gets right. The others need no attack."""
-        return np.flatnonzero(self.victim.predict_original(self.table) == self.labels)
-
-    def answers(self, values: np.ndarray) -> np.ndarray:
-        """The model's class for each row, once moved to `values`. The columns' dtypes must be able to hold those."""
-        if isinstance(self.victim, Ensemble):
-            return self.victim.predict_encoded(values)
-        return self.victim.predict_original(self.table.moved(values))
-
-
+@dataclass(eq=False)
 class Attack(Stored, ABC):
-    """An attack is a frozen dataclass that derives from this, has a `norm` and a `scale`, and defines `_search`."""
+    """The base of every attack. To write one, derive a class from this, and define `search`.
 
-    norm: Norm
-    scale: Scale
-    targeted: bool = False
-    threat: Threat | None = None  # for an attack that can be kept within one
+    Parameters
+    ----------
+    norm, scale
+        As for a `Ball`. They measure the result's `distance`. Without a threat, a column of unit 0 has to stay.
+    threat : Changes, Ball, Box or Rules, optional
+        An example counts only if this allows it. Without one, numbers may move by any amount, and categories, flags
+        and missing values stay.
+    max_queries : int, optional
+        The most points at which the model may be asked, for each row.
+    random_state : int, Generator or None
+        The seed, for an attack that draws at random.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from treeproof import Ball, attacks
+    >>> class AllUp(attacks.Attack):
+    ...     def search(self, victim):
+    ...         return victim.project(victim.high)
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["no", "yes"])  # it splits at 5
+    >>> AllUp(threat=Ball(2)).run(model, [[1], [4]]).success
+    array([False,  True])
+    """
+
+    norm: Norm = "inf"
+    _: KW_ONLY
+    scale: Scale = None
+    threat: Threat | None = None
+    max_queries: int | None = None
+    random_state: int | np.random.Generator | None = None
+
+    targeted = False
     _needs_exact_trees = False  # if so, black boxes are refused, and the trees are checked against the model
 
     def __post_init__(self) -> None:
-        Metric(self.norm, self.scale)  # refuses a bad norm or scale before any run
+        """Refuse bad settings when the attack is made. `run` does so again, since they may have been set later."""
+        Metric(self.norm, self.scale)
+        if self.threat is not None:
+            check_threat(self.threat)
+        if self.max_queries is not None:
+            require_count(self.max_queries, "max_queries", least=1)
 
     @abstractmethod
-    def _search(self, given: AttackInput) -> tuple[np.ndarray | Table, np.ndarray | int]:
-        """A candidate for each row, and the queries that each one took.
+    def search(self, victim: Victim) -> np.ndarray | Table:
+        """Find a candidate for each row. Nothing that it returns is believed: `run` checks every point.
 
-        The candidates are encoded like `given.table.values`, or are already a table.
+        Parameters
+        ----------
+        victim : Victim
+            The rows, what the threat lets them do, and the model to ask.
+
+        Returns
+        -------
+        ndarray
+            Shaped like `victim.values`. Where it has found nothing, it gives the row itself.
         """
 
     def run(self, model: Model, X: TableLike, y: Labels | None = None) -> AttackResult:
@@ -110,27 +140,38 @@ class Attack(Stored, ABC):
         Returns
         -------
         AttackResult
-            Each of its examples has been checked with the model's own `predict`.
+            Each of its examples has been checked against the threat, and with the model's own `predict`.
         """
+        self.__post_init__()
         if self.targeted and y is None:
             raise ValueError("A targeted attack needs y: the class that each row should be given.")
         metric = Metric(self.norm, self.scale)
-        victim: Ensemble | BlackBox
-        try:
-            reach = metric if self.threat is None else self.threat
-            victim, table, labels = prepare(model, X, y, reach, proof=self._needs_exact_trees)
-            if not self._needs_exact_trees and any(column.is_listed for column in table.columns):
-                victim, table, labels = prepare_black_box(model, X, y)  # its trees hold only for the table's own values
-        except UnsupportedModelError:
-            if self._needs_exact_trees or not hasattr(model, "predict_proba"):
-                raise
-            victim, table, labels = prepare_black_box(model, X, y)
-        found, queries = self._search(AttackInput(victim, table, labels, metric.units(table)))
+        asked, table, labels = self._prepare(model, X, y, metric)
+        answers = labels if y is None else asked.predict_original(table)
+        victim = Victim(asked, table, labels, answers, (metric, self.threat, self.max_queries, self.targeted))
+        moved, cost = victim.settle(self.search(victim))
 
-        # In the user's own dtypes, which may round a candidate back over the boundary.
-        moved = found if isinstance(found, Table) else table.moved(found)
-        success = (victim.predict_original(moved) == labels) == self.targeted
-        if moved.changed[~success].any():
-            moved = table.moved(np.where(success[:, None], moved.values, table.values))
+        is_done = (answers == labels) == self.targeted
+        is_fooled = ((asked.predict_original(moved) == labels) == self.targeted) & moved.changed.any(axis=1) & ~is_done
+        moved, success = table.with_rows_of(moved, is_fooled), is_fooled | is_done
         distance = np.where(success, metric.distance(table, moved), np.inf)
-        return AttackResult(moved.to_native(), success, distance, np.zeros(len(table), np.int64) + queries)
+        outside = np.isinf(cost) & ~is_done
+        cost = distance if self.threat is None else np.select([is_done, is_fooled], [0, cost], np.inf)
+        return AttackResult(moved.to_native(), success, distance, victim.queries, cost, outside)
+
+    def _prepare(
+        self, model: Model, X: TableLike, y: Labels | None, metric: Metric
+    ) -> tuple[Ensemble | BlackBox, Table, np.ndarray]:
+        """A tree model is asked through its trees, which is faster, and any other as a black box."""
+        if self._needs_exact_trees:
+            return prepare(model, X, y, self.threat or metric)
+        try:
+            ensemble, table, labels = prepare(model, X, y, self.threat or metric, proof=False)
+        except UnsupportedModelError:
+            if not hasattr(model, "predict_proba"):
+                raise
+            return prepare_black_box(model, X, y, self.threat)
+        if any(column.is_listed for column in table.columns):  # its trees hold only for the table's own values
+            return prepare_black_box(model, X, y, self.threat)
+        # A threat may name columns that the model does not read, and categories that no row has.
+        return (ensemble, table, labels) if self.threat is None else prepare(ensemble, X, y, self.threat)

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treeproof.attacks.base import Attack, AttackInput
-from treeproof.types import Norm, Scale
+from treeproof.attacks.base import Attack
+from treeproof.attacks.victim import Victim
+from treeproof.types import Norm
 
 BLOCK = 256  # rows whose queries go to the model together
 HALVINGS = 9  # of the bracket around the boundary
 STEPS = np.array([0.1, 0.3, 1.0])  # the line search tries these steps, times the row's own step size
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Cheng(Attack):
     """Minimise g(direction), the distance from the row to the boundary along it, seeing only the model's labels.
 
     Parameters
     ----------
-    norm, scale
-        As for a `Ball`, except that the norm cannot be 0.
+    norm, scale, threat, max_queries
+        As for any `Attack`, except that the norm cannot be 0. It moves only numbers, and each point that it asks
+        about is first pulled into the threat.
     starts, random_state
         The descent starts from the best of this many directions toward other rows, and as many random ones.
     max_iter, samples, smoothing
@@ -37,12 +39,10 @@ class Cheng(Attack):
     """
 
     norm: Norm = 2
-    scale: Scale = None
     starts: int = 20
     max_iter: int = 30
     samples: int = 5
     smoothing: float = 0.1
-    random_state: int | np.random.Generator | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,21 +51,19 @@ class Cheng(Attack):
         if min(self.starts, self.samples) < 1 or self.max_iter < 0 or not self.smoothing > 0:
             raise ValueError("Cheng's starts, samples and smoothing are above 0, and its max_iter at least 0.")
 
-    def _search(self, given: AttackInput) -> tuple[np.ndarray, np.ndarray]:
-        rng, correct = np.random.default_rng(self.random_state), given.correct_rows()
-        values, queries = given.table.values.copy(), np.zeros(len(given.table), int)
-        for first in range(0, len(correct), BLOCK):
-            rows = correct[first : first + BLOCK]
-            rays = _Rays(given.take(rows), float(self.norm))
-            values[rows], queries[rows] = self._descend(rays, given.table.values, rng), rays.queries
-        return values, queries
+    def search(self, victim: Victim) -> np.ndarray:
+        rng, values = np.random.default_rng(self.random_state), victim.values.copy()
+        for first in range(0, len(victim.to_attack), BLOCK):
+            rows = victim.to_attack[first : first + BLOCK]
+            values[rows] = self._descend(_Rays(victim, rows, float(self.norm)), victim.values, rng)
+        return values
 
     def _descend(self, rays: _Rays, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The nearest point past the boundary that is found for each row. Starting directions aim at `others`."""
-        table, units = rays.given.table, rays.given.units
-        n, d = table.values.shape
+        own, units = rays.victim.values[rays.rows], rays.victim.units
+        n, d = own.shape
         rows, moving = np.arange(n), units > 0
-        others, own = (np.where(np.isinf(values), np.nan, values) for values in (others, table.values))
+        others, own = (np.where(np.isinf(values), np.nan, values) for values in (others, own))
         toward = others[rng.integers(len(others), size=(n, self.starts))] - own[:, None]
         toward = np.nan_to_num(toward) * moving / np.where(moving, units, 1)
         scattered = rng.normal(size=toward.shape) * moving * (abs(toward).max() or 1) * rng.random((n, self.starts, 1))
@@ -74,6 +72,8 @@ class Cheng(Attack):
         direction, g, rate = tried[rows, distance.argmin(axis=1)], distance.min(axis=1), np.ones(n)
 
         for _ in range(self.max_iter):
+            if not rays.victim.queries_left[rays.rows].any():
+                break
             direction = _unit(direction, 2)
             turns = _unit(rng.normal(size=(n, self.samples, d)) * moving, 2)
             known = np.where(g < np.inf, g, 1)[:, None]
@@ -92,22 +92,26 @@ class Cheng(Attack):
 class _Rays:
     """Asks the model about points along directions, which are (rows, directions, columns) in the columns' units."""
 
-    given: AttackInput
+    victim: Victim
+    rows: np.ndarray
     norm: float
-    queries: int = 0  # so far, for each row
 
     def points(self, directions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        table, moves = self.given.table, _unit(directions, self.norm) * lengths[:, :, None] * self.given.units
-        return table.snapped((table.values[:, None] + moves).reshape(-1, len(table.columns)))
+        moves = _unit(directions, self.norm) * lengths[:, :, None] * self.victim.units
+        points = (self.victim.values[self.rows, None] + moves).reshape(-1, moves.shape[2])
+        return self.victim.project(points, self.rows.repeat(moves.shape[1]))
 
     def boundary(self, directions: np.ndarray, far: np.ndarray) -> np.ndarray:
-        """g for each direction, by bisection, or infinity where the label has not changed by the distance `far`."""
+        """g for each direction, by bisection, or infinity where the label has not changed by the distance `far`.
+
+        Past its budget, a row's points count as not crossed, so the bisection keeps the last one that was.
+        """
         n, k = directions.shape[:2]
-        repeated = self.given.take(np.repeat(np.arange(n), k))
+        owners = self.rows.repeat(k)
 
         def crossed(lengths: np.ndarray) -> np.ndarray:
-            self.queries += k
-            return (repeated.answers(self.points(directions, lengths)) != repeated.labels).reshape(n, k)
+            answers = self.victim.predict(self.points(directions, lengths), owners)
+            return (answers != self.victim.labels[owners]).reshape(n, k)
 
         low, high = np.zeros((n, k)), np.broadcast_to(far, (n, k))
         found = crossed(high)

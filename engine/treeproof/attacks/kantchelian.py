@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
 
 from treeproof._support.highs import milp
-from treeproof.attacks.base import Attack, AttackInput
+from treeproof.attacks.base import Attack
+from treeproof.attacks.victim import Victim
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.leaves import Leaves, leaves_for, nearest_in
 from treeproof.model.trees import require_one_sum
 from treeproof.tables.table import Table
-from treeproof.types import Norm, Scale
 
 # The solver's tolerances are absolute, near 1e-6, so gains and costs are magnified. A win needs this much of a lead.
 MAGNIFY, LEAD = 1e3, 1e-5
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Kantchelian(Attack):
     """Find the smallest change that alters a tree model's answer, to within the solver's tolerances.
 
     Parameters
     ----------
-    norm, scale
-        As for a `Ball`.
+    norm, scale, threat, max_queries
+        As for any `Attack`. It reads the trees, and so makes no queries. It moves only numbers, within the threat's
+        ranges. Steps, formulas and budgets are no part of its program, and its point is pulled into those afterwards.
     timeout, max_nodes
         The solver's limits in seconds and nodes for each row and class, or None. It then gives its best point so far.
 
@@ -41,9 +42,7 @@ class Kantchelian(Attack):
     array([2.])
     """
 
-    norm: Norm = "inf"
-    _: KW_ONLY
-    scale: Scale = None
+    random_state: None = field(default=None, init=False, repr=False)
     timeout: float | None = 60
     max_nodes: int | None = None
 
@@ -54,16 +53,17 @@ class Kantchelian(Attack):
         if self.timeout is not None and not self.timeout >= 0:  # HiGHS would ignore it, and run without a limit
             raise ValueError(f"timeout is a number of seconds, or None, not {self.timeout!r}.")
 
-    def _search(self, given: AttackInput) -> tuple[np.ndarray, int]:
-        assert isinstance(given.victim, Ensemble)
-        require_one_sum(given.victim.trees, "Kantchelian's attack", "min_distance")
-        values = given.table.values.copy()
-        for i in given.correct_rows():
-            values[i] = self._nearest(given.victim, given.table, values[i], given.labels[i], given.units)
-        return values, 0
+    def search(self, victim: Victim) -> np.ndarray:
+        assert victim.ensemble
+        require_one_sum(victim.ensemble.trees, "Kantchelian's attack", "min_distance")
+        values = victim.values.copy()
+        for i in victim.to_attack.tolist():
+            values[i] = self._nearest(victim.ensemble, victim, i)
+        return victim.project(values, outward=True)
 
-    def _nearest(self, ensemble: Ensemble, table: Table, x: np.ndarray, own: int, units: np.ndarray) -> np.ndarray:
-        leaves, base = leaves_for(ensemble.trees, x, units), ensemble.trees.base
+    def _nearest(self, ensemble: Ensemble, victim: Victim, i: int) -> np.ndarray:
+        table, x, own, units, base = victim.table, victim.values[i], victim.labels[i], victim.units, ensemble.trees.base
+        leaves = leaves_for(ensemble.trees, x, units).within(victim.low[i], victim.high[i])
         program = _EvasionProgram(leaves, table, x, units, float(self.norm))
         best, least = x, math.inf
         for target in sorted(set(range(len(base))) - {own}):

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from treeproof._support.validation import is_finite, require
-from treeproof.attacks.base import Attack, AttackInput
+from treeproof.attacks.base import Attack
+from treeproof.attacks.victim import Victim
 from treeproof.exact.driver.bisection import CostBounds, nearest_witnesses
 from treeproof.exact.driver.solver import Solver
 from treeproof.exact.driver.tasks import new_tasks
 from treeproof.exact.questions.verify import search_within
-from treeproof.model.ensemble import Ensemble
 from treeproof.tables.table import Table
-from treeproof.threats import Metric, Threat, check_threat
-from treeproof.types import Norm, Scale
+from treeproof.threats import Metric
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class LocalSearch(Attack):
     """Move one column at a time, to and fro across the model's boundary, and keep the nearest example on the way.
 
@@ -27,8 +26,8 @@ class LocalSearch(Attack):
 
     Parameters
     ----------
-    norm, scale
-        As for a `Ball`. With a `threat`, they only measure the result.
+    norm, scale, max_queries
+        As for any `Attack`. With a `threat`, the first two only measure the result.
     threat : Changes, Ball, Box or Rules, optional
         Stay within this, which can change categories too. The example is then the cheapest that was found, in the
         threat's own cost, as for `cheapest`.
@@ -51,10 +50,6 @@ class LocalSearch(Attack):
     array([False,  True])
     """
 
-    norm: Norm = "inf"
-    _: KW_ONLY
-    scale: Scale = None
-    threat: Threat | None = None
     patience: float = 30
     random_state: int | np.random.Generator | None = 0
     n_jobs: int | None = -1
@@ -64,22 +59,20 @@ class LocalSearch(Attack):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(is_finite(self.patience) and self.patience > 0, "patience is a number above 0", self.patience)
-        if self.threat is not None:
-            check_threat(self.threat)
 
-    def _search(self, given: AttackInput) -> tuple[np.ndarray | Table, int]:
-        ensemble, table, labels, units = given
-        assert isinstance(ensemble, Ensemble)
+    def search(self, victim: Victim) -> np.ndarray | Table:
+        ensemble, table, labels = victim.ensemble, victim.table, victim.labels
+        assert ensemble
         seed = int(np.random.default_rng(self.random_state).integers(2**62))
         walk, tasks = partial(Solver.tabu_search, patience=self.patience, seed=seed), new_tasks(labels, None, None)
         if self.threat is None:
-            values, rows = table.values.copy(), given.correct_rows()
+            values, rows = table.values.copy(), victim.to_attack
             if len(rows):
                 metric, strategy = Metric(self.norm), partial(CostBounds.without_proof, last=walk)
                 found = nearest_witnesses(
-                    ensemble, table.take(rows), metric, units, tasks[rows], strategy, n_jobs=self.n_jobs
+                    ensemble, table.take(rows), metric, victim.units, tasks[rows], strategy, n_jobs=self.n_jobs
                 )
                 values[rows] = found[2]
-            return values, 0
+            return values
         tasks["minimises"] = True
-        return search_within(ensemble, table, self.threat, tasks, [walk], None, n_jobs=self.n_jobs)[1], 0
+        return search_within(ensemble, table, self.threat, tasks, [walk], None, n_jobs=self.n_jobs)[1]

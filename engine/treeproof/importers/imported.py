@@ -65,6 +65,8 @@ class ImportedEnsemble(Ensemble):
             trees = on_columns(trees, np.searchsorted(used, np.arange(len(columns))))
             columns = tuple(columns[j] for j in used)
         if cutoff is not None:
+            if predictor.gives_only_labels:
+                raise ValueError(f"A cut-off needs probabilities, but {type(predictor.model).__name__} gives none.")
             trees = with_cutoff(trees, predictor.link, cutoff, predictor.classes)
             predictor = replace(predictor, cutoff=copy(cutoff))
         form = None if source is None else source.form

@@ -54,9 +54,15 @@ class Predictor(Stored):
     is_trusted: bool = False  # whether they have stated that their own code adds nothing to the trees
     needs_table: bool = False  # which columns are categorical was inferred without a table, and one may correct that
     notes: tuple[str, ...] = ()  # warnings for the user about how the model is read
+    is_stated: bool = False  # whether its trees are those that a class of the user's has given as `ensemble_`
 
     def _upgrade(self) -> None:
         vars(self)["gives_float32"] = vars(self).pop("is_single", False)
+
+    @property
+    def gives_only_labels(self) -> bool:
+        """A class that states its trees need not have `predict_proba`. Its probabilities are then the trees' own."""
+        return self.is_stated and self.returns == "labels" and not hasattr(self.model, "predict_proba")
 
     def predict(self, X: Any) -> np.ndarray:
         """The position in `classes` of the model's answer for each row, or a regressor's prediction."""

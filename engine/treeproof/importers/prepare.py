@@ -15,7 +15,7 @@ from treeproof.importers.checking.fingerprint import fingerprint
 from treeproof.importers.checking.widening import widened
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.importers.predictor import Output
-from treeproof.importers.registry import custom_method, import_model
+from treeproof.importers.registry import import_model, own_ensemble
 from treeproof.importers.statements import ASK_OUTPUT, read_as
 from treeproof.model.cutoffs import with_cutoff
 from treeproof.model.ensemble import Ensemble
@@ -39,7 +39,8 @@ def as_ensemble(
     Parameters
     ----------
     model : classifier or regressor
-        A fitted tree model, which may be in a Pipeline, a wrapper or a committee. Any other is refused, with the cause.
+        A fitted tree model, which may be in a Pipeline, a wrapper or a committee, or a class of your own that states
+        its trees as `ensemble_`. Any other is refused, with the cause.
     X : table, optional
         A table like those to come. Only a booster that has not recorded which columns held categories needs it,
         since the result adapts itself to each kind of table that it meets.
@@ -89,8 +90,7 @@ def _convert(
     model: Model, X: Any, cutoff: Cutoff | None, as_values: bool, output: Output | None = None, trust_code: bool = False
 ) -> Ensemble:
     """With `as_values`, a model that may be a regressor is read as one."""
-    if isinstance(own := getattr(model, "ensemble_", None), Ensemble) and not custom_method(model):
-        model = own  # our own classifiers predict by this very ensemble
+    model = own_ensemble(model) or model
     if isinstance(model, Ensemble):
         return model if cutoff is None else replace(model, trees=with_cutoff(model.trees, None, cutoff, model.classes_))
     parsed = read_as(import_model(model, X), output, trust_code, as_values)

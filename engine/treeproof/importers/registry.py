@@ -1,11 +1,13 @@
 """Choosing the importer for a model, and noticing methods that its owner has overridden."""
 
+import dis
+import inspect
 import re
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from treeproof.importers.predictor import ParsedModel, Predictor
+from treeproof.importers.predictor import ParsedModel
 from treeproof.model.ensemble import Ensemble
 
 # Importers are named here and loaded on use, since one model may hold another and each importer calls `import_model`.
@@ -36,31 +38,66 @@ def importer(module: str) -> ModuleType:
 
 def import_model(model: Any, X: Any) -> ParsedModel:
     """Parse any supported model. `X` is a table that it will be given, or None: a booster may need its categories."""
-    parsed = _parse(model, X)
-    return parsed.with_predictor(custom_method=custom_method(model) or parsed.predictor.custom_method)
+    parsed, vouched = _parse(model, X), None
+    if _states_trees(model):
+        vouched = stating_class(model) or _first_to_predict(model)
+    return parsed.with_predictor(custom_method=custom_method(model, vouched) or parsed.predictor.custom_method)
 
 
 def _parse(model: Any, X: Any) -> ParsedModel:
-    if isinstance(ours := getattr(model, "ensemble_", None), Ensemble):
-        predictor = Predictor(model, ours.classes_, ours.columns, ours.named)
-        return ParsedModel(predictor, lambda source: (ours.trees, ours.columns))
-    return importer(f"libraries.{library_of(model) or 'sklearn'}").parse(model, X)
+    return importer("stated" if _states_trees(model) else f"libraries.{library_of(model) or 'sklearn'}").parse(model, X)
+
+
+def _states_trees(model: Any) -> bool:
+    return hasattr(getattr(model, "ensemble_", None), "predict")
+
+
+def own_ensemble(model: Any) -> Ensemble | None:
+    """The trees of one of our own classifiers, which predicts by those very trees, and so needs no check."""
+    is_ours = package_of(getattr(type(model), "predict", object)) == "treeproof" and not custom_method(model)
+    return trees if isinstance(trees := getattr(model, "ensemble_", None), Ensemble) and is_ours else None
+
+
+def stating_class(model: Any) -> type | None:
+    """The nearest of a model's classes that declares or assigns `ensemble_`. The model need not be fitted yet.
+
+    That class vouches for its own methods and for those that it inherits, but not for a subclass's.
+    """
+    for kind in type(model).__mro__:
+        methods = (inspect.unwrap(value) for value in vars(kind).values() if inspect.isfunction(value))
+        if "ensemble_" in vars(kind) or any(map(_assigns_ensemble, methods)):
+            return kind
+    return None
+
+
+def _assigns_ensemble(method: Any) -> bool:
+    is_named = inspect.isfunction(method) and "ensemble_" in method.__code__.co_names
+    steps = dis.get_instructions(method) if is_named else ()
+    return any(step.opname == "STORE_ATTR" and step.argval == "ensemble_" for step in steps)
+
+
+def _first_to_predict(model: Any) -> type | None:
+    """Where `ensemble_` was set from outside, it is taken to be about the first `predict` that the user wrote."""
+    own = (kind for kind in reversed(type(model).__mro__) if package_of(kind) not in _KNOWN_PACKAGES)
+    return next((kind for kind in own if "predict" in vars(kind)), None)
 
 
 def library_of(model: Any) -> str | None:
     return next((package for package in map(package_of, type(model).__mro__) if package in LIBRARIES), None)
 
 
-def package_of(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
+def package_of(kind: Any) -> str:
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
 
 
-def custom_method(model: Any) -> str:
+def custom_method(model: Any, vouched: type | None = None) -> str:
     """The name of a method of the user's own that can take part in an answer, or else an empty string.
 
     That need not be `predict`: a library's `predict` calls other methods, and a subclass can override those too.
+    The class `vouched` and its bases count as a library's.
     """
-    known = [kind for kind in type(model).__mro__ if package_of(kind) in _KNOWN_PACKAGES]
+    trusted = vouched.__mro__ if vouched else ()
+    known = [kind for kind in type(model).__mro__ if package_of(kind) in _KNOWN_PACKAGES or kind in trusted]
     owners = [model, *(kind for kind in type(model).__mro__ if kind not in known)]
     for name in (name for owner in owners for name in getattr(owner, "__dict__", ())):
         inherited = next((vars(kind)[name] for kind in known if name in vars(kind)), None)

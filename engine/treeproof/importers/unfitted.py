@@ -13,8 +13,9 @@ from treeproof.importers.committees.sklearn import COMMITTEES
 from treeproof.importers.libraries.sklearn import converter_of
 from treeproof.importers.pipelines.effects import refusal
 from treeproof.importers.pipelines.steps import flatten
-from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, library_of, package_of
+from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, library_of, package_of, stating_class
 from treeproof.importers.wrappers import WRAPPERS
+from treeproof.types import Model
 
 # Settings of XGBoost, LightGBM and CatBoost, each with the values that cannot be verified, and why.
 _SETTINGS: dict[str, tuple[list[Any], str]] = {
@@ -25,10 +26,44 @@ _SETTINGS: dict[str, tuple[list[Any], str]] = {
 }
 
 
-def check_verifiable(estimator: Any, trust_code: bool = False) -> None:
-    """What only a fitted model shows, such as what the code of a user's own step does, is left to its importer."""
-    name = type(estimator).__name__
-    members = []
+def check_verifiable(estimator: Model, trust_code: bool = False) -> None:
+    """Raise `UnsupportedModelError` if an estimator's class or settings show that it could not be verified once fitted.
+
+    Nothing is fitted. So what only a fitted model shows, such as whether a class predicts as its `ensemble_` does,
+    is left to `verify`.
+
+    Parameters
+    ----------
+    estimator : classifier or regressor
+        It may be a Pipeline, a wrapper or a committee.
+    trust_code : bool, default False
+        As in `as_ensemble`.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from treeproof import check_verifiable
+    >>> check_verifiable(GaussianNB())
+    Traceback (most recent call last):
+    treeproof.errors.UnsupportedModelError: GaussianNB is not a supported tree model. ...
+    """
+    name, stating = type(estimator).__name__, stating_class(estimator)
+    for member in [] if stating else _checked_members(estimator):
+        check_verifiable(member, trust_code)
+    if not (method := custom_method(estimator, stating)) or trust_code:
+        return
+    hint = "If it answers just as its library's does, state that with `trust_code`."
+    if stating:
+        hint = f"If {name} still predicts as its `ensemble_` does, write `ensemble_ = None` in its class body."
+        hint += " Or state that with `trust_code`."
+    raise UnsupportedModelError(
+        f"{method} is your own code, which cannot be followed, so nothing can be proved of it. {hint}"
+    )
+
+
+def _checked_members(estimator: Any) -> list[Any]:
+    """Refuse what is wrong with the estimator itself, and give the estimators inside it."""
+    name, members = type(estimator).__name__, []
     if isinstance(estimator, Pipeline):
         *steps, last = flatten(estimator) or [None]
         _check_steps(steps)
@@ -48,13 +83,7 @@ def check_verifiable(estimator: Any, trust_code: bool = False) -> None:
             raise UnsupportedModelError(f"This {name} is made of {type(last).__name__}, not of decision trees.")
     elif "treeproof" not in map(package_of, type(estimator).__mro__):
         converter_of(estimator)
-    for member in members:
-        check_verifiable(member, trust_code)
-    if (method := custom_method(estimator)) and not trust_code:
-        raise UnsupportedModelError(
-            f"{method} is your own code, which cannot be followed, so nothing can be proved of it. If it answers just "
-            "as its library's does, state that with `trust_code`."
-        )
+    return members
 
 
 def _check_steps(steps: list[Any]) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from treeproof._support.stored import Stored
+from treeproof._support.validation import require
 from treeproof.model.evaluation import leaf_sums, probabilities
 from treeproof.model.head import score_ranges
+from treeproof.model.nested import flatten_trees
 from treeproof.model.trees import VALUE, Trees
 from treeproof.tables.column import Column
 from treeproof.tables.table import Table
@@ -24,7 +27,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble(Stored):
-    """A fitted tree model as flat trees. `as_ensemble` makes one, and it is accepted wherever a model is.
+    """A fitted tree model as flat trees, accepted wherever a model is. `as_ensemble` and `from_trees` make one.
 
     Attributes
     ----------
@@ -38,6 +41,53 @@ class Ensemble(Stored):
     columns: tuple[Column, ...]
     classes_: np.ndarray
     named: bool = True  # whether the model knows its columns by name
+
+    @staticmethod
+    def from_trees(
+        trees: Mapping[str, object] | Sequence[object],
+        X: TableLike,
+        classes: Labels,
+        *,
+        leaves: Literal["margins", "probabilities"],
+        base: ArrayLike = 0.0,
+    ) -> Ensemble:
+        """Make a classifier from the trees that a learner of your own has grown.
+
+        A split is a dictionary with the keys "column" (a name or a position), "left" and "right". A row goes left if
+        its value is at most "threshold", or else if it is among "categories". A missing value goes right, unless
+        "missing" is "left". A leaf is a list with a number for each class. With two classes it may also be one number,
+        for the second. The class with the highest score is the answer, and the first of them on a tie.
+
+        Parameters
+        ----------
+        trees : dict, or list of trees
+            One tree, or several. A tree in a list may be a bare leaf.
+        X : table
+            The training table, which gives the columns' names and categories.
+        classes : array-like
+            The labels, in the order of the numbers in a leaf.
+        leaves : {"margins", "probabilities"}
+            Margins are added up and go through a sigmoid or a softmax, as in boosting. Probabilities are averaged,
+            as in a forest.
+        base : float or list, default 0
+            The margins before the first tree.
+
+        Returns
+        -------
+        Ensemble
+
+        Examples
+        --------
+        >>> from treeproof import Ensemble
+        >>> stump = {"column": 0, "threshold": 5, "left": [0.9, 0.1], "right": [0.2, 0.8]}
+        >>> Ensemble.from_trees(stump, [[0], [10]], ["no", "yes"], leaves="probabilities").predict([[5], [6]]).tolist()
+        ['no', 'yes']
+        """
+        table, labels = Table.of(X), np.asarray(classes)
+        is_distinct = labels.ndim == 1 and len(pd.unique(labels)) == len(labels) > 1
+        require(is_distinct, "`classes` lists two or more labels, each once", classes)
+        columns = tuple(replace(column, allows_unseen=True) for column in table.columns)
+        return Ensemble(flatten_trees(trees, columns, len(labels), leaves, base), columns, labels, not table.is_array)
 
     @property
     def n_trees(self) -> int:

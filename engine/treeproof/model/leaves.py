@@ -22,6 +22,11 @@ class Leaves(NamedTuple):
     def gain(self, own: int, target: int) -> np.ndarray:
         return self.scores[:, target] - self.scores[:, own]
 
+    def within(self, low: np.ndarray, high: np.ndarray) -> "Leaves":
+        """Those that touch the box from `low` to `high`, in which a NaN sets no limit."""
+        is_apart = ((self.low >= high) & np.isfinite(self.low)) | (self.high < low)
+        return Leaves(*(part[~is_apart.any(axis=1)] for part in self))
+
 
 def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:
     """The leaves that a row can reach. Its missing and infinite values stay, and so do the columns whose unit is 0."""

@@ -17,7 +17,7 @@ from treeproof.defences.hardened.classifier import HardenedClassifier
 from treeproof.defences.hardened.fitting import cloned
 from treeproof.importers.imported import ImportedEnsemble, import_renamed
 from treeproof.importers.prepare import as_ensemble
-from treeproof.importers.registry import library_of
+from treeproof.importers.registry import library_of, own_ensemble
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.table import Table
 
@@ -52,7 +52,7 @@ class AuditedRefit(HardenedClassifier):
 
 def ensemble_like(audited: Ensemble, model: Any, X: pd.DataFrame, cutoff: float | None) -> Ensemble:
     """A new model's ensemble for the audit's table `X`. A refit is read just as the audited model was."""
-    if hasattr(model, "ensemble_") or not isinstance(audited, ImportedEnsemble):
+    if own_ensemble(model) or not isinstance(audited, ImportedEnsemble):
         return as_ensemble(model, cutoff=cutoff)
     known = audited.predictor
     names = {ours: own.name for ours, own in zip(audited.read(X[:1]).frame, known.columns, strict=True)}

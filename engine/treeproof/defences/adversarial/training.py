@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from treeproof._support.compiled import compiled, helper
+from treeproof._support.validation import require
 from treeproof.attacks.margins import Margins
 from treeproof.defences.adversarial.base import AttackedBooster, Batch, logistic_batch, logistic_loss
+from treeproof.defences.adversarial.objective import Objective, evaluate
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -21,6 +23,11 @@ class AdversarialTrainingClassifier(AttackedBooster):
     temperature : float
         At T, a row's loss is `T * log(sum(exp(loss / T)))`. That is the paper's equation 3 at T = 1, and the hard
         maximum of its equation 2 at T = 0.
+    objective : callable, optional
+        Your own loss, in place of that one and of `sample`. ``objective(margins, y)`` is called for each group of rows
+        with equally many perturbations. `margins` has a line for each row, with the row's own margin first, and `y`
+        has their labels as 0 and 1. It returns each row's loss, and the gradient and hessian of each margin.
+        A tree is fitted to the perturbations for which either of those is not 0.
     sample : bool
         Above T = 0, fit each tree to one perturbation of each row, drawn by its softmax, and not to all of them.
     n_estimators, learning_rate, num_leaves, min_child_samples, reg_lambda, n_jobs
@@ -47,17 +54,22 @@ class AdversarialTrainingClassifier(AttackedBooster):
     """
 
     temperature: float = 0.0
+    objective: Objective | None = None
     sample: bool = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         self._check_number("temperature", 0)
+        require(self.objective is None or callable(self.objective), "The objective is a function", self.objective)
 
     def _fit_batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
+        if self.objective:
+            return evaluate(self.objective, state)[1]
         return soft_batch(state, self.temperature, rng if self.sample else None)
 
     def _fit_loss(self, state: Margins) -> float:
-        return float(soft_loss(state, self.temperature).mean())
+        losses = evaluate(self.objective, state)[0] if self.objective else soft_loss(state, self.temperature)
+        return float(losses.mean())
 
 
 def soft_loss(state: Margins, temperature: float) -> np.ndarray:

@@ -82,7 +82,7 @@ def checked_proba(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray |
         head_error = (high - low).max(axis=1, keepdims=True)
     X = predictor.input_for(table)
     ours, is_hard_vote = linked_proba(ensemble.trees, predictor.link, scores), ensemble.trees.link == COUNTS
-    theirs = ours if is_hard_vote else predictor.predict_proba(X)
+    theirs = ours if is_hard_vote or predictor.gives_only_labels else predictor.predict_proba(X)
     if theirs.shape != ours.shape:
         raise ValueError(f"The model's predict_proba has the shape {theirs.shape}, where {ours.shape} was expected.")
     with np.errstate(invalid="ignore"):
@@ -90,7 +90,8 @@ def checked_proba(ensemble: ImportedEnsemble, table: Table, probed: np.ndarray |
         apart = ~(abs(ours - theirs) <= allowed) & (ours != theirs)
     apart = apart[:, 1] if ours.shape[1] == 2 else apart.any(axis=1)
     our_labels = (scores / ensemble.trees.divisor).argmax(axis=1)
-    asks_labels = is_hard_vote or (probed is not None and ensemble.trees.link != VALUE)
+    # A class that states its trees has a `predict` of its own, which need not go by its probabilities.
+    asks_labels = is_hard_vote or ((probed is not None or predictor.is_stated) and ensemble.trees.link != VALUE)
     their_labels = predictor.predict(X) if asks_labels else our_labels
     differs = our_labels != their_labels
     if differs.any():
@@ -143,6 +144,12 @@ def _likely_cause(ensemble: ImportedEnsemble, table: Table, apart: np.ndarray, p
         return (
             f"that {ensemble.predictor.custom_method} overrides the library's own, and does more than add up the "
             "trees. If it only moves the cut-off, use the plain model with `cutoff`"
+        )
+    if ensemble.predictor.is_stated:
+        return (
+            "that the class does not predict just as its `ensemble_` does. Any step before the trees belongs in "
+            "`ensemble_` too, in a Pipeline. With Ensemble.from_trees, a value on a threshold goes left, and the first "
+            "class wins a tie"
         )
     if ensemble.own_code:
         return f"that {ensemble.own_code}, which cannot be followed, does not treat each row alone"

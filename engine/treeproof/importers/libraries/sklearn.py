@@ -81,7 +81,9 @@ def converter_of(model: Any) -> Callable[[Any, list[Column]], Trees]:
         raise UnsupportedModelError(
             f"{name} is not a supported tree model. Supported are scikit-learn's decision tree, random forest, "
             "extra trees, bagging, AdaBoost and both gradient boostings, XGBoost, LightGBM, CatBoost and our own "
-            "models. An attack that only queries, such as Cheng or Papernot, takes any classifier, but proves nothing."
+            "models. A class of your own states its trees by setting `self.ensemble_` in `fit`, to one of those or to "
+            "Ensemble.from_trees(...). An attack that only queries, such as Cheng or Papernot, takes any classifier, "
+            "but proves nothing."
         )
     return convert
 

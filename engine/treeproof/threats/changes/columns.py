@@ -12,7 +12,7 @@ from treeproof.tables.decimals import as_printed, decimal_sum, first_from, tidy
 from treeproof.tables.grids import WHOLE, limits, round_nearest
 from treeproof.tables.table import Table
 from treeproof.threats.changes.entry import Change, in_digits
-from treeproof.threats.moves.variables import ROUNDING, Choices, Partition
+from treeproof.threats.moves.variables import ROUNDING, Choices, Partition, mismatch
 
 
 class ColumnMoves:
@@ -106,6 +106,18 @@ class ColumnMoves:
         _, low, high = self._range(own) if self.has_range else np.full((3, len(own)), np.nan)
         rows = np.flatnonzero(low <= high)
         return self._with_listed(own, np.tile(rows, 2), np.append(low[rows], high[rows]))
+
+    def nearest(self, own: np.ndarray, wanted: np.ndarray, outward: bool) -> np.ndarray:
+        """Each row's value that is nearest to the one wanted, by `mismatch`."""
+        offered = [own]
+        for listed, takers in ((self.to, np.isfinite(own)), (self.fills, np.isnan(own))):
+            for side in (-1, 0) if len(listed) else ():
+                offered.append(np.where(takers, listed.take(listed.searchsorted(wanted) + side, mode="clip"), own))
+        if self.has_range:
+            start, low, high = self._range(own)
+            steps = (self._step_from(start, wanted.clip(low, high), way).clip(low, high) for way in (-1, 1))
+            offered += [np.where(np.isnan(values), own, values) for values in steps]
+        return np.choose(mismatch(own, np.array(offered), wanted, outward).argmin(axis=0), offered)
 
     def why_stuck(self, is_zero: bool) -> str:
         """The likely reason why no row can change it. `is_zero` says whether all its values are 0 or blank."""

@@ -70,6 +70,10 @@ class Group:
         for formula in self.derived:
             after[:, formula.j] = cells[formula.j]
 
+    def nearest(self, before: np.ndarray, wanted: np.ndarray, outward: bool) -> dict[int, np.ndarray]:
+        """For each column that moves, the values nearest to those wanted that it could take if it stood alone."""
+        return {move.j: move.nearest(before[:, move.j], wanted[:, move.j], outward) for move in self.moves}
+
     def count_states(self, values: np.ndarray, partitions: Sequence[Partition] | None) -> np.ndarray:
         """The most states that `choices` can give each row."""
         if self.is_tied:

@@ -15,6 +15,7 @@ from treeproof.tables.table import same
 BARRED = 2**20
 # Costs that are added up may pass the budget by this share, so that three steps of 0.1 fit in 0.3.
 ROUNDING = 1e-12
+FAR = 1e100  # further than any move, and still safe to scale and to add up
 
 
 class Partition(NamedTuple):
@@ -126,6 +127,8 @@ class Unlisted(Variable, Protocol):
 
     def follow(self, before: np.ndarray, after: np.ndarray) -> None: ...
 
+    def nearest(self, before: np.ndarray, wanted: np.ndarray, outward: bool) -> dict[int, np.ndarray]: ...
+
     def choices(
         self, values: np.ndarray, partitions: Sequence[Partition] | None, budget: float, max_changes: float
     ) -> tuple[Choices, np.ndarray]: ...
@@ -137,6 +140,16 @@ class Unlisted(Variable, Protocol):
     def without(self, frozen: Collection[int]) -> Unlisted | None: ...
 
     def why_stuck(self, j: int, is_zero: bool) -> str: ...
+
+
+def mismatch(own: np.ndarray, offered: np.ndarray, wanted: np.ndarray, outward: bool = False) -> np.ndarray:
+    """How far each offered value is from the wanted one. A blank is far from any number.
+
+    With `outward`, so is a value that stops short of the wanted one, as seen from the row's `own`.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        off = np.where(same(offered, wanted), 0, np.nan_to_num(abs(offered - wanted), nan=FAR).clip(max=FAR))
+        return np.where(outward & ((offered - wanted) * (wanted - own) < 0), off * 1e6, off)
 
 
 def group_leaders(columns: Iterable[int], links: Iterable[Iterable[int]]) -> dict[int, int]:
