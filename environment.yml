@@ -5,6 +5,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
+  - autograd
   - beautifulsoup4
   - catboost
   - category_encoders
