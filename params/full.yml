@@ -2,13 +2,13 @@
 steps:
   - notebook: 04_gbdt_census
     datasets: [census]
-    parameters: {seeds: [0, 1, 2, 3, 4], n_rows: null, n_trees: 500, leaves: [12, 24], penalties: [0, 10]}
+    parameters: {seeds: [0, 1, 2, 3, 4], n_rows: null, n_trees: 500, leaves: [12, 24], penalties: [0, 10], compiled: true}
   - notebook: 06_exact_attacks
     datasets: &aada [diabetes, drug, ionosphere, heart, mammo, cancer]
     parameters: {folds_run: 10, attack_rows: 15, milp_rows: 2, valid_folds: 5}
   - notebook: 07_robust_training
     datasets: [diabetes, spambase, phoneme, wine, drug, heart, cancer, ionosphere]
-    parameters: {tune: true}
+    parameters: {tune: true, metric: accuracy}
   - notebook: 10_anchors
     datasets: *aada
     parameters: {n_folds: 5, models: null}
@@ -23,7 +23,7 @@ steps:
     parameters: {n_folds: 10, lipschitz_rows: 8}
   - notebook: 03_lipschitz
     datasets: *aada
-    parameters: {n_rows: 15}
+    parameters: {n_rows: 15, compiled: true}
   - notebook: 08_audit
     datasets: [census]
   - notebook: 01_zoo

@@ -10,7 +10,7 @@ steps:
     parameters: {n_folds: 2, lipschitz_rows: 1, models: [CART, GradientBoosting, XGBoost, GROOT]}
   - notebook: 07_robust_training
     datasets: [heart]
-    parameters: {n_folds: 2, clean_weights: [0.0, 0.25, 1.0]}
+    parameters: {n_folds: 2, metric: accuracy, clean_weights: [0.0, 0.25, 1.0]}
   - notebook: 06_exact_attacks
     datasets: [heart]
     parameters: {attack_rows: 4, models: [CART, GradientBoosting]}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +20,8 @@ from treeproof import load_threat
 from treeproof.utils import did_you_mean, digest, installed_version, read_document
 
 OUT = "out"  # where a notebook saves its results and figures, inside its job's folder
-SUMMARY = "00_summary"
+SUMMARY, LEADERBOARD = "00_summary", "07b_leaderboard"
+PREFLIGHT = "preflight"  # the tag of the cells that check a job's parameters, and run before any job does
 SUMMARISED = {"table1", "lipschitz", "ablation", "exact", "attacks", "robust_training"}  # its tables, on any dataset
 CENSUS = "results/census/census.csv"  # which it needs on Census itself
 LIBRARIES = ("paperlib", "lightgbm", "numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost")
@@ -63,6 +64,19 @@ class Job:
         return defaults(parameters_cell(self.inputs[self.notebook].decode())) | self.parameters
 
     @property
+    def tables(self) -> set[str]:
+        """The files of rows that its notebook saves, as far as its code names them outright."""
+        names = re.findall(r'page\.save\("(\w+)"', "\n".join(source for source, _ in code_of(self.written)))
+        return {f"results/{name}/{saved_as(self.settings)}.csv" for name in names}
+
+    @property
+    def preflight(self) -> "Job | None":
+        """The job with only its parameters and the cells that check them, if it has any such cells."""
+        cells = [c for c in self.written.cells if {"parameters", PREFLIGHT} & set(c.metadata.get("tags", []))]
+        short = nbformat.writes(nbformat.NotebookNode(self.written | {"cells": cells})).encode()
+        return replace(self, inputs=self.inputs | {self.notebook: short}) if len(cells) > 1 else None
+
+    @property
     def key(self) -> str:
         """A digest of everything that could change the job's output, which a notebook's prose cannot."""
         return self._digest(versions(), _library_digest())
@@ -92,14 +106,15 @@ class Plan:
     left_out: str  # why the jobs on Drug were dropped, or "" if they were not
     all_jobs: list[Job]  # with those
 
-    def summary(self, results: dict[str, bytes]) -> Job | None:
-        """The last job, which reads the others' rows. None if a table that it needs is missing."""
-        path = f"notebooks/{SUMMARY}.ipynb"
-        has_tables = SUMMARISED.issubset(Path(name).parent.name for name in results) and CENSUS in results
-        if not (has_tables and (self.home / path).exists()):
-            return None
-        inputs = {path: (self.home / path).read_bytes()} | results
-        return _with_modules(Job(SUMMARY, path, {"results": "results", "out": OUT}, inputs), [self.home / "notebooks"])
+    def summaries(self, results: dict[str, bytes]) -> list[Job]:
+        """The last jobs, which read the others' rows. One that lacks a table that it needs is left out."""
+        tables, jobs = {Path(name).parent.name for name in results}, []
+        ready = {SUMMARY: tables >= SUMMARISED and CENSUS in results, LEADERBOARD: "robust_training" in tables}
+        for name in filter(ready.get, ready):
+            if (self.home / (path := f"notebooks/{name}.ipynb")).exists():
+                inputs = {path: (self.home / path).read_bytes()} | results
+                jobs.append(Job(name, path, {"results": "results", "out": OUT}, inputs))
+        return [_with_modules(job, [self.home / "notebooks"]) for job in jobs]
 
 
 def load_plan(name: str) -> Plan:
@@ -122,7 +137,7 @@ def load_plan(name: str) -> Plan:
     for step in plan.steps:
         for dataset in step.datasets:
             try:
-                job = _job(step, dataset, home, path.parent, jobs)
+                job = _joined(_job(step, dataset, home, path.parent, jobs), jobs)
             except ValueError as error:
                 raise ValueError(f"In {path.name}, for {step.notebook}: {error}") from None
             jobs[job.name] = job
@@ -167,6 +182,8 @@ def _job(step: _PlanStep, dataset: str | dict[str, Any], home: Path, beside: Pat
                 parameters[key] = f"inputs/{key}/{file.name}"
                 inputs[parameters[key]] = file.read_bytes()
                 break
+    if (own_file := parameters.get("own_file")) and own_file not in inputs:
+        raise ValueError(f"there is no file {own_file!r}.")
     table = parameters.get("dataset")
     if table is not None and table not in NAMES and table not in inputs:
         raise ValueError(f"the dataset {table!r} is neither a known one nor a file{did_you_mean(table, NAMES) or '.'}")
@@ -179,6 +196,18 @@ def _job(step: _PlanStep, dataset: str | dict[str, Any], home: Path, beside: Pat
         job.inputs[own] = file.read_bytes()
     job.watched.update({file.name: digest(file) for file in TABLES.glob(f"{saved_as(job.settings)}.csv.gz")})
     return _with_modules(job, [source.parent, beside])
+
+
+def _joined(job: Job, earlier: dict[str, Job]) -> Job:
+    """Two jobs cannot save the same file. If only their seeds differ, one job runs all of those."""
+    tables = job.tables
+    if not (other := next((other for other in earlier.values() if other.tables & tables), None)):
+        return job
+    first, second = (each.settings | {"seed": 0, "seeds": 0} for each in (other, job))
+    if "seeds" not in job.settings or first != second or other.inputs != job.inputs:
+        raise ValueError(f"{other.name} writes {min(other.tables & tables)} too. Put them in separate plans.")
+    seeds = [seed for each in (other, job) for seed in each.settings["seeds"] or [each.settings.get("seed")]]
+    return replace(other, parameters=other.parameters | {"seeds": list(dict.fromkeys(seeds))})
 
 
 def _with_modules(job: Job, folders: list[Path]) -> Job:

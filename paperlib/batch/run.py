@@ -15,7 +15,7 @@ from joblib import effective_n_jobs
 from tqdm import tqdm
 
 from paperlib.batch.execute import NotebookFailed, run_job
-from paperlib.batch.plan import SUMMARY, Job, Plan, versions
+from paperlib.batch.plan import LEADERBOARD, SUMMARY, Job, Plan, versions
 from paperlib.batch.published import RECORD, JobOutput, Made, Published
 from paperlib.cells import with_prose
 from paperlib.paper import SOURCE, PaperSource
@@ -40,7 +40,7 @@ class Run:
         jobs = self.plan.jobs
         self._input_digests = {digest(content) for job in jobs for content in job.inputs.values()}
         self._rerun = _named(rerun, jobs)
-        self._firsts = {SUMMARY, *{job.notebook: job.name for job in reversed(jobs)}.values()}
+        self._firsts = {SUMMARY, LEADERBOARD, *{job.notebook: job.name for job in reversed(jobs)}.values()}
         self._published = Published(published) if published else None
         if published:  # a file of someone's that is in the way is refused before any work
             OutputFolder(published, "publish").check(RECORDS)
@@ -49,19 +49,19 @@ class Run:
             raise ValueError(f"To publish, {stuck[0]} has to run. {plan.left_out}")
 
     def execute(self, n_jobs: int = -1, scheduler: str | None = None) -> None:
-        """Run what is left of the plan, then the summary, and write the paper from whatever finished."""
+        """Run what is left of the plan, then the summaries, and write the paper from whatever finished."""
         jobs, folder = self.plan.jobs, OutputFolder(self.out, "run")
         zips = [f"{DONE}/{job.name}/new.zip" for job in jobs]  # any name shows whether its folder can be made
         # The names of tables and figures are checked as they are written. By then their jobs' zips are safe.
         folder.check([PAPER, *RECORDS, *(job.executed for job in jobs), *zips])
         with _executor(n_jobs, scheduler) as executor:
+            self._preflight([job for job in jobs if not self._finished(job)], executor)
             self._finish(jobs, executor)
             folder.write(self.files)
             results = {path: content for path, content in self.files.items() if path.startswith("results/")}
-            if summary := self.plan.summary(results):
-                self._finish([summary], executor)
+            self._finish(summaries := self.plan.summaries(results), executor)
         shown: dict[str, nbformat.NotebookNode] = {}  # each notebook once, on the first of its datasets
-        for job in [summary, *jobs] if summary else jobs:
+        for job in [*summaries, *jobs]:
             if (executed := self.files.get(job.executed)) and (name := Path(job.notebook).stem) not in shown:
                 shown[name], self._made[job.name].is_shown = nbformat.reads(executed.decode(), 4), True
         self.files[RECORD] = self._record()
@@ -88,6 +88,14 @@ class Run:
         if (path := self._zip(job)).exists():
             return _unzipped(path)
         return self._published.kept(job, job.name in self._firsts) if self._published else None
+
+    def _preflight(self, jobs: list[Job], executor: Executor) -> None:
+        """Run the cells that check each job, so that a mistake in the last one does not wait for all the others."""
+        futures = {executor.submit(run_job, short): job for job in jobs if (short := job.preflight)}
+        for future, job in futures.items():
+            if isinstance(error := future.exception(), NotebookFailed):
+                kind = f"{error.error_type}: " * (error.error_type not in ("ValueError", ""))
+                raise ValueError(f"In the plan {self.plan.name}, for {job.name}: {kind}{error.error_message or error}")
 
     def _finish(self, jobs: list[Job], executor: Executor) -> None:
         """Run the jobs that have no output yet, and then gather every job's output in `files`."""
@@ -146,7 +154,7 @@ class Run:
 
 def _named(names: Sequence[str], jobs: Sequence[Job]) -> set[str]:
     """The jobs that these names stand for. Each is a job's or a notebook's."""
-    known = {SUMMARY: {SUMMARY}}
+    known = {SUMMARY: {SUMMARY}, LEADERBOARD: {LEADERBOARD}}
     for job in jobs:
         for name in (job.name, Path(job.notebook).stem):
             known.setdefault(name, set()).add(job.name)

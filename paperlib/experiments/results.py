@@ -9,6 +9,7 @@ from paperlib.files import locate
 
 _TABLES = {"aada": "aada_table1.csv", "census": "census_table2.csv"}
 _STATISTICS = ["mean", "std", "paper", "paper_std", "error"]
+FORMULA = r"'*\s*[-=+@＝＋－＠]"  # how text starts that a spreadsheet would run
 # The names of the Census methods in results that version 1 saved, and their present names.
 RENAMED_METHODS = {
     "GBDT at 1/n": "GBDT (published settings)",
@@ -45,8 +46,13 @@ def load_results(table: str, folder: str | Path | None = None) -> pd.DataFrame:
     if not files:
         raise FileNotFoundError(f"There are no saved results in {home}.")
     # A dataset or a method may be called 2024 or NA, and is a name all the same.
-    options = {"dtype": {"dataset": str}, "keep_default_na": False, "na_values": [""]}
+    options = {
+        "dtype": dict.fromkeys(["dataset", "method", "attack"], str),
+        "keep_default_na": False,
+        "na_values": [""],
+    }
     rows = pd.concat([pd.read_csv(file, **options) for file in files], ignore_index=True)
+    rows = rows.replace(f"^'({FORMULA})", r"\1", regex=True)
     return rows.replace({"method": RENAMED_METHODS}) if table == "census" else rows
 
 

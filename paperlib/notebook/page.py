@@ -16,7 +16,9 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from paperlib.datasets import dataset_name
+from paperlib.experiments.results import FORMULA
 from paperlib.files import locate
+from paperlib.notebook.latex import latex_table
 from paperlib.notebook.progress import watch_cells
 from treeproof.utils import read_document, write_whole
 
@@ -102,10 +104,11 @@ class Page:
         table : str
             What the rows measure.
         rows : DataFrame
+            Text that a spreadsheet would run as a formula gets an apostrophe in front, which `load_results` drops.
         """
-        self._write(
-            f"results/{table}/{self.name}.csv", rows.to_csv(index=False, float_format="%.6g", lineterminator="\n")
-        )
+        text = rows.replace(f"^({FORMULA})", r"'\1", regex=True)
+        text = text.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+        self._write(f"results/{table}/{self.name}.csv", text)
 
     def figure(self, name: str, figure: Figure, caption: str, shared: bool = False) -> None:
         """Show a figure above its caption, and write ``OUT/figures/NAME-DATASET.png``.
@@ -159,7 +162,9 @@ class Page:
         for view in (ipywidgets.VBox([*controls.values(), picture])._repr_mimebundle_(), {"text/html": _SLIDER_STYLE}):
             display(view, raw=True, metadata={"is_control": True})
 
-    def table(self, rows: pd.DataFrame, digits: int = 3, index: bool = True, *, caption: str = "") -> None:
+    def table(
+        self, rows: pd.DataFrame, digits: int = 3, index: bool = True, *, caption: str = "", latex: str = ""
+    ) -> None:
         """Show a table whole and rounded, so that nbval compares every digit that the reader sees.
 
         Parameters
@@ -172,10 +177,18 @@ class Page:
             Whether to show the row labels.
         caption : str, optional
             Plain text, which stands above the table.
+        latex : str, optional
+            A name under which to write the table for LaTeX too, as ``OUT/results/NAME/DATASET.tex``.
         """
         if index:
             rows = _with_plain_labels(rows)
         options = {"float_format": lambda value: f"{value:.{digits}f}", "na_rep": "", "index": index}
+        if latex:
+            cells = rows.reset_index(names=rows.columns.name or "", drop=not index, allow_duplicates=True).astype(
+                object
+            )
+            cells = cells.fillna("").map(lambda cell: f"{cell:.{digits}f}" if isinstance(cell, float) else cell)
+            self._write(f"results/{latex}/{self.name}.tex", latex_table(latex, caption, [list(cells), *cells.values]))
         page = rows.to_html(border=0, classes="tex2jax_ignore mathjax_ignore", **options)
         page = _SHORT_CELL.sub('<td style="white-space: nowrap">', page)  # a sentence may wrap, but not "0.5 ± 0.1"
         if caption:
