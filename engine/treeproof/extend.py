@@ -1,4 +1,4 @@
-"""The interface for extensions: all that a new attack, measure or booster needs. docs/extending.md describes it."""
+"""The interface for extensions: what a compiled attack, a measure or a booster needs. See docs/extending.md."""
 
 from treeproof._support.compiled import compiled, helper
 from treeproof._support.results import Result
