@@ -24,6 +24,11 @@ def text_of(notebook: NotebookNode) -> list[str]:
     return [bundle.get("text/markdown", bundle.get("text/plain", "")) for bundle in bundles if bundle]
 
 
+def warnings_of(notebook: NotebookNode) -> list[str]:
+    """What an executed notebook has shown through `Page.warn`."""
+    return [output.metadata["warning"] for output in _displays(notebook) if "warning" in output.metadata]
+
+
 def with_prose(executed: NotebookNode, written: NotebookNode) -> NotebookNode:
     """The executed code cells, among the other cells of a notebook that has the same code."""
     ran, cells = [cell for cell in executed.cells if cell.cell_type == "code"], []

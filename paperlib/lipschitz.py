@@ -159,6 +159,8 @@ def _own_estimate(
     each = np.tile(radii, starts.shape[1])
     pairs = zip(table.values, starts.repeat(len(radii), axis=1), strict=True)
     ratios = [method(f, x, x + offsets * each[:, None], each) for x, offsets in pairs]
+    is_valid = np.shape(ratios) == (len(table), len(each)) and not np.isnan(ratios).any()
+    require(is_valid, "An estimate of your own gives a number for each start, and no NaN", ratios[0])
     return np.reshape(ratios, (len(table), -1, len(radii))).max(axis=1)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from paperlib import zoo_steps as steps
+from paperlib import zoo_steps
 from paperlib.zoo_steps import BEGIN, CELL, JUDGE, LEAST_PROBA, PROBE, ROW, STEP, ZooSettings, for_running_rows
 from treeproof.attacks import Attack, Victim
 from treeproof.extend import is_finite, new_paths, over_rows, require, require_count
@@ -18,6 +18,7 @@ from treeproof.types import Norm
 TREE_BLOCK = 128  # rows that a thread takes at a time
 BATCH_VALUES = 2_000_000  # numbers in one call of a black box's predict_proba
 LARGEST = float(np.finfo(np.float32).max)  # the tree libraries refuse anything larger
+LOSSES: dict[str, Callable] = {"log": lambda own, other: np.log(own) - np.log(other), "probability": np.subtract}
 
 
 @dataclass(kw_only=True)
@@ -82,7 +83,7 @@ class Zoo(Attack):
         require(is_finite(self.kappa) and self.kappa >= 0, "ZOO's kappa is a finite number of at least 0", self.kappa)
         for name in ("max_iter", "search_steps", "coordinates"):
             require_count(getattr(self, name), f"ZOO's {name}", least=1)
-        for name, known in (("solver", ("adam", "newton")), ("loss", ("log", "probability"))):
+        for name, known in (("solver", ("adam", "newton")), ("loss", tuple(LOSSES))):
             value = getattr(self, name)
             require(value in known or callable(value), f"ZOO's {name} is a function or one of {known}", value)
         if self.compound and self.solver == "newton":
@@ -122,7 +123,7 @@ class Zoo(Attack):
             cells["unit"], cells["low"], cells["high"] = units, low[block], high[block]
             cells["grid"], cells["order"] = victim.table.grid, np.argsort(~free, axis=1, kind="stable")
             if is_compiled and trees and trees.head is None:
-                steps.attack_trees(settings, trees, new_paths(trees, d), rows, cells, clock)
+                zoo_steps.attack_trees(settings, trees, new_paths(trees, d), rows, cells, clock)
                 victim.queries[block] = rows["queries"]
             else:
                 self._in_batches(settings, victim, np.arange(n)[block], rows, cells)
@@ -144,12 +145,10 @@ class Zoo(Attack):
             if victim.threat:
                 points[:] = victim.project(points, at[owners])
             proba, labels = victim.predict_proba(points, at[owners]), rows["label"][owners]
-            leads, is_fooled = steps.leads_of(s, proba, labels), (proba.argmax(axis=1) == labels) == s.targeted
-            if callable(self.loss):
-                is_own = np.arange(proba.shape[1]) == labels[:, None]
-                pair = proba[is_own].clip(LEAST_PROBA), (proba * ~is_own).max(axis=1).clip(LEAST_PROBA)
-                leads = self.loss(*(pair[::-1] if s.targeted else pair))
-            return np.column_stack([np.maximum(leads + s.kappa, 0.0), is_fooled])
+            is_own = np.arange(proba.shape[1]) == labels[:, None]
+            pair = np.array([proba[is_own], (proba * ~is_own).max(axis=1)]).clip(LEAST_PROBA)
+            leads = (self.loss if callable(self.loss) else LOSSES[self.loss])(*(pair[::-1] if s.targeted else pair))
+            return np.column_stack([np.maximum(leads + s.kappa, 0.0), (proba.argmax(axis=1) == labels) == s.targeted])
 
         unused = np.empty((0, 0))
         rows["running"] = True
@@ -164,24 +163,12 @@ class Zoo(Attack):
             for_running_rows(STEP, s, rows, cells, answers, points)
             for_running_rows(JUDGE, s, rows, cells, ask(points, running), points)
 
-    def _settings(self, n_columns: int) -> ZooSettings:
+    def _settings(self, d: int) -> ZooSettings:
         check_every = (self.max_iter // 10 or self.max_iter) if self.stop_early else 0
-        return ZooSettings(
-            float(self.h),
-            float(self.learning_rate),
-            float(self.kappa),
-            float(self.c),
-            int(self.max_iter),
-            int(self.search_steps),
-            int(min(self.coordinates, n_columns)),
-            int(check_every),
-            int(self.max_queries or 2**62),
-            self.solver == "adam",
-            self.solver == "newton",
-            self.loss == "log",
-            bool(self.compound),
-            bool(self.targeted),
-        )
+        sizes = self.h, self.learning_rate, self.kappa, self.c
+        counts = self.max_iter, self.search_steps, min(self.coordinates, d), check_every, self.max_queries or 2**62
+        choices = self.solver == "adam", self.solver == "newton", self.loss == "log", self.compound, self.targeted
+        return ZooSettings._make([*map(float, sizes), *map(int, counts), *map(bool, choices)])
 
     def _limits(self, victim: Victim) -> tuple[np.ndarray, np.ndarray]:
         """Each value's range. A value that is already out of bounds may stay, but goes no further out."""

@@ -1,7 +1,7 @@
 """The steps of ZOO, compiled. They never call a model: they write the points to ask about, and read the answers.
 
-An answer is a pair: the hinge at a point, and whether the model gives the attacker's class there.
 So one loop can serve a tree model row by row, and another can serve any model with a batch of rows at a time.
+An answer is a pair: the hinge at a point, and whether the model gives the attacker's class there.
 """
 
 import math
@@ -71,14 +71,6 @@ def _lead(s: ZooSettings, proba: np.ndarray, label: int) -> float:
     if s.log:
         own, other = math.log(max(own, LEAST_PROBA)), math.log(max(other, LEAST_PROBA))
     return other - own if s.targeted else own - other
-
-
-@compiled()
-def leads_of(s: ZooSettings, proba: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    leads = np.empty(len(proba))
-    for i in range(len(proba)):
-        leads[i] = _lead(s, proba[i], labels[i])
-    return leads
 
 
 @helper()

@@ -25,8 +25,10 @@ PUBLIC = {
 CALLABLE = {name: value for name, value in PUBLIC.items() if not inspect.ismodule(value)}
 # Users get these from a function, whose example shows them, and do not make them.
 RETURNED = {"paperlib.experiments.Fold", "paperlib.experiments.Interval", "paperlib.audit.Audit"}
+RETURNED |= {"paperlib.Ensemble", "paperlib.attacks.Victim"}
 REFERENCE = (HOME / "docs/api.md").read_text() + (HOME / "docs/notebooks.md").read_text()
 METHODS = "fit fit_resample predict predict_proba decision_function to_lightgbm risk_score run like_art scaled cost"
+METHODS += " from_trees search project"
 
 
 def section(value, *titles):
@@ -51,7 +53,7 @@ def test_a_public_name_documents_its_arguments_and_has_an_example(name):
     if name not in RETURNED:
         assert_documented(value)
         assert ">>> " in section(value, "Examples")
-    for method in filter(lambda method: hasattr(value, method), METHODS.split()):
+    for method in filter(lambda method: callable(getattr(value, method, None)), METHODS.split()):
         assert_documented(getattr(value, method))
     assert re.search(rf"[`.]{name.rpartition('.')[2]}\b", REFERENCE)
 
@@ -65,7 +67,7 @@ def test_a_notebook_uses_only_public_names(path):
             used |= {f"{node.module}.{alias.name}" for alias in node.names}
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            assert not node.attr.startswith("_") or node.attr == "_replace"  # which is public on a named tuple
+            assert not node.attr.startswith("_") or node.attr in ("_replace", "__name__", "__traceback__")  # Python's
             if (owner := f"paperlib.{ast.unparse(node.value)}") in used.intersection(PACKAGES):
                 used.add(f"{owner}.{node.attr}")
     assert used and used <= {*PUBLIC, *PACKAGES}

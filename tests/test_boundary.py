@@ -66,7 +66,7 @@ def test_paperlib_uses_only_the_engine_s_public_names(module):
             assert {alias.name for alias in node.names} <= {*offered, "*", "audit"}
         elif isinstance(node, ast.Attribute) and re.fullmatch(r"_[a-z_]*[a-z]", node.attr):
             is_own = ast.unparse(node.value) in ("self", "super()")
-            assert is_own or node.attr in ("_replace", "_asdict", "_exit"), ast.unparse(node)
+            assert is_own or node.attr in ("_replace", "_asdict", "_make", "_exit"), ast.unparse(node)
 
 
 def test_the_interface_for_extensions_is_documented_and_all_in_use():

@@ -19,6 +19,7 @@ from paperlib.files import HOME
 
 NOTEBOOKS = sorted((HOME / "notebooks").glob("*.ipynb"))
 PAGES = [HOME / "README.md", HOME / "engine/README.md", *sorted((HOME / "docs").glob("*.md"))]
+SUMMARIES = "00_summary", "07b_leaderboard"  # a run adds these itself
 CONDA_NAMES = {"py-xgboost": "xgboost", "matplotlib-base": "matplotlib"}
 CONDA_NAMES |= {"category_encoders": "category-encoders", "feature_engine": "feature-engine"}
 
@@ -100,7 +101,9 @@ def test_nbval_fails_when_one_printed_digit_is_changed(tmp_path):
 def test_the_plans_are_valid_and_cover_every_notebook(name, monkeypatch):
     monkeypatch.setattr("paperlib.batch.plan.drug_file", lambda: b"")
     jobs = load_plan(name).jobs
-    assert {job.notebook for job in jobs} == {f"notebooks/{path.name}" for path in NOTEBOOKS[1:]}
+    assert {job.notebook for job in jobs} == {
+        f"notebooks/{path.name}" for path in NOTEBOOKS if path.stem not in SUMMARIES
+    }
     assert name == "quick" or {job.parameters["dataset"] for job in jobs} == set(datasets.NAMES)
 
 

@@ -120,7 +120,8 @@ def test_batches_match_the_compiled_loop(zoo):
     X = X[:30]
     opaque = Opaque(as_ensemble(model, X))
     compiled, batched = zoo.run(model, X), zoo.run(opaque, X)
-    assert compiled.success.any() and compiled.examples.equals(batched.examples)
+    assert compiled.success.any()
+    pd.testing.assert_frame_equal(compiled.examples, batched.examples, rtol=1e-9)  # two logarithms may round apart
     assert np.array_equal(compiled.queries, batched.queries)
     assert opaque.points == batched.queries.sum() + 2 * len(X)  # labels before, and the replay after
     assert opaque.calls <= 2 * zoo.max_iter * zoo.search_steps + 3

@@ -41,7 +41,7 @@ def local_modules(cells: Iterable[str], folders: Sequence[Path], values: Iterabl
                 if file.is_file() and "__pycache__" not in file.parts:
                     content = file.read_bytes()
                     (found.beside if beside else found.elsewhere)[file.relative_to(path.parent).as_posix()] = content
-                    todo += [content.decode(errors="replace")] * (file.suffix == ".py")
+                    todo += [content.decode("utf-8-sig", "replace")] * (file.suffix == ".py")
     return found
 
 

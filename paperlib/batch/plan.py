@@ -157,7 +157,7 @@ def _job(step: _PlanStep, dataset: str | dict[str, Any], home: Path, beside: Pat
     source = _find(step.notebook, home / "notebooks", ".ipynb", beside)
     given = read_document(_find(dataset, home / "params", ".yml", beside)) if isinstance(dataset, str) else dataset
     if not isinstance(given, dict):
-        raise ValueError(f"the file for {dataset!r} should map parameter names to values.")
+        raise ValueError(f"the file for {dataset!r} should hold parameters. For a table, write {{dataset: {dataset}}}.")
     parameters = given | step.parameters
     types = declared(parameters_cell(source.read_text("utf-8")))
     check_parameters(parameters, types)
@@ -211,10 +211,9 @@ def _joined(job: Job, earlier: dict[str, Job]) -> Job:
 
 
 def _with_modules(job: Job, folders: list[Path]) -> Job:
-    loaded = (content.decode() for path, content in job.inputs.items() if path.endswith(".py"))
-    modules = local_modules(
-        [*(source for source, _ in code_of(job.written)), *loaded], folders, job.parameters.values()
-    )
+    loaded = (text.decode("utf-8-sig", "replace") for path, text in job.inputs.items() if path.endswith(".py"))
+    cells = (source for source, _ in code_of(job.written))
+    modules = local_modules([*cells, *loaded], folders, job.parameters.values())
     job.inputs.update(modules.beside)
     job.watched.update({path: digest(content) for path, content in modules.elsewhere.items()})
     return job

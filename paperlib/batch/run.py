@@ -17,7 +17,7 @@ from tqdm import tqdm
 from paperlib.batch.execute import NotebookFailed, run_job
 from paperlib.batch.plan import LEADERBOARD, SUMMARY, Job, Plan, versions
 from paperlib.batch.published import RECORD, JobOutput, Made, Published
-from paperlib.cells import with_prose
+from paperlib.cells import warnings_of, with_prose
 from paperlib.paper import SOURCE, PaperSource
 from treeproof.utils import OutputFolder, connect, did_you_mean, digest, remove_partials, write_whole
 
@@ -113,7 +113,9 @@ class Run:
                     write_whole(path := self._zip(job), future.result())
                     for old in set(path.parent.glob(ZIPS)) - {path}:
                         old.unlink()
-                    outputs[job.name] = _unzipped(path)
+                    outputs[job.name] = ran = _unzipped(path)
+                    notes = warnings_of(nbformat.reads(ran.files[job.executed].decode(), 4))
+                    outcome += "".join(f"\n  Note: {note}" for note in notes)
                 except Exception as error:  # whatever stopped this job, the others go on
                     cause = error if isinstance(error, NotebookFailed) else f"{type(error).__name__}: {error}"
                     self.failures.append(f"{job.name}: {cause}")

@@ -10,8 +10,8 @@ _TABLE = r"""\begin{table}
 \providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else\ifcsname u8:\detokenize{#1}\endcsname
   \inlatin{#1}\else\mbox{[U+#2]}\fi\fi}
 \providecommand{\inlatin}[1]{\ifdefined\Umathcode#1\else{\fontencoding{T1}\selectfont#1}\fi}
-\centering\footnotesize
-\caption[%s]{%s}
+\centering\footnotesize\setlength{\tabcolsep}{3pt}
+\caption[%s]{%s}\medskip
 \begin{tabular}{l*{%d}{r}}
 \toprule
 %s\midrule

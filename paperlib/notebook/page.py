@@ -184,10 +184,8 @@ class Page:
             rows = _with_plain_labels(rows)
         options = {"float_format": lambda value: f"{value:.{digits}f}", "na_rep": "", "index": index}
         if latex:
-            cells = rows.reset_index(names=rows.columns.name or "", drop=not index, allow_duplicates=True).astype(
-                object
-            )
-            cells = cells.fillna("").map(lambda cell: f"{cell:.{digits}f}" if isinstance(cell, float) else cell)
+            cells = rows.reset_index(names=rows.columns.name or "", drop=not index, allow_duplicates=True)
+            cells = cells.astype(object).fillna("").map(lambda x: f"{x:.{digits}f}" if isinstance(x, float) else x)
             self._write(f"results/{latex}/{self.name}.tex", latex_table(latex, caption, [list(cells), *cells.values]))
         page = rows.to_html(border=0, classes="tex2jax_ignore mathjax_ignore", **options)
         page = _SHORT_CELL.sub('<td style="white-space: nowrap">', page)  # a sentence may wrap, but not "0.5 ± 0.1"
@@ -205,6 +203,15 @@ class Page:
             Pass any text of the user's, such as a column's name, through `literal` first.
         """
         display({"text/markdown": markdown, "text/plain": markdown}, raw=True)
+
+    def warn(self, text: str) -> None:
+        """Show plain text that the reader must not miss. A plan also prints it, as soon as the job has ended.
+
+        Parameters
+        ----------
+        text : str
+        """
+        display({"text/markdown": f"**{literal(text)}**", "text/plain": text}, raw=True, metadata={"warning": text})
 
     def progress(self, steps: Iterable[Item]) -> Iterator[Item]:
         """Count a loop's steps on the cell's progress bar.

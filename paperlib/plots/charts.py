@@ -160,7 +160,8 @@ def trade_off(points: pd.DataFrame, path: pd.DataFrame, tuned: pd.DataFrame | No
                 ax.plot(tuned.clean[name], tuned.robust[name], markersize=7, markerfacecolor="none", **style)
         if tuned is not None and len(tuned):
             ax.plot([], [], "o", color=GREY, markerfacecolor="none", label="hollow: tuned")
-        ax.plot(path.clean, path.robust, ".-", color=BLUE, linewidth=1, label=f"at each {path.index.name}")
+        if len(path):
+            ax.plot(path.clean, path.robust, ".-", color=BLUE, linewidth=1, label=f"at each {path.index.name}")
         ax.set(xlabel="Clean accuracy", ylabel="Exact robust accuracy")
     near = both[both.robust > least]
     whole.set_title("All methods")

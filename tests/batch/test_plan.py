@@ -42,7 +42,8 @@ def test_the_summary_needs_census_itself():
     tables = ("table1", "lipschitz", "census", "ablation", "exact", "attacks", "robust_training")
     results = {f"results/{table}/heart.csv": b"" for table in tables}
     quick = load_plan(str(HOME / "params/quick.yml"))
-    assert not quick.summary(results) and quick.summary(results | {"results/census/census.csv": b""})
+    assert [job.name for job in quick.summaries(results)] == ["07b_leaderboard"]
+    assert quick.summaries(results | {"results/census/census.csv": b""})[0].name == "00_summary"
 
 
 def test_a_job_has_the_shared_classifiers_only_if_its_notebook_loads_them():

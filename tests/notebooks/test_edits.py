@@ -16,10 +16,9 @@ SMOTE = '"SMOTE": __import__("imblearn").over_sampling.SMOTE(random_state=seed),
 
 @pytest.mark.sweep
 def test_one_line_adds_a_classifier_to_the_leaderboard(shown):
-    first = '"Gradient boosting": GradientBoostingClassifier(random_state=seed),'
-    edit = {first: f'{first}\n        "My stump": DecisionTreeClassifier(max_depth=1, random_state=0),'}
-    edit['"BBM-RS": defences.RiskScoreClassifier(threat),'] = ""  # and any other can go
-    notebook = run_cells(source_of("07"), {"n_folds": 2, "clean_weights": [0.25]}, edit)
+    stump = '"My stump": DecisionTreeClassifier(max_depth=1, random_state=0),'
+    edit = {'"BBM-RS": (defences.RiskScoreClassifier(threat), {"n_estimators": [5, 31]}),': stump}  # any other can go
+    notebook = run_cells(source_of("07"), {"n_folds": 2, "clean_weights": [0.25], "metric": "accuracy"}, edit)
 
     fold = folds(*numeric_table("heart"), 2)[0]
     stump = notebook.DecisionTreeClassifier(max_depth=1, random_state=0).fit(fold.X_train, fold.y_train)

@@ -11,13 +11,13 @@ from tests.support.rebinding import rebound
 
 NOTEBOOKS = sorted((HOME / "notebooks").glob("*.ipynb"))
 SMALL = {
-    "01": "n_rows = 4",
+    "01": "n_rows = 4; hs = [0.2]",
     "02": "n_folds = 2; lipschitz_rows = 1; models = ['CART']",
     "03": "n_folds = 2; n_rows = 2; models = ['CART']",
     "04": "n_rows = 600; n_trees = 3; penalties = [10.0]; budgets = [30]",
     "05": "n_folds = 2; ps = [5]; gammas = [0.1]; models = ['CART']",
     "06": "attack_rows = 2; milp_rows = 0; models = ['CART']",
-    "07": "n_folds = 2; clean_weights = [0.25]",
+    "07": "n_folds = 2; clean_weights = [0.25]; models = ['BBM-RS', 'Robust boosting']",
     "08": "dataset = 'heart'; sample = 40",
     "09": "models = ['CART']",
 }
@@ -31,7 +31,7 @@ def code_cells(path):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_second_run_in_the_same_kernel_shows_the_same(path, tmp_path):
     parameters, *others = code_cells(path)
-    cells = [parameters, SMALL.get(path.name[:2], ""), *others]
+    cells = [parameters, SMALL.get(path.name.partition("_")[0], ""), *others]
     nbformat.write(new_notebook(cells=list(map(new_code_cell, cells * 2))), tmp_path / path.name)
     ran = execute_notebook(tmp_path / path.name, {}, path.parent).cells
     first, second = (text_of(new_notebook(cells=half)) for half in (ran[: len(cells)], ran[len(cells) :]))

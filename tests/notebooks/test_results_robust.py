@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperlib.experiments import folds, load_results, numeric_table
+from paperlib.experiments import load_results
 from tests.support.definitions import definitions
+from tests.support.notebooks import run_cells, source_of
 
 OURS, BASELINES = "Robust boosting", ("Chen et al.", "BBM-RS", "ROCT", "GROOT", "FPRDT", "Provable boosting")
 
@@ -15,10 +16,11 @@ def saved():
     return load_results("robust_training")
 
 
-def test_the_leaderboard_is_fresh(saved):
+def test_the_leaderboard_is_fresh(saved, shown):
     old = saved.query("dataset == 'cancer' and fold == 0 and setting == 'default'")
-    fold = folds(*numeric_table("cancer"), 5)[0]
-    new = definitions("07", dataset="cancer", clean_weights=[]).measure_fold(fold).set_index("method")
+    given = {"dataset": "cancer", "clean_weights": [], "metric": "accuracy"}
+    only_one = {"for fold in splits(each))": "for fold in splits(each)[:1])"}
+    new = run_cells(source_of("07"), given, only_one).rows.query("setting == 'default'").set_index("method")
     assert sorted(new.index) == sorted(old.method)
     columns = ["radius", "clean", "robust"]
     np.testing.assert_allclose(new.loc[old.method, columns], old[columns], rtol=1e-5)
@@ -51,3 +53,9 @@ def test_the_lead_is_over_the_best_baseline_at_any_setting():
     lead = definitions("00").leads(rows).loc["toy"]
     assert lead["best rival"] == "ROCT, tuned"
     assert lead.lead.mean == pytest.approx(0.1) and np.isnan(lead.lead.low)
+
+
+def test_no_published_entry_failed_and_each_defence_has_its_placebo(saved):
+    settings = saved.groupby("method").setting.agg(set)
+    assert saved.failure.isna().all() and settings["Gradient boosting"] == {"default", "tuned"}
+    assert all({"placebo", "tuned placebo"} <= own for own in settings[settings.index.str.startswith(BASELINES)])

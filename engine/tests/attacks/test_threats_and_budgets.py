@@ -171,3 +171,17 @@ def test_a_projected_point_stays_when_it_is_projected_again(name):
         return once
 
     assert not Claims(twice, THREATS[name]).run(MODEL, X).outside.any()
+
+
+def test_the_end_of_an_endless_range_is_projected_to_a_number():
+    result = Claims(lambda victim: victim.project(victim.high), Ball(1, norm=0)).run(MODEL, X)
+    assert result.success.any() and not result.outside.any()
+
+
+def test_a_comparison_sets_the_terms_and_outlives_an_attack_that_fails():
+    tried = {"greedy": attacks.Cheng(threat=Ball(1e6), random_state=0), "broken": Claims(lambda victim: 1 / 0)}
+    gaps = attacks.compare(tried, MODEL, X, THREATS["ball"], 50).set_index("attack")
+    least, own = cheapest(MODEL, X, THREATS["ball"]).upper, gaps.loc["greedy"]
+    assert own.queries.max() == 50 and tried["greedy"].threat == Ball(1e6) and own.ratio.min() >= 1
+    assert (own.found.notna() == np.isfinite(least)).all() and (own.ratio.notna() == (own.found == 1)).all()
+    assert gaps.failure["broken"].str.match(r"ZeroDivisionError.*budgets.py, line").all()

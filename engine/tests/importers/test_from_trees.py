@@ -79,6 +79,8 @@ def test_a_wrong_tree_is_refused_with_its_number(change, cause):
     ("change", "cause"),
     [
         ({"trees": []}, "one or more"),
+        ({"trees": SPLIT}, r"as in \[tree\]"),
+        ({"trees": np.array([0.8, 0.2]), "leaves": "probabilities"}, "looks like one leaf"),
         ({"trees": [SPLIT, [0, 1]]}, "others a list"),
         ({"classes": [0, 1, 1]}, "each once"),
         ({"leaves": "sum"}, "'margins' or"),
@@ -87,14 +89,14 @@ def test_a_wrong_tree_is_refused_with_its_number(change, cause):
 )
 def test_a_wrong_argument_is_refused(change, cause):
     with pytest.raises(ValueError, match=cause):
-        Ensemble.from_trees(**{"trees": SPLIT, "X": X, "classes": [0, 1], "leaves": "margins"} | change)
+        Ensemble.from_trees(**{"trees": [SPLIT], "X": X, "classes": [0, 1], "leaves": "margins"} | change)
 
 
 def test_a_deep_tree_is_read_and_a_loop_is_refused():
     tree = 1.0
     for k in range(3000, 0, -1):
         tree = {"column": 0, "threshold": k, "left": -1.0, "right": tree}
-    assert Ensemble.from_trees(tree, [[0]], [0, 1], leaves="margins").predict([[3000], [3001]]).tolist() == [0, 1]
+    assert Ensemble.from_trees([tree], [[0]], [0, 1], leaves="margins").predict([[3000], [3001]]).tolist() == [0, 1]
     tree["right"] = tree
     with pytest.raises(ValueError, match="limit"):
-        Ensemble.from_trees(tree, [[0]], [0, 1], leaves="margins")
+        Ensemble.from_trees([tree], [[0]], [0, 1], leaves="margins")

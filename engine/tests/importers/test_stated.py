@@ -9,12 +9,24 @@ import pytest
 import xgboost
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from treeproof import Box, Ensemble, UnsupportedModelError, as_ensemble, check_verifiable, defences, score_range, verify
+from treeproof import (
+    Box,
+    Ensemble,
+    UnsupportedModelError,
+    as_ensemble,
+    attacks,
+    check_verifiable,
+    defences,
+    score_range,
+    verify,
+)
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"age": RNG.integers(20, 80, 120), "cars": RNG.integers(0, 4, 120)})
@@ -73,7 +85,7 @@ class ByHand(ClassifierMixin, BaseEstimator):
 
     def fit(self, X, y):
         self.classes_ = np.unique(y)
-        self.ensemble_ = Ensemble.from_trees(STUMP, X, self.classes_, leaves="probabilities")
+        self.ensemble_ = Ensemble.from_trees([STUMP], X, self.classes_, leaves="probabilities")
         return self
 
     def predict(self, X):
@@ -147,6 +159,37 @@ def test_a_statement_covers_neither_a_subclass_nor_the_code_inside(model):
     assert "robust" not in report.verdict and "Rule.predict is your own code" in repr(report)
 
 
+@pytest.mark.parametrize("model", [FarRule(), OursWithRule(THREAT)], ids=repr)
+def test_a_wrapper_that_forwards_the_attribute_states_nothing(model):
+    assert "robust" not in verify(FrozenEstimator(model.fit(X, y)), X, y, THREAT).verdict
+
+
+def test_a_copied_attribute_states_nothing():
+    class Copy:
+        def predict(self, X):
+            return self.ensemble_.predict(X)
+
+    vars(model := Copy()).update(vars(Wrapper().fit(X, y)))
+    assert "robust" not in verify(model, X, y, THREAT).verdict
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), PCA(1)], ids=repr)
+def test_an_attack_asks_a_class_itself_if_its_ensemble_is_only_a_part_of_it(step):
+    class Transforms(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y):
+            self.whole_ = make_pipeline(step, clone(TREE)).fit(X, y)
+            self.ensemble_, self.classes_ = self.whole_[-1], self.whole_.classes_
+            return self
+
+        def predict_proba(self, X):
+            return self.whole_.predict_proba(X)
+
+        def predict(self, X):
+            return self.whole_.predict(X)
+
+    assert attacks.Cheng(max_iter=1, random_state=0).run(Transforms().fit(X, y), X[:20]).success.all()
+
+
 def test_trust_in_the_code_inside_is_kept():
     model = Wrapper(FarRule()).fit(X, y)
     model.ensemble_ = as_ensemble(model.ensemble_, trust_code=True)
@@ -176,6 +219,8 @@ def test_a_cutoff_needs_the_class_s_own_probabilities():
 
 def test_a_regressor_can_be_stated():
     class Mine(BaseEstimator):
+        ensemble_ = None
+
         def predict(self, X):
             return self.ensemble_.predict(X)
 

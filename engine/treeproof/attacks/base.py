@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ from treeproof._support.validation import require_count
 from treeproof.attacks.black_box import BlackBox, prepare_black_box
 from treeproof.attacks.victim import Victim
 from treeproof.errors import UnsupportedModelError
+from treeproof.importers.imported import ImportedEnsemble
 from treeproof.importers.prepare import prepare
+from treeproof.importers.registry import import_model, stating_class
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.table import Table
 from treeproof.threats import Metric, Threat, check_threat
@@ -167,11 +170,25 @@ class Attack(Stored, ABC):
             return prepare(model, X, y, self.threat or metric)
         try:
             ensemble, table, labels = prepare(model, X, y, self.threat or metric, proof=False)
-        except UnsupportedModelError:
-            if not hasattr(model, "predict_proba"):
+            if any(column.is_listed for column in table.columns):  # its trees hold only for the table's own values
+                return prepare_black_box(model, X, y, self.threat)
+            # A threat may name columns that the model does not read, and categories that no row has. And trees that
+            # a class has stated stand in for it only once they have been compared with it.
+            if self.threat or _is_stated(ensemble):
+                return prepare(ensemble, X, y, self.threat or metric)
+            return ensemble, table, labels
+        except (UnsupportedModelError, ValueError) as error:
+            has_no_trees = isinstance(error, UnsupportedModelError) or _is_stated(model)
+            if not (has_no_trees and hasattr(model, "predict_proba")):
                 raise
-            return prepare_black_box(model, X, y, self.threat)
-        if any(column.is_listed for column in table.columns):  # its trees hold only for the table's own values
-            return prepare_black_box(model, X, y, self.threat)
-        # A threat may name columns that the model does not read, and categories that no row has.
-        return (ensemble, table, labels) if self.threat is None else prepare(ensemble, X, y, self.threat)
+        return prepare_black_box(model, X, y, self.threat)
+
+
+def _is_stated(model: Any) -> bool:
+    """Whether the trees are only those that a class of the user's has named `ensemble_`."""
+    if isinstance(model, Ensemble):
+        return isinstance(model, ImportedEnsemble) and model.predictor.is_stated
+    try:
+        return import_model(model, None).predictor.is_stated
+    except ValueError:
+        return stating_class(model) is not None

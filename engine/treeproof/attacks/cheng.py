@@ -99,7 +99,7 @@ class _Rays:
     def points(self, directions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         moves = _unit(directions, self.norm) * lengths[:, :, None] * self.victim.units
         points = (self.victim.values[self.rows, None] + moves).reshape(-1, moves.shape[2])
-        return self.victim.project(points, self.rows.repeat(moves.shape[1]))
+        return self.victim.project(points, self.rows.repeat(moves.shape[1])) if self.victim.threat else points
 
     def boundary(self, directions: np.ndarray, far: np.ndarray) -> np.ndarray:
         """g for each direction, by bisection, or infinity where the label has not changed by the distance `far`.

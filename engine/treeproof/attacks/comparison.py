@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import traceback
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,10 +73,17 @@ def compare(
         try:
             result = attack.run(ensemble, X)
         except Exception as error:  # whatever stopped this attack, the others go on
-            parts.append(exact.assign(attack=name, failure=f"{type(error).__name__}: {error}".partition("\n")[0]))
+            parts.append(exact.assign(attack=name, failure=_described(error)))
             continue
         measured = exact.assign(attack=name, cost=result.cost, outside=result.outside, queries=result.queries)
         measured["found"] = np.where(result.success | (least.upper < np.inf), result.success, np.nan)
         measured["ratio"] = (measured.cost / measured.upper).where(result.success & is_settled)
         parts.append(measured.astype({"outside": float}))
     return pd.concat(parts or [exact[:0]], ignore_index=True).reindex(columns=COLUMNS)
+
+
+def _described(error: Exception) -> str:
+    """The error in one line, with the line of the attack's own `search` that led to it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "search"]
+    where = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}".partition("\n")[0] + where

@@ -17,6 +17,7 @@ from treeproof.threats.moves.listing import enclosed
 from treeproof.threats.moves.projection import project
 
 POINTS_AT_ONCE = 4096  # that are projected or checked together, since each needs a list of its row's moves
+FAR_OUT = 1e15  # stands for an infinity, which models refuse; floats still count whole numbers exactly there
 
 
 class Victim:
@@ -147,6 +148,8 @@ class Victim:
             Shaped like `points`. A point that is allowed already stays as it is.
         """
         points, rows = self._read(points, rows)
+        if np.isinf(points).any():  # such as the end of a range that has none
+            points = self.table.snapped(np.where(np.isinf(points), np.sign(points) * FAR_OUT, points))
         points = np.where(self._may_move[rows, None], points, self.values[rows])
         for first in range(0, len(rows), POINTS_AT_ONCE):
             at = slice(first, first + POINTS_AT_ONCE)

@@ -38,9 +38,7 @@ def importer(module: str) -> ModuleType:
 
 def import_model(model: Any, X: Any) -> ParsedModel:
     """Parse any supported model. `X` is a table that it will be given, or None: a booster may need its categories."""
-    parsed, vouched = _parse(model, X), None
-    if _states_trees(model):
-        vouched = stating_class(model) or _first_to_predict(model)
+    parsed, vouched = _parse(model, X), stating_class(model) if _states_trees(model) else None
     return parsed.with_predictor(custom_method=custom_method(model, vouched) or parsed.predictor.custom_method)
 
 
@@ -49,7 +47,9 @@ def _parse(model: Any, X: Any) -> ParsedModel:
 
 
 def _states_trees(model: Any) -> bool:
-    return hasattr(getattr(model, "ensemble_", None), "predict")
+    """A wrapper that merely forwards the attribute of the model inside it, as FrozenEstimator does, states nothing."""
+    is_own = inspect.getattr_static(model, "ensemble_", None) is not None
+    return is_own and hasattr(getattr(model, "ensemble_", None), "predict")
 
 
 def own_ensemble(model: Any) -> Ensemble | None:
@@ -74,12 +74,6 @@ def _assigns_ensemble(method: Any) -> bool:
     is_named = inspect.isfunction(method) and "ensemble_" in method.__code__.co_names
     steps = dis.get_instructions(method) if is_named else ()
     return any(step.opname == "STORE_ATTR" and step.argval == "ensemble_" for step in steps)
-
-
-def _first_to_predict(model: Any) -> type | None:
-    """Where `ensemble_` was set from outside, it is taken to be about the first `predict` that the user wrote."""
-    own = (kind for kind in reversed(type(model).__mro__) if package_of(kind) not in _KNOWN_PACKAGES)
-    return next((kind for kind in own if "predict" in vars(kind)), None)
 
 
 def library_of(model: Any) -> str | None:

@@ -55,7 +55,6 @@ def check_verifiable(estimator: Model, trust_code: bool = False) -> None:
     hint = "If it answers just as its library's does, state that with `trust_code`."
     if stating:
         hint = f"If {name} still predicts as its `ensemble_` does, write `ensemble_ = None` in its class body."
-        hint += " Or state that with `trust_code`."
     raise UnsupportedModelError(
         f"{method} is your own code, which cannot be followed, so nothing can be proved of it. {hint}"
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
@@ -44,7 +44,7 @@ class Ensemble(Stored):
 
     @staticmethod
     def from_trees(
-        trees: Mapping[str, object] | Sequence[object],
+        trees: Sequence[object],
         X: TableLike,
         classes: Labels,
         *,
@@ -60,8 +60,8 @@ class Ensemble(Stored):
 
         Parameters
         ----------
-        trees : dict, or list of trees
-            One tree, or several. A tree in a list may be a bare leaf.
+        trees : list
+            The root of each tree, which is a split or a leaf.
         X : table
             The training table, which gives the columns' names and categories.
         classes : array-like
@@ -80,7 +80,8 @@ class Ensemble(Stored):
         --------
         >>> from treeproof import Ensemble
         >>> stump = {"column": 0, "threshold": 5, "left": [0.9, 0.1], "right": [0.2, 0.8]}
-        >>> Ensemble.from_trees(stump, [[0], [10]], ["no", "yes"], leaves="probabilities").predict([[5], [6]]).tolist()
+        >>> model = Ensemble.from_trees([stump], [[0], [10]], ["no", "yes"], leaves="probabilities")
+        >>> model.predict([[5], [6]]).tolist()
         ['no', 'yes']
         """
         table, labels = Table.of(X), np.asarray(classes)

@@ -18,8 +18,12 @@ _KEYS = ("column", "threshold", "categories", "missing", "left", "right")
 def flatten_trees(trees: Any, columns: Sequence[Column], n_classes: int, leaves: str, base: Any) -> Trees:
     """The arguments are those of `Ensemble.from_trees`."""
     require(leaves in ("margins", "probabilities"), "`leaves` is 'margins' or 'probabilities'", leaves)
-    roots = (trees,) if isinstance(trees, Mapping) else as_tuple(trees)
-    require(roots, "`trees` is a tree, or a list of one or more", trees)
+    roots = as_tuple(trees)
+    require(roots, "`trees` is a list of one or more trees, as in [tree]", trees)
+    # A tree without a split is a list too. Passed on its own, its probabilities would pass for so many trees.
+    is_flat = len(roots or ()) == n_classes and all(map(is_number, roots or ()))
+    if is_flat and leaves == "probabilities" and abs(sum(trees) - 1) < 1e-6:
+        raise ValueError("`trees` looks like one leaf. Pass [leaf] for that, or a list in each leaf for several trees.")
     flat, room = [], MAX_NODES
     for number, root in enumerate(roots or ()):
         with error_prefix(f"In tree {number},"):

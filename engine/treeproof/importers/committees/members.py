@@ -96,6 +96,7 @@ def _predictor(
         link=links.identity if is_value else None,
         is_pipeline=any(member.is_pipeline for member in members),
         custom_method=next((member.custom_method for member in members if member.custom_method), ""),
+        is_stated=any(member.is_stated for member in members),
         needs_table=any(member.needs_table for member in members),
         seen={name: _SeenByAny(tuple(parts)) for name, parts in seen.items()},
     )
