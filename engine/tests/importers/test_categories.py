@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -123,3 +124,18 @@ def test_none_and_nan_are_two_things_to_an_encoder(front, trained, given):
     if (model.predict_proba(marked(None)) != model.predict_proba(marked(np.nan))).any():
         with pytest.raises(ValueError, match="'colour' writes missing values both as None and as nan"):
             verify(model, mixed, model.predict(mixed), Ball(1))
+
+
+@pytest.mark.parametrize("is_encoded", [False, True])
+def test_a_threat_may_set_a_category_that_only_the_dtype_has(is_encoded):
+    job = pd.Categorical(["none", "fixed", None] * 30, ["none", "fixed", "rare"])
+    X, y = pd.DataFrame({"job": job}), [0, 1, 1] * 30
+    model = HistGradientBoostingClassifier(max_iter=20)
+    if is_encoded:
+        X, y = X.dropna(), [0, 1] * 30
+        model = make_pipeline(OneHotEncoder(handle_unknown="ignore", sparse_output=False), model)
+    model.fit(X, y)
+    flips = model.predict(X.assign(job=pd.Categorical(["rare"] * len(X), job.categories))) != y
+    assert flips.any() and ((verify(model, X, y, Box({"job": ["rare"]})).verdict == "vulnerable") == flips).all()
+    with pytest.raises(ValueError, match="no category 'rar'"):
+        verify(model, X, y, Box({"job": ["rar"]}))

@@ -41,7 +41,7 @@ def widened(
             table, shown = ensemble.read(table.source, also), ensemble.read(X, also)
         elif find is _reachable_values and shown is table:
             break
-    return ensemble, table
+    return ensemble, _with_unseen_categories(ensemble, table, threat)
 
 
 def _with_rows(table: Table, cells: ColumnValues) -> Table:
@@ -63,22 +63,48 @@ def _accepted(ensemble: ImportedEnsemble, table: Table, j: int, values: np.ndarr
 
 
 def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
-    """The categories that the threat names and the model has seen, but which none of these rows has."""
-    if not (seen := ensemble.predictor.seen):
+    """The categories that the threat names, and the model or the dtype knows, but none of these rows has."""
+    seen = ensemble.predictor.seen
+    if not ((seen or ensemble.predictor.is_pipeline) and (named := _named(ensemble, table, threat))):
         return table.columns, {}
-    columns, named = list(table.columns), []
-    for name, category in threat.categories():
-        with suppress(ValueError):  # a fault in the threat is reported later
-            named.append((position(table, name), category))
+    columns = list(table.columns)
     for j, category in named:
-        known = columns[j].categories
-        is_open = known is not None and j < len(ensemble.columns) and category not in known
-        if is_open and isinstance(category, str | int) and category in seen.get(ensemble.predictor.columns[j].name, ()):
-            columns[j] = replace(columns[j], categories=(*(known or ()), category))
+        is_seen = category in seen.get(ensemble.predictor.columns[j].name, ())
+        if is_seen or _is_in_dtype(table, j, category):
+            columns[j] = replace(columns[j], categories=(*(columns[j].categories or ()), category))
     wider, cells = replace(table, columns=tuple(columns)), {}
     for j, (old, new) in enumerate(zip(table.columns, columns, strict=True)):
         cells[j] = _accepted(ensemble, wider, j, np.arange(len(old.categories or ()), len(new.categories or ())))
     return wider.columns, cells
+
+
+def _with_unseen_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Table:
+    """A category that the dtype lists is no misspelling, even if it is too rare for the training rows to have had it.
+
+    Trees that do not depend on the table need no new conversion: they have one way for all that they have not seen.
+    """
+    if ensemble.predictor.seen or ensemble.predictor.is_pipeline:
+        return table
+    columns = list(table.columns)
+    for j, category in _named(ensemble, table, threat):
+        if columns[j].allows_unseen and _is_in_dtype(table, j, category):
+            columns[j] = replace(columns[j], categories=(*(columns[j].categories or ()), category))
+    return replace(table, columns=tuple(columns))
+
+
+def _named(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> list[tuple[int, Any]]:
+    """Each of the model's columns with each category that the threat names, and that the table does not list there."""
+    named = {}
+    for name, category in threat.categories():
+        with suppress(ValueError):  # a fault in the threat is reported later
+            known = table.columns[j := position(table, name)].categories
+            if known is not None and j < len(ensemble.columns) and isinstance(category, str | int):
+                named[j, category] = category not in known
+    return [pair for pair, is_new in named.items() if is_new]
+
+
+def _is_in_dtype(table: Table, j: int, category: Any) -> bool:
+    return category in getattr(table.frame.dtypes.iloc[j], "categories", ())
 
 
 def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
