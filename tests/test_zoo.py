@@ -208,7 +208,7 @@ class Claims(Attack):
 @pytest.mark.parametrize(("norm", "distance"), [("inf", 4), (2, 5), (1, 7), (0, 2)])
 def test_a_claimed_example_is_not_believed(norm, distance):
     stump = as_ensemble(DecisionTreeClassifier().fit([[0, 0], [2, 0]], [0, 1]))
-    result = Claims(norm).run(stump, np.zeros((2, 2)))
+    result = Claims(norm=norm).run(stump, np.zeros((2, 2)))
     assert result.distance.tolist() == [distance, np.inf]
     assert result.examples.tolist() == [[3, 4], [0, 0]]
 

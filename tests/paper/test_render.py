@@ -59,12 +59,13 @@ def test_the_published_page_is_of_today_s_notebooks_and_results(monkeypatch):
     # A job's key covers its notebook's saved outputs, which nbval holds to today's code.
     plan, published = load_plan(str(HOME / "params/full.yml")), Published(HOME)
     results = {path.relative_to(HOME).as_posix(): path.read_bytes() for path in HOME.glob("results/*/*.csv")}
-    results = {name: content for name, content in results.items() if name not in published.made["00_summary"].files}
-    stale = [job.name for job in [*plan.all_jobs, plan.summary(results)] if not published.kept(job, is_shown=False)]
+    summed_up = {*published.made["00_summary"].files, *published.made["07b_leaderboard"].files}
+    results = {name: content for name, content in results.items() if name not in summed_up}
+    stale = [job.name for job in [*plan.all_jobs, *plan.summaries(results)] if not published.kept(job, is_shown=False)]
     assert not stale, "run make publish"
 
-    # These two run with the same parameters in both places.
-    for name in ("00_summary", "08_audit"):
+    # These run with the same parameters in both places.
+    for name in ("00_summary", "07b_leaderboard", "08_audit"):
         assert text_of(source.notebook(name)) == text_of(today[name])
 
 

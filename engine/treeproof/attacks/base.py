@@ -7,7 +7,7 @@ No attack is believed. An adversarial example counts only if the threat allows i
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,12 +63,11 @@ class AttackResult(Result):
         return f"{self.success.sum()} of {len(self.success)} rows succeeded"
 
     def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {name: getattr(self, name) for name in ("success", "distance", "queries", "cost", "outside")}
-        )
+        names = "success", "distance", "queries", "cost", "outside"
+        return pd.DataFrame({name: getattr(self, name) for name in names})
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Attack(Stored, ABC):
     """The base of every attack. To write one, derive a class from this, and define `search`.
 
@@ -97,7 +96,6 @@ class Attack(Stored, ABC):
     """
 
     norm: Norm = "inf"
-    _: KW_ONLY
     scale: Scale = None
     threat: Threat | None = None
     max_queries: int | None = None

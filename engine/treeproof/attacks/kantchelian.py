@@ -17,6 +17,7 @@ from treeproof.model.ensemble import Ensemble
 from treeproof.model.leaves import Leaves, leaves_for, nearest_in
 from treeproof.model.trees import require_one_sum
 from treeproof.tables.table import Table
+from treeproof.types import Norm
 
 # The solver's tolerances are absolute, near 1e-6, so gains and costs are magnified. A win needs this much of a lead.
 MAGNIFY, LEAD = 1e3, 1e-5
@@ -42,6 +43,7 @@ class Kantchelian(Attack):
     array([2.])
     """
 
+    norm: Norm = field(default="inf", kw_only=False)
     random_state: None = field(default=None, init=False, repr=False)
     timeout: float | None = 60
     max_nodes: int | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from treeproof.exact.driver.tasks import new_tasks
 from treeproof.exact.questions.verify import search_within
 from treeproof.tables.table import Table
 from treeproof.threats import Metric
+from treeproof.types import Norm
 
 
 @dataclass(kw_only=True)
@@ -50,6 +51,7 @@ class LocalSearch(Attack):
     array([False,  True])
     """
 
+    norm: Norm = field(default="inf", kw_only=False)
     patience: float = 30
     random_state: int | np.random.Generator | None = 0
     n_jobs: int | None = -1
