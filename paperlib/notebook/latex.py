@@ -10,7 +10,7 @@ _TABLE = r"""\begin{table}
 \providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else\ifcsname u8:\detokenize{#1}\endcsname
   \inlatin{#1}\else\mbox{[U+#2]}\fi\fi}
 \providecommand{\inlatin}[1]{\ifdefined\Umathcode#1\else{\fontencoding{T1}\selectfont#1}\fi}
-\centering\footnotesize\setlength{\tabcolsep}{3pt}
+\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.15}
 \caption[%s]{%s}\medskip
 \begin{tabular}{l*{%d}{r}}
 \toprule
