@@ -149,7 +149,16 @@ class Attack(Stored, ABC):
         metric = Metric(self.norm, self.scale)
         asked, table, labels = self._prepare(model, X, y, metric)
         answers = labels if y is None else asked.predict_original(table)
-        victim = Victim(asked, table, labels, answers, (metric, self.threat, self.max_queries, self.targeted))
+        victim = Victim(
+            asked,
+            table,
+            labels,
+            answers,
+            metric=metric,
+            threat=self.threat,
+            max_queries=self.max_queries,
+            is_targeted=self.targeted,
+        )
         moved, cost = victim.settle(self.search(victim))
 
         is_done = (answers == labels) == self.targeted

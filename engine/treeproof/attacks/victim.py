@@ -51,9 +51,13 @@ class Victim:
         table: Table,
         labels: np.ndarray,
         answers: np.ndarray,
-        attack: tuple[Metric, Threat | None, int | None, bool],
+        *,
+        metric: Metric,
+        threat: Threat | None,
+        max_queries: int | None,
+        is_targeted: bool,
     ) -> None:
-        self._metric, threat, self._max_queries, is_targeted = attack
+        self._metric, self._max_queries = metric, max_queries
         self._model, self._answers, self.table = model, answers, table
         self.threat = threat and threat.fixed_for(table)
         self.ensemble = model if isinstance(model, Ensemble) else None
@@ -165,10 +169,9 @@ class Victim:
         for rows in (movers[first : first + POINTS_AT_ONCE] for first in range(0, len(movers), POINTS_AT_ONCE)):
             part = self.table.take(rows)
             allowed = self._moves_of(part)
-            fits = self._may_move[rows] & allowed.allows(part.values, values[rows])
-            fits &= (np.isfinite(values[rows]) | same(values[rows], part.values) | self._is_derived(allowed)).all(
-                axis=1
-            )
+            is_usable = np.isfinite(values[rows]) | same(values[rows], part.values)
+            is_usable[:, allowed.derived] = True  # only a formula may give a column an infinity or a blank
+            fits = self._may_move[rows] & allowed.allows(part.values, values[rows]) & is_usable.all(axis=1)
             kept = np.where(fits[:, None], values[rows], part.values)
             exact = allowed.whole_numbers(part, kept)
             after = part.moved(kept, exact)
@@ -177,10 +180,6 @@ class Victim:
             for j in whole:
                 whole[j][rows] = exact[j]
         return self.table.moved(values, whole), self.threat.as_reported(cost) if self.threat else cost
-
-    def _is_derived(self, allowed: AllowedMoves) -> np.ndarray:
-        """Only a formula may give a column an infinity or a blank."""
-        return np.isin(np.arange(self.values.shape[1]), allowed.derived)
 
     def _moves_of(self, table: Table) -> AllowedMoves:
         if self.threat is None:

@@ -200,6 +200,15 @@ class ParsedModel(NamedTuple):
 
         return self._replace(trees_for=trees_for)
 
+    def with_columns(self, change: Callable[[int, Column], Column]) -> "ParsedModel":
+        """Likewise for the columns that its trees read. `change` gets each with its position."""
+
+        def trees_for(source: Source | None) -> TreesAndColumns:
+            trees, columns = self.trees_for(source)
+            return trees, tuple(change(j, column) for j, column in enumerate(columns))
+
+        return self._replace(trees_for=trees_for)
+
 
 def recorded_columns(model: Any) -> tuple[list[Any], bool]:
     """The columns that a scikit-learn model was trained on, and whether they have names."""

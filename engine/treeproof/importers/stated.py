@@ -13,8 +13,6 @@ from treeproof.importers.registry import import_model, own_ensemble
 from treeproof.importers.statements import ASK_OUTPUT
 from treeproof.model.cutoffs import with_cutoff
 from treeproof.model.ensemble import Ensemble
-from treeproof.model.splits import TreesAndColumns
-from treeproof.tables.frames import Source
 
 
 def parse(model: Any, X: Any) -> ParsedModel:
@@ -56,24 +54,14 @@ def _parse_inner(inner: Any, X: Any) -> ParsedModel:
 
 def _vouched_for(parsed: ParsedModel) -> ParsedModel:
     """The model without any mark of unread code. The trust in that code does not extend to the class around it."""
-
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = parsed.trees_for(source)
-        return trees, tuple(replace(column, unread_code="") for column in columns)
-
-    return parsed._replace(trees_for=trees_for).with_predictor(custom_method="")
+    return parsed.with_columns(lambda _, column: replace(column, unread_code="")).with_predictor(custom_method="")
 
 
 def _named(parsed: ParsedModel, names: list[Any]) -> ParsedModel:
     """The class knows its columns by name, and hands them on to a model that knows them only by position."""
     predictor = parsed.predictor
     new = {column.name: name for column, name in zip(predictor.columns, names, strict=True)}
-
-    def trees_for(source: Source | None) -> TreesAndColumns:
-        trees, columns = parsed.trees_for(source)
-        return trees, tuple(replace(column, name=name) for column, name in zip(columns, names, strict=True))
-
-    return parsed._replace(trees_for=trees_for).with_predictor(
+    return parsed.with_columns(lambda j, column: replace(column, name=names[j])).with_predictor(
         named=True,
         columns=tuple(replace(column, name=new[column.name]) for column in predictor.columns),
         categoricals={new[old]: categories for old, categories in predictor.categoricals.items()},

@@ -24,8 +24,8 @@ class Leaves(NamedTuple):
 
     def within(self, low: np.ndarray, high: np.ndarray) -> "Leaves":
         """Those that touch the box from `low` to `high`, in which a NaN sets no limit."""
-        is_apart = ((self.low >= high) & np.isfinite(self.low)) | (self.high < low)
-        return Leaves(*(part[~is_apart.any(axis=1)] for part in self))
+        is_apart = (((self.low >= high) & np.isfinite(self.low)) | (self.high < low)).any(axis=1)
+        return Leaves(*(part[~is_apart] for part in self))
 
 
 def leaves_for(trees: Trees, x: np.ndarray, units: np.ndarray) -> Leaves:

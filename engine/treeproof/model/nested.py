@@ -105,9 +105,8 @@ def _left_categories(listed: Any, column: Column) -> np.ndarray:
 
 def _leaf(leaf: Any, n_classes: int, leaves: str) -> np.ndarray:
     value = _numbers(leaf)
-    expected = f"a leaf has {n_classes} finite numbers, one for each class" + ", or one for the second" * (
-        n_classes == 2
-    )
+    or_one = ", or one for the second" if n_classes == 2 else ""
+    expected = f"a leaf has {n_classes} finite numbers, one for each class{or_one}"
     require(len(value) == n_classes or (len(value), n_classes) == (1, 2), expected, leaf)
     if leaves == "margins":
         return value

@@ -67,13 +67,10 @@ def _named_categories(ensemble: ImportedEnsemble, table: Table, threat: Threat) 
     seen = ensemble.predictor.seen
     if not ((seen or ensemble.predictor.is_pipeline) and (named := _named(ensemble, table, threat))):
         return table.columns, {}
-    columns = list(table.columns)
-    for j, category in named:
-        is_seen = category in seen.get(ensemble.predictor.columns[j].name, ())
-        if is_seen or _is_in_dtype(table, j, category):
-            columns[j] = replace(columns[j], categories=(*(columns[j].categories or ()), category))
-    wider, cells = replace(table, columns=tuple(columns)), {}
-    for j, (old, new) in enumerate(zip(table.columns, columns, strict=True)):
+    names = [column.name for column in ensemble.predictor.columns]
+    known = [(j, c) for j, c in named if c in seen.get(names[j], ()) or _is_in_dtype(table, j, c)]
+    wider, cells = _with_categories(table, known), {}
+    for j, (old, new) in enumerate(zip(table.columns, wider.columns, strict=True)):
         cells[j] = _accepted(ensemble, wider, j, np.arange(len(old.categories or ()), len(new.categories or ())))
     return wider.columns, cells
 
@@ -85,10 +82,16 @@ def _with_unseen_categories(ensemble: ImportedEnsemble, table: Table, threat: Th
     """
     if ensemble.predictor.seen or ensemble.predictor.is_pipeline:
         return table
+    named = _named(ensemble, table, threat)
+    known = [(j, c) for j, c in named if table.columns[j].allows_unseen and _is_in_dtype(table, j, c)]
+    return _with_categories(table, known)
+
+
+def _with_categories(table: Table, added: Sequence[tuple[int, Any]]) -> Table:
+    """The table, with each of these categories listed last in its column."""
     columns = list(table.columns)
-    for j, category in _named(ensemble, table, threat):
-        if columns[j].allows_unseen and _is_in_dtype(table, j, category):
-            columns[j] = replace(columns[j], categories=(*(columns[j].categories or ()), category))
+    for j, category in added:
+        columns[j] = replace(columns[j], categories=(*(columns[j].categories or ()), category))
     return replace(table, columns=tuple(columns))
 
 
