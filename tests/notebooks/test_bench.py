@@ -73,6 +73,23 @@ def test_a_ball_leaves_words_alone_and_a_placebo_has_no_attacker(loans, shown):
     assert rows[rows.method == "FPRDT"].score.tolist() == expected and expected[0] != expected[1]
 
 
+@pytest.mark.sweep
+def test_an_entry_that_fails_on_one_fold_has_no_score_anywhere(shown, tmp_path):
+    picky = """
+class Picky(Tree):
+    def fit(self, X, y):
+        assert len(y) % 2, "an even number of rows"
+        return super().fit(X, y)
+def contenders(threat, seed):
+    return {"Picky": Picky()}
+"""
+    (tmp_path / "mine.py").write_text(HEAD + picky)
+    given = {"own_file": str(tmp_path / "mine.py"), "models": ["FPRDT"], "n_folds": 2, "metric": "accuracy"}
+    own = run_cells(source_of("07"), given).rows.query("method == 'Picky'")  # the folds have 148 and 149 rows
+    assert own.failure.count() == 1 and own[["clean", "robust", "clean_score", "score"]].isna().all(axis=None)
+    assert "Picky" not in shown["figures"]["robust-trade-off"] and "FPRDT" in shown["figures"]["robust-trade-off"]
+
+
 def preflight(parameters):
     cells = [cell for cell in nbformat.read(source_of("07"), 4).cells if cell.cell_type == "code"]
     exec(cells[0].source, namespace := {})
