@@ -48,7 +48,7 @@ def test_no_multipliers_prune_bound_or_trim_away_a_point_that_wins(seed):
         allowed = abs(GRID - GRID[i])[:, :-1].sum(axis=1) + 2 * (GRID[:, -1] != GRID[i, -1]) <= threat.budget
         need = np.sort(margins[allowed])[-rng.choice([1, 2, 5, 20])] - 1e-4
         table, task = ensemble.read(points[i : i + 1]), new_tasks(np.zeros(1), None, None)
-        one = solver.Solver(ensemble, table, threat.allowed_moves(table), np.zeros(1), summed=True)
+        one = solver.Solver(ensemble, table, threat.allowed_moves(table), np.zeros(1), True, None)
         task["target"], task["budget"], task["lead"] = 1, threat.budget, need
         one.branch_and_bound(task, most=0)
         if task["answer"] != UNKNOWN:

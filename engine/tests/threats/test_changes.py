@@ -121,7 +121,6 @@ def test_scaling_takes_the_budget_or_else_the_reach_and_a_later_edit_changes_not
         ({}, {"require": ["debt > 0"] * 201}, "the limit is 200"),
         ({}, {"max_changes": 1.5}, "max_changes is a whole number"),
         ({}, {"budget": -1}, "budget is a number"),
-        ({"income": {"up": 9}}, {"require": "debt < income"}, "Condition 1 reads column 'income'.*a `step`"),
         (
             {"income": {"up": 1, "step": 1}},
             {"derived": {"debt": "round(1000 - income / 2, 1)"}},

@@ -141,12 +141,8 @@ STEPS["actions"] = {"name": "perturb_rent", "params": {"increment": 1e-3, "cost"
 SMALL = {"actions": {"name": "perturb_rooms", "params": {"increment": 1, "cost": 1}}}
 
 
-@pytest.mark.parametrize(
-    "threat",
-    [Changes({"rent": {"up": "10%", "step": 50}}, require="rent >= rooms"), Rules([STEPS, SMALL], 1)],
-    ids=["changes", "rules"],
-)
-def test_one_row_with_too_many_states_is_unknown_and_leaves_the_others_as_they_were(threat):
+def test_one_row_with_too_many_states_is_unknown_and_leaves_the_others_as_they_were():
+    threat = Rules([STEPS, SMALL], 1)
     model, usual = tree(X, y), X[X.rent > 0][:120]
     rows = pd.concat([usual[:20], usual[:1].assign(rent=1e9), usual[20:]])
     report, alone = verify(model, rows, None, threat), verify(model, usual, None, threat)

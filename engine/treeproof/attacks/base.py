@@ -177,7 +177,8 @@ class Attack(Stored, ABC):
             return prepare(model, X, y, self.threat or metric)
         try:
             ensemble, table, labels = prepare(model, X, y, self.threat or metric, proof=False)
-            if any(column.is_listed for column in table.columns):  # its trees hold only for the table's own values
+            # Its trees hold only for the table's own values, or are not on the table's own columns.
+            if any(column.is_listed or column.is_combined for column in table.columns):
                 return prepare_black_box(model, X, y, self.threat)
             # A threat may name columns that the model does not read, and categories that no row has. And trees that
             # a class has stated stand in for it only once they have been compared with it.

@@ -12,7 +12,7 @@ from treeproof._support.results import Result
 from treeproof.attacks.margins import Margins
 from treeproof.importers.checking.widening import mark_unlisted_values
 from treeproof.importers.prepare import prepare, require_proof
-from treeproof.model.trees import LOGISTIC
+from treeproof.model.trees import LOGISTIC, require_own_columns
 from treeproof.tables.frames import source_of
 from treeproof.tables.table import Table
 from treeproof.threats import Threat, check_threat
@@ -83,6 +83,7 @@ def perturbations(X: TableLike, threat: Threat, classes: TableLike | Model | Non
         table, partitions = Table.of(X), None
     elif is_model:
         ensemble, table, _ = prepare(cast(Model, classes), X, None, threat)
+        require_own_columns(ensemble.trees, "A list of a model's equivalence classes", "verify")
         partitions = model_classes(ensemble, table)
     else:
         known = Table.of(classes)
@@ -119,6 +120,7 @@ def worst_margins(model: Model, X: TableLike, y: Labels, threat: Threat) -> np.n
     """
     ensemble, table, labels = prepare(model, X, y, threat)
     require_proof(ensemble, "worst_margins")
+    require_own_columns(ensemble.trees, "worst_margins", "score_range")
     trees, classes = ensemble.trees, ensemble.classes_
     if any(column.is_listed for column in table.columns):
         mark_unlisted_values(table, threat.allowed_moves(table)).require_complete()

@@ -196,7 +196,13 @@ def _smoke_tested(model: Any) -> Any:
             raise error.__cause__ from None
         return model  # a refusal, which whoever uses the model will get
     trees = ensemble.trees
-    within(trees.nodes["feature"], len(ensemble.columns), "a split's column", start=-1)
+    n_made = len(trees.formulas.outputs) if trees.formulas else 0
+    within(
+        trees.on_extended_rows(len(ensemble.columns)).nodes["feature"],
+        len(ensemble.columns) + n_made,
+        "a split's column",
+        start=-1,
+    )
     within(trees.output + trees.value.shape[1] - 1, len(trees.base), "a tree's class")
     ensure(trees.n_scores == (len(ensemble.classes_) or 2), "it has two numbers of classes")
     try:

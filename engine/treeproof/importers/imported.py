@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from treeproof.errors import UnsupportedModelError
 from treeproof.importers.predictor import Output, ParsedModel, Predictor
 from treeproof.importers.registry import import_model
 from treeproof.importers.statements import ASK_OUTPUT, read_as
@@ -53,6 +54,7 @@ class ImportedEnsemble(Ensemble):
         predictor, given, used = parsed.predictor, None, None
         if source is None or source.named:
             predictor = replace(predictor, columns=tuple(c for c in predictor.columns if c.name not in parsed.optional))
+        _refuse_unread_mixing(predictor)
         if source is not None:
             given = source.select(find_columns(source, predictor.columns, predictor.named))
             if convert or parsed.must_convert(given) or not (_is_plain(given, predictor) or predictor.accepts(given.X)):
@@ -61,7 +63,8 @@ class ImportedEnsemble(Ensemble):
                 predictor = replace(predictor, accepted_form=source.form)
         trees, columns = parsed.trees_with_absent_cells(given)
         if isinstance(given, SparseSource) and len(given) * len(columns) > WIDE:
-            used = tuple(sorted({0, *np.unique(trees.nodes["feature"]).tolist()} - {LEAF}))
+            read = [0, *np.unique(trees.nodes["feature"]).tolist(), *(trees.formulas.reads if trees.formulas else ())]
+            used = tuple(sorted({j for j in read if j > LEAF}))
             trees = on_columns(trees, np.searchsorted(used, np.arange(len(columns))))
             columns = tuple(columns[j] for j in used)
         if cutoff is not None:
@@ -125,7 +128,10 @@ class ImportedEnsemble(Ensemble):
         for ensemble in others if is_stale else (self, *others):
             if ensemble.form == source.form and ensemble.predictor.cutoff == cutoff:
                 with suppress(ValueError):  # such as a category that it was not made for
-                    if not (table := ensemble.read(source, also)).is_excluded(table.values).any():
+                    table, formulas = ensemble.read(source, also), ensemble.trees.formulas
+                    if not table.is_excluded(table.values).any() and (
+                        not formulas or formulas.covers(table.values).all()
+                    ):
                         return ensemble, table
         converts = is_stale and source.form == self.form and self.predictor.accepted_form is None
         ensemble = self.of(self.parsed(source), source, cutoff, convert=converts)
@@ -174,6 +180,17 @@ def import_renamed(
     ours = {own: name for name, own in own_names.items()}
     columns = tuple(replace(column, name=ours.get(column.name, column.name)) for column in ensemble.columns)
     return replace(ensemble, columns=columns, form=source_of(X).form)
+
+
+def _refuse_unread_mixing(predictor: Predictor) -> None:
+    """Code that cannot be followed and is given several columns is read only on its owner's word."""
+    for column in () if predictor.is_trusted else predictor.columns:
+        if column.mixed_by and column.unread_code:
+            raise UnsupportedModelError(
+                f"{column.mixed_by}, so it is not known to work on one column at a time, or on one row. Give it one "
+                "column at a time, in a ColumnTransformer. Or if it treats each row alone and none of its columns "
+                "moves, state that with `trust_code` (an argument of as_ensemble)."
+            )
 
 
 def _is_plain(source: Source, predictor: Predictor) -> bool:

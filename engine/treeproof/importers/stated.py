@@ -54,7 +54,9 @@ def _parse_inner(inner: Any, X: Any) -> ParsedModel:
 
 def _vouched_for(parsed: ParsedModel) -> ParsedModel:
     """The model without any mark of unread code. The trust in that code does not extend to the class around it."""
-    return parsed.with_columns(lambda _, column: replace(column, unread_code="")).with_predictor(custom_method="")
+    columns = tuple(replace(column, unread_code="") for column in parsed.predictor.columns)
+    parsed = parsed.with_predictor(custom_method="", columns=columns)
+    return parsed.with_columns(lambda _, column: replace(column, unread_code=""))
 
 
 def _named(parsed: ParsedModel, names: list[Any]) -> ParsedModel:

@@ -12,6 +12,7 @@ from treeproof.errors import UnsupportedModelError
 from treeproof.importers.committees.sklearn import COMMITTEES
 from treeproof.importers.libraries.sklearn import converter_of
 from treeproof.importers.pipelines.effects import refusal
+from treeproof.importers.pipelines.sklearn_steps import ROW_WISE
 from treeproof.importers.pipelines.steps import flatten
 from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, library_of, package_of, stating_class
 from treeproof.importers.wrappers import WRAPPERS
@@ -85,7 +86,7 @@ def _checked_members(estimator: Any) -> list[Any]:
     return members
 
 
-def _check_steps(steps: list[Any]) -> None:
+def _check_steps(steps: list[Any], get_all_columns: bool = True) -> None:
     for step in steps:
         if isinstance(step, ColumnTransformer):
             parts = [part for _, part, _ in step.transformers] + [step.remainder]
@@ -95,5 +96,8 @@ def _check_steps(steps: list[Any]) -> None:
             module = STEP_LIBRARIES.get(package_of(type(step)))
             if module and not importer(module).knows(type(step)):
                 raise refusal(step)
+            if get_all_columns and type(step) in ROW_WISE:
+                raise refusal(step, "which mixes all the columns without a formula, so that none of them may move")
             continue
-        _check_steps([inner for part in parts if part != "drop" for inner in flatten(part)])
+        inside = [inner for part in parts if part != "drop" for inner in flatten(part)]
+        _check_steps(inside, get_all_columns and isinstance(step, FeatureUnion))

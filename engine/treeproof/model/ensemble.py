@@ -100,6 +100,11 @@ class Ensemble(Stored):
         """What a proof about these trees would have to assume of the model, as a sentence, or else ""."""
         return ""
 
+    @property
+    def formula_columns(self) -> list[int]:
+        """The columns from which the model makes others."""
+        return self.trees.formulas.reads if self.trees.formulas else []
+
     def __repr__(self) -> str:
         kind = "a regressor" if self.trees.link == VALUE else f"{len(self.classes_)} classes"
         return f"Ensemble({self.n_trees} trees, {len(self.columns)} columns, {kind})"

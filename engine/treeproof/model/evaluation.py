@@ -76,8 +76,13 @@ def link_row(trees: Trees, scores: np.ndarray) -> None:
         scores[0] = 1 - scores[1]
 
 
+def _with_made_columns(trees: Trees, values: np.ndarray) -> tuple[Trees, np.ndarray]:
+    return trees.on_extended_rows(values.shape[1]), trees.formulas.extended(values) if trees.formulas else values
+
+
 def leaf_sums(trees: Trees, values: np.ndarray) -> np.ndarray:
     """The sums of the leaves that these encoded rows end in."""
+    trees, values = _with_made_columns(trees, values)
     values, size = np.ascontiguousarray(values, np.float64), WALKS // len(trees.roots) + 1
     float32 = np.full(len(trees.base), trees.float32) if trees.head is None else trees.head.float32
     sums, scratch = np.tile(trees.base, (len(values), 1)), np.empty((2, BLOCK), np.uint32)
@@ -118,6 +123,7 @@ def _add_leaves(
 
 def leaf_counts(trees: Trees, values: np.ndarray) -> np.ndarray:
     """For each node that is a leaf, how many of these rows end in it."""
+    trees, values = _with_made_columns(trees, values)
     counts, size = np.zeros(len(trees.nodes), np.int64), WALKS // len(trees.roots) + 1
     for at in range(0, len(values), size):
         _count_leaves(trees.headless, np.ascontiguousarray(values[at : at + size]), counts)
@@ -135,7 +141,7 @@ def probabilities(trees: Trees, scores: np.ndarray) -> np.ndarray:
     out = np.array(scores, np.float64, order="C")
     if trees.link == COUNTS:
         return np.asarray(out / out.sum(axis=1, keepdims=True))
-    _link_rows(trees.headless, out)
+    _link_rows(trees._replace(head=None, formulas=None), out)
     return out
 
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from treeproof.model.formulas.made import Formulas, made_feature
+from treeproof.model.formulas.program import flattened
+from treeproof.model.formulas.terms import Term
 from treeproof.model.trees import LEAF, Trees, pad_sets, sides
 from treeproof.tables.column import Column
 from treeproof.tables.grids import FLOAT32, round_down
@@ -74,10 +77,25 @@ def recoded(trees: Trees, values: Mapping[int, np.ndarray]) -> Trees:
 
 
 def on_columns(trees: Trees, columns: np.ndarray) -> Trees:
-    """The same trees, with each split on column j moved to `columns[j]`."""
-    nodes = trees.nodes.copy()
-    nodes["feature"] = np.append(columns, LEAF)[nodes["feature"]]
-    return trees._replace(nodes=nodes)
+    """The same trees, with each split on column j moved to `columns[j]`, and their formulas likewise."""
+    nodes, feature = trees.nodes.copy(), trees.nodes["feature"]
+    nodes["feature"] = np.where(feature > LEAF, np.append(columns, LEAF)[feature.clip(LEAF)], feature)
+    return with_leaves(trees._replace(nodes=nodes), lambda term: replace(term, data=int(columns[term.data])))
+
+
+def with_leaves(trees: Trees, leaf: Callable[[Term], Term]) -> Trees:
+    """The same trees, whose formulas read `leaf(term)` in the place of each column."""
+    return trees._replace(formulas=Formulas.of(*trees.formulas.terms(leaf))) if trees.formulas else trees
+
+
+def with_formulas(trees: Trees, outputs: Sequence[Term], conditions: Sequence[Term]) -> Trees:
+    """Give trees the formulas of their made columns. Equal ones become one, and those without a split are left out."""
+    nodes, is_made = trees.nodes.copy(), trees.nodes["feature"] < LEAF
+    used, back = np.unique(made_feature(nodes["feature"][is_made]), return_inverse=True)
+    _, first, place = np.unique(np.array(flattened([outputs[k] for k in used])[1], int), True, True)
+    nodes["feature"][is_made] = made_feature(place[back])
+    kept = [outputs[k] for k in used[first]]
+    return trees._replace(nodes=nodes, formulas=Formulas.of(kept, conditions) if kept or conditions else None)
 
 
 def range_as_missing(trees: Trees, applies: np.ndarray, low: float, high: float) -> Trees:

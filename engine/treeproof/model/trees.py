@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treeproof.model.formulas.made import Formulas, made_feature
 from treeproof.model.head import Head
 
 LEAF = -1
@@ -66,6 +67,7 @@ class Trees(NamedTuple):
     # may be its answer. The first is for a class that comes before the leader, and the second for one after it.
     tie_tolerance: tuple[float, float] = (0.0, 0.0)
     head: Head | None = None
+    formulas: Formulas | None = None  # for the columns that the model makes itself
 
     @property
     def n_scores(self) -> int:
@@ -75,6 +77,14 @@ class Trees(NamedTuple):
     def headless(self) -> Trees:
         """What compiled code gets, so that one copy of it serves every model."""
         return self if self.head is None else self._replace(head=None)
+
+    def on_extended_rows(self, width: int) -> Trees:
+        """Plain trees, for rows that have the made columns after so many of their own."""
+        if self.formulas is None:
+            return self
+        nodes, feature = self.nodes.copy(), self.nodes["feature"]
+        nodes["feature"] = np.where(feature < LEAF, width + made_feature(feature), feature)
+        return self._replace(nodes=nodes, formulas=None)
 
 
 def join(
@@ -139,6 +149,14 @@ def require_one_sum(trees: Trees, name: str, instead: str) -> None:
     if trees.head is not None:
         raise ValueError(
             f"{name} needs a plain sum of trees, and not a calibrated model or a committee. Use {instead}."
+        )
+    require_own_columns(trees, name, instead)
+
+
+def require_own_columns(trees: Trees, name: str, instead: str) -> None:
+    if trees.formulas is not None:
+        raise ValueError(
+            f"{name} needs trees on the table's own columns, and this model makes some from others. Use {instead}."
         )
 
 

@@ -27,6 +27,8 @@ class Column:
     is_listed: bool = False  # the trees are made only for the values of one table, and all others are excluded
     is_number_too: bool = False  # it has categories to one part of the model, and another part reads it as a number
     unread_code: str = ""  # the name of a step on it that could not be followed, and so may read other rows
+    is_combined: bool = False  # the model makes a column from it and others
+    mixed_by: str = ""  # the start of a sentence on the step that does so without a formula, so that it may not move
 
     @cached_property
     def codes(self) -> dict[Any, int]:

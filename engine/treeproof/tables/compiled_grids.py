@@ -38,7 +38,8 @@ def above(x: float, grid: int) -> float:
 def closest(x: float, grid: int) -> float:
     """`round_nearest` for one value."""
     if grid == FLOAT16:
-        return np.rint(x / _float16_step(x)) * _float16_step(x)
+        near = np.rint(x / _float16_step(x)) * _float16_step(x)
+        return near * math.inf if abs(near) > _LARGEST_FLOAT16 else near
     if grid == FLOAT32:
         return float(np.float32(x))
     return np.rint(x) if grid == WHOLE else x

@@ -24,7 +24,7 @@ def tidy(values: Any, size: Any = None) -> np.ndarray:
     size = abs(values) if size is None else size
     with np.errstate(all="ignore"):
         places = DIGITS - 1 - np.floor(np.log10(size))
-        scale = _POWERS[np.nan_to_num(places).clip(0, len(_POWERS) - 1).astype(np.intp)]
+        scale = POWERS[np.nan_to_num(places).clip(0, len(POWERS) - 1).astype(np.intp)]
         short = np.rint(values * scale) / scale
         return np.where((places >= 0) & (abs(short - values) <= 4 * np.spacing(size)), short, values)
 
@@ -43,4 +43,4 @@ def first_from(decimals: np.ndarray, grid: int) -> np.ndarray:
     return np.where(as_printed(near, grid) < decimals, next_above(near, grid), near)
 
 
-_POWERS = np.array([float(10**places) for places in range(23)])  # the powers of ten that are exact floats
+POWERS = np.array([float(10**places) for places in range(23)])  # the powers of ten that are exact floats

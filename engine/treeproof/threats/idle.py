@@ -30,6 +30,7 @@ class IdleColumns:
         self.ensemble, self.table, self.threat, self.n_rows = ensemble, table, threat, 0
         self.movable = np.flatnonzero(threat.movable(table)).tolist() if not threat.is_idle_on_purpose else []
         self.idle = set(self.movable)
+        self.combined = set(ensemble.formula_columns)  # any move of these counts as crossing a split
         self.moved: set[int] = set()
         self.largest: dict[int, float] = {}  # the size of the values in each column that is not blank in every row
         self.allowed: AllowedMoves | None = None
@@ -54,7 +55,7 @@ class IdleColumns:
             if np.not_equal(*box.ends(j, partial(np.nan_to_num, nan=-np.inf))).any():
                 self.moved.add(j)
                 # A column also counts if it only leads others across, by a formula or by a rule's condition.
-                if any(self._crosses(table, box, k) for k in together.get(j, [j])):
+                if any(k in self.combined or self._crosses(table, box, k) for k in together.get(j, [j])):
                     self.idle -= {j} if self.threat.lists_columns else self.idle
                     if not self.idle:
                         return
@@ -65,7 +66,7 @@ class IdleColumns:
 
     def _is_split_on(self, j: int) -> bool:
         partition = column_classes(self.ensemble, self.table, j)
-        return len(partition.thresholds) > 0 or partition.merged is not None
+        return j in self.combined or len(partition.thresholds) > 0 or partition.merged is not None
 
     def warnings(self) -> list[IdleThreatWarning]:
         """A warning for the whole threat, or else one for each idle column, on the rows that have been watched."""

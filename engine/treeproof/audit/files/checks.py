@@ -38,8 +38,7 @@ def check_fractions(
 ) -> None:
     """Refuse columns of whole numbers that are written as 12.0, if some row is robust only while they stay whole."""
     table, limits = ensemble.read(columns.X[:BLOCK], also=threat.names), Limits(tolerance=tolerance)
-    tied = threat.allowed_moves(table).tied_columns
-    moves = [j for j in np.flatnonzero(threat.movable(table) & table.is_quantity) if j not in tied]
+    moves = np.setdiff1d(np.flatnonzero(threat.movable(table) & table.is_quantity), threat.derived_columns(table))
     names = [
         name
         for name in columns.may_be_floats

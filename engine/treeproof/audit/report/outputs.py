@@ -143,7 +143,7 @@ def _whole_number_notes(inputs: AuditInput) -> Iterator[str]:
     """Name the columns that the threat would move by fractions, were they not whole numbers. The first rows decide."""
     table = inputs.read(inputs.X[:BLOCK]).take(slice(200))
     names, actual, is_free = table.frame.columns, inputs.threat.allowed_moves(table), table.is_quantity.copy()
-    is_free[actual.tied_columns] = False  # those have to be listed
+    is_free[actual.derived] = False
     as_floats = inputs.read(table.frame.astype(dict.fromkeys(names[is_free], float)))
     whole = inputs.threat.allowed_moves(as_floats).has_free_range(table.values) & is_free & (table.grid == WHOLE)
     stuck = whole & ~actual.has_free_range(table.values)

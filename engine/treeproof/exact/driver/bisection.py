@@ -98,7 +98,7 @@ class CostBounds:
             tasks["budget"], tasks["nodes"], tasks["seconds"] = np.inf, NO_LIMIT, np.inf
             table, allowed = self.table.take(rows), self.allowed.of_rows(rows)
             # In L-infinity every move would be free. Summing the costs keeps the search near the row.
-            solver = Solver(self.ensemble, table, allowed, self.clock, summed=True)
+            solver = Solver(self.ensemble, table, allowed, self.clock, summed=True, budgets=tasks["budget"])
             witness = solver.solve(tasks, [partial(Solver.tabu_search, patience=FIRST_PATIENCE)])
             self._update(rows, tasks, witness, allowed.cost(table.values, witness))
 
@@ -133,7 +133,7 @@ class CostBounds:
         with share_of_limits(tasks, share):
             witness = solve_with_own_budgets(self.ensemble, table, allowed, tasks, self.clock, methods)
             self._update(rows, tasks, witness, tasks["cost"])
-        for name in ("nodes", "seconds", "is_too_large"):
+        for name in ("nodes", "seconds", "is_too_large", "is_unclosed"):
             self.tasks[name][rows] = tasks[name]
         return np.asarray(tasks["answer"])
 
@@ -186,6 +186,6 @@ def nearest_witnesses(
 def _first_radius(ensemble: Ensemble, units: np.ndarray) -> float:
     """A fraction of how far the thresholds of a typical column spread. It affects only the speed of the search."""
     nodes = ensemble.trees.nodes[:20_000]
-    nodes = nodes[(nodes["feature"] != LEAF) & (abs(nodes["threshold"]) < 1e30)]
+    nodes = nodes[(nodes["feature"] > LEAF) & (abs(nodes["threshold"]) < 1e30)]
     spreads = [nodes["threshold"][nodes["feature"] == j].std() / units[j] for j in set(nodes["feature"]) if units[j]]
     return float(np.median([spread for spread in spreads if spread > 0] or [1]).clip(1e-100, 1e100)) / 16

@@ -7,7 +7,7 @@ import numpy as np
 
 from treeproof._support.threads import over_rows
 from treeproof._support.validation import warn
-from treeproof.exact.driver.reasons import LIMIT, NEAR_TIE, TOO_LARGE
+from treeproof.exact.driver.reasons import LIMIT, NEAR_TIE, TOO_LARGE, UNCLOSED
 from treeproof.exact.kernel.layout import UNKNOWN, index_of
 from treeproof.importers.checking.widening import mark_huge_values, mark_unlisted_values
 from treeproof.model.ensemble import Ensemble
@@ -15,7 +15,7 @@ from treeproof.tables.table import Table, same
 from treeproof.threats import Threat
 from treeproof.threats.idle import IdleColumns
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import listed, row_blocks
+from treeproof.threats.moves.listing import for_search, row_blocks, split_groups
 from treeproof.threats.moves.partitions import model_classes
 from treeproof.threats.moves.variables import Partition
 from treeproof.threats.thinning import without_equivalent_categories
@@ -27,7 +27,7 @@ class Block(NamedTuple):
     table: Table
     tasks: np.ndarray
     allowed: AllowedMoves  # as the threat gives them, for checking any point
-    listed: AllowedMoves  # without groups, for searching
+    listed: AllowedMoves  # for searching, with groups only where formulas tie columns
     clock: np.ndarray
 
 
@@ -47,6 +47,7 @@ class Witnesses(NamedTuple):
         reason = np.full(len(is_open), "", object)
         reason[is_open] = NEAR_TIE
         reason[is_open & at_limit] = LIMIT
+        reason[is_open & at_limit & tasks["is_unclosed"]] = UNCLOSED
         reason[is_open & tasks["is_too_large"]] = TOO_LARGE
         return np.where(is_open & ~self.proves, self.reason, reason)
 
@@ -91,14 +92,16 @@ def search_blocks(
         tasks["seconds"][rows] -= np.where(is_in_time, allowed.seconds, 0)
         tasks["nodes"][rows] *= is_in_time
         partitions = None if allowed.is_listed else model_classes(ensemble, part)
-        for some in row_blocks(allowed, part, partitions):
+        for some in row_blocks(split_groups(allowed, ensemble.formula_columns)[0], part, partitions):
             if clock[0] < np.inf:
                 solve(rows[some], part.take(some), allowed.of_rows(some), partitions, clock)
 
     def solve(
         rows: np.ndarray, part: Table, allowed: AllowedMoves, partitions: list[Partition] | None, clock: np.ndarray
     ) -> None:
-        block = Block(part, tasks[rows], allowed, listed(allowed, part, partitions), clock)
+        block = Block(
+            part, tasks[rows], allowed, for_search(allowed, part, partitions, ensemble.formula_columns), clock
+        )
         values[rows] = search(block)
         tasks[rows], reason[rows] = block.tasks, block.listed.reasons()
         exact = allowed.whole_numbers(part, values[rows])

@@ -9,6 +9,10 @@ from treeproof._support.results import Result
 
 LIMIT = "The search reached its limit. A larger `max_nodes` or `timeout` may decide it."
 NEAR_TIE = "The model's own rounding decides at some point within reach, and the search does not follow that."
+UNCLOSED = (
+    "Intervals could not settle some range of the columns that formulas tie together, as where a formula only just "
+    "comes to a split. A `step` on those columns may decide it."
+)
 TOO_LARGE = "The row can reach more leaves of this model than the search can hold. Let fewer of its categories change."
 
 

@@ -14,13 +14,15 @@ from treeproof.tables.grids import WHOLE, round_nearest
 from treeproof.tables.table import Table, same
 from treeproof.threats.base import Threat
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import listed, row_blocks
+from treeproof.threats.moves.listing import for_search, row_blocks, split_groups
 from treeproof.threats.moves.metric import moves_between
 from treeproof.threats.moves.partitions import column_classes, crossings, model_classes
-from treeproof.threats.moves.variables import ROUNDING, Choices
+from treeproof.threats.moves.variables import ROUNDING, Choices, Unlisted
 from treeproof.threats.thinning import without_equivalent_categories
 
 TRIED = 8  # shorter moves that are tried at a time, evenly spread, for each row and variable
+# A tied column crosses no threshold of its own, so these shares of its move are tried. The last ends the search.
+SHARES_KEPT = (1 / 64, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99)
 
 
 Wins = Callable[[np.ndarray, np.ndarray], np.ndarray]  # whether each point is a witness for the row at that position
@@ -52,13 +54,14 @@ def readable_witnesses(
     threat = without_equivalent_categories(ensemble, table, threat.in_name_order())
     allowed, values = threat.allowed_moves(table), witnesses.copy()
     partitions = None if allowed.is_listed else model_classes(ensemble, table)
-    for rows in row_blocks(allowed, table, partitions):
+    for rows in row_blocks(split_groups(allowed, ensemble.formula_columns)[0], table, partitions):
 
         def wins(some: np.ndarray, points: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
             return accepts(rows[some], ensemble.predict_encoded(points))
 
         part, moves = table.take(rows), allowed.of_rows(rows)
-        work = _Simplifier(ensemble, part, moves, listed(moves, part, partitions), values[rows], wins)
+        listed = for_search(moves, part, partitions, ensemble.formula_columns)
+        work = _Simplifier(ensemble, part, moves, listed, values[rows], wins)
         while work.improve(drops=True):
             pass
         if rounds:
@@ -79,7 +82,7 @@ def _wins(ensemble: Ensemble, tasks: np.ndarray, rows: np.ndarray, points: np.nd
 
 @dataclass
 class _Simplifier:
-    """The witnesses, in `values`, of rows that all have one. `listed` is `allowed` with every state written out."""
+    """The witnesses, in `values`, of rows that all have one. `listed` is `allowed` as the search has it."""
 
     ensemble: Ensemble
     table: Table
@@ -98,7 +101,10 @@ class _Simplifier:
     def wins(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         if not len(rows):  # a library's own link may refuse an empty table
             return np.zeros(0, bool)
-        return np.asarray(self.is_witness(rows, points) & ~self.table.is_excluded(points).any(axis=1))
+        formulas, is_excluded = self.ensemble.trees.formulas, self.table.is_excluded(points).any(axis=1)
+        return np.asarray(
+            self.is_witness(rows, points) & ~is_excluded & (formulas.accepts(points) if formulas else True)
+        )
 
     def improve(self, *, drops: bool) -> bool:
         """Give each variable in turn a state of fewer changes, or else a shorter move. False if none has one."""
@@ -108,9 +114,37 @@ class _Simplifier:
             is_candidate = changed[:, choice.columns].any(axis=1)[choice.rows] & (choice.cost <= spent[choice.rows])
             taken = self._take_best(choice.take(is_candidate), drops)
             spent[taken.rows], changed[:, choice.columns] = taken.cost, False
+        for group in self.listed.groups:
+            for j in (j for j in group.columns if self.is_own_move[j]):
+                self._improve_tied(group, j, np.flatnonzero(changed[:, j]), drops)
+            changed[:, group.columns] = False
         for j in np.flatnonzero(changed.any(axis=0)).tolist():  # the columns that move in a range
             self._take_best(self._ways_back(j, np.flatnonzero(changed[:, j]), drops), drops)
         return bool(self.is_stale[drops].any())
+
+    def _improve_tied(self, group: Unlisted, j: int, rows: np.ndarray, drops: bool) -> None:
+        """Take back a tied column's move, with its whole group's or alone, or else a part of that move."""
+        is_moved = ~same(self.values[rows, j], self.before[rows, j])
+        rows = rows[is_moved & (drops or (self.table.is_quantity[j] & np.isfinite(self.before[rows, j])))]
+        owner = np.repeat(rows, 2 if drops else len(SHARES_KEPT))
+        own, points = self.before[owner], self.values[owner]
+        if drops:
+            points[::2, group.columns], points[:, j] = own[::2, group.columns], own[:, j]
+        else:
+            move, wanted = points[:, j] - own[:, j], points.copy()
+            wanted[:, j] = round_nearest(own[:, j] + np.tile(SHARES_KEPT, len(rows)) * move, self.table.grid[j])
+            points[:, j] = group.nearest(own, wanted, False)[j]
+            share = (points[:, j] - own[:, j]) / move
+            is_shorter = (share >= 0) & (share < 1) & (np.diff(points[:, j], prepend=np.nan) != 0)
+            owner, own, points = owner[is_shorter], own[is_shorter], points[is_shorter]
+        group.follow(own, points)
+        at = np.flatnonzero(self.wins(owner, points))
+        allowed = self.allowed.of_rows(owner[at])
+        limit = allowed.cost(own[at], self.values[owner[at]]) * (1 + ROUNDING)
+        at = at[(allowed.cost(own[at], points[at]) <= limit) & (limit < np.inf)]
+        at = at[np.diff(owner[at], prepend=-1) > 0]
+        self.values[owner[at]] = points[at]
+        self._mark(owner[at])
 
     def _ways_back(self, j: int, rows: np.ndarray, drops: bool) -> Choices:
         """Each row's own value in a column, or the nearest value of each class on its way from there."""

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from treeproof.exact.driver.packing import packed, plain_trees
 from treeproof.exact.driver.tasks import NO_LIMIT, at_most_nodes, has_limits_left
 from treeproof.exact.kernel.branch_and_bound import search_rows
 from treeproof.exact.kernel.lagrangian_search import lagrangian_search
@@ -18,7 +19,6 @@ from treeproof.exact.kernel.layout import (
     VULNERABLE,
     SplitIndex,
     index_of,
-    pack_moves,
     workspace_for,
 )
 from treeproof.exact.kernel.pruning import Pruned, pruned_for
@@ -36,6 +36,7 @@ from treeproof.threats.moves.variables import ROUNDING
 BRANCHING_NODES, BRANCHING_NODES_SUMMED = 200, 20
 # A row that the Lagrangian search leaves open after this many nodes first gets a more patient tabu search.
 BRIEF_NODES, PATIENCE, LONG_PATIENCE = 3000, 2, 20
+NODES_A_STEP = 25  # of that patience, where branch and bound stands in for the tabu search
 MAX_COPIES = 8  # trees are unfolded for each row if, written out in full, they would have so many times their nodes
 LONGEST_TRAIL = 2**22  # for one such row, whose search then takes about a gigabyte
 
@@ -44,25 +45,40 @@ class Solver:
     """The search on one block of rows and their allowed moves. With `summed`, the columns share a task's budget."""
 
     def __init__(
-        self, ensemble: Ensemble, table: Table, allowed: AllowedMoves, clock: np.ndarray, summed: bool
+        self,
+        ensemble: Ensemble,
+        table: Table,
+        allowed: AllowedMoves,
+        clock: np.ndarray,
+        summed: bool,
+        budgets: np.ndarray,
     ) -> None:
-        self.ensemble, self.trees, self.index, self.clock = ensemble, ensemble.trees.headless, index_of(ensemble), clock
-        self.moves, self.summed, self.cap = pack_moves(table, allowed), summed, allowed.max_changes
+        self.ensemble, self.index, self.clock, self.rows = ensemble, index_of(ensemble), clock, table.values
+        self.trees, self.allowed = plain_trees(ensemble, len(table.columns)), allowed
+        self.moves, self.ties = packed(ensemble, table, allowed._replace(is_summed=summed), budgets)
+        self.summed, self.cap = summed, allowed.max_changes
+        self.n_cells = 0 if self.ties is None else len(self.ties.cells)
         self.is_shared = summed or allowed.max_changes < math.inf  # whether the columns share a budget or a cap
-        self.witness = table.values.copy()
+        self.witness = self.moves.x.copy()
         self.head = ensemble.trees.head  # or one without units, where several sums matter for another reason
         self.unfolds = self.index.size > MAX_COPIES * len(self.trees.nodes)
         if self.unfolds:  # the room grows with the trails
             size = min(32 * len(self.trees.roots), LONGEST_TRAIL)
             self.index = self.index._replace(size=size, total_depth=4 * size)
         self.lanes = lanes_for(self.trees, self.index, self.moves, not self.unfolds)
-        self.workspace = workspace_for(self.trees, self.index, self.moves, summed, self.cap)
+        self.workspace = workspace_for(self.trees, self.index, self.moves, summed, self.cap, self.n_cells)
+        if self.ties is not None:
+            cells = np.empty(len(self.workspace.options), self.ties.cells.dtype)
+            self.ties = self.ties._replace(cells=cells, point=np.empty(self.witness.shape[1]))
 
     def _make_room(self, index: SplitIndex) -> None:
         """New scratch space for longer or deeper trails. Those that are written stay, unless they need more room."""
         if index.size > self.index.size:
             self.lanes = lanes_for(self.trees, index, self.moves, together=False)
-        self.index, self.workspace = index, workspace_for(self.trees, index, self.moves, self.summed, self.cap)
+        self.index, self.workspace = (
+            index,
+            workspace_for(self.trees, index, self.moves, self.summed, self.cap, self.n_cells),
+        )
         for name in ("_tabu", "_pruned", "_ranges"):
             vars(self).pop(name, None)
 
@@ -87,13 +103,14 @@ class Solver:
                     tasks[rows], is_open[rows, rank] = part, part["answer"] == UNKNOWN
                     is_open[rows[(part["answer"] == VULNERABLE) | (part["answer"] == MISCLASSIFIED)]] = False
         tasks["answer"][is_open.any(axis=1)] = UNKNOWN
-        return self.witness
+        # The search knows a derived value only to within an option.
+        return self.allowed.followed(self.rows, self.witness[:, : self.rows.shape[1]])
 
     def _targets(self, own: np.ndarray) -> np.ndarray:
         """Each row's other classes, from the highest score down."""
         if self.ensemble.trees.n_scores == 2:
             return 1 - own[:, None]
-        order = np.argsort(-self.ensemble.scores(self.moves.x), axis=1, kind="stable")
+        order = np.argsort(-self.ensemble.scores(self.rows), axis=1, kind="stable")
         return order[order != own[:, None]].reshape(len(own), -1)
 
     def branch_and_bound(self, tasks: np.ndarray, most: int | None = None) -> None:
@@ -101,7 +118,7 @@ class Solver:
         most = (BRANCHING_NODES_SUMMED if self.is_shared else BRANCHING_NODES) if most is None else most
         with at_most_nodes(tasks, most):
             for part in self._unfolded(tasks) if self.unfolds else [tasks]:
-                scratch = self.lanes, self.workspace, self._ranges
+                scratch = self.lanes, self.workspace, self._ranges, self.ties
                 search_rows(self.trees, self.index, self.moves, part, self.clock, *scratch, self.witness)
 
     def _unfolded(self, tasks: np.ndarray) -> Iterator[np.ndarray]:
@@ -124,7 +141,10 @@ class Solver:
         """Look for a witness. This cannot rule one out.
 
         It gives up after `patience` steps without progress, times the square root of the number of variables.
+        It moves one variable at a time, which formulas do not allow, so with those a short branching takes its place.
         """
+        if self.ties is not None:
+            return self.branch_and_bound(tasks, most=math.ceil(min(patience * NODES_A_STEP, NO_LIMIT)))
         for task in self._set_up_each(tasks):
             witness = self.witness[task["row"]]
             steps = math.ceil(min(patience * self.workspace.tally[0]["moving"] ** 0.5, NO_LIMIT))
@@ -135,7 +155,7 @@ class Solver:
         """Branch and bound on the Lagrangian bound, for at most `most` of each task's nodes."""
         with at_most_nodes(tasks, most):
             for task in self._set_up_each(tasks):
-                scratch = self.workspace, self._ranges, self._pruned
+                scratch = self.workspace, self._ranges, self.ties, self._pruned
                 lagrangian_search(self.trees, self.moves, task, self.clock, *scratch, self.witness[task["row"]])
 
     def _set_up_each(self, tasks: np.ndarray) -> Iterator[np.void]:
@@ -182,7 +202,7 @@ def solve_within_budget(
     tasks["budget"] = whole_budget(table, allowed)
     # With no budget, the costs need adding up only to find the cheapest witness.
     summed = allowed.is_summed and (allowed.budget < math.inf or bool(tasks["minimises"].any()))
-    return Solver(ensemble, table, allowed, clock, summed).solve(tasks, methods)
+    return Solver(ensemble, table, allowed, clock, summed, tasks["budget"]).solve(tasks, methods)
 
 
 def solve_with_own_budgets(
@@ -195,7 +215,7 @@ def solve_with_own_budgets(
 ) -> np.ndarray:
     """`Solver.solve`, on just the moves that each task's budget can pay for."""
     allowed = allowed.affordable(table, tasks["budget"].clip(0))
-    return Solver(ensemble, table, allowed, clock, allowed.is_summed).solve(tasks, methods)
+    return Solver(ensemble, table, allowed, clock, allowed.is_summed, tasks["budget"].clip(0)).solve(tasks, methods)
 
 
 def whole_budget(table: Table, allowed: AllowedMoves) -> float:

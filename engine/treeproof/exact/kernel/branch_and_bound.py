@@ -4,7 +4,7 @@ Each tree's best open leaf gives a bound, and a branch whose bound falls short i
 the options that suit those leaves best. If they are no witness, it names the cut to branch on.
 
 Every search takes `s`, which is None where one class has only to overtake another in a plain sum of leaves. Numba then
-leaves out all that concerns `several_sums`.
+leaves out all that concerns `several_sums`. Likewise `t` is None unless formulas have `tied` some columns together.
 """
 
 import math
@@ -14,13 +14,26 @@ import numpy as np
 
 from treeproof._support.compiled import compiled, helper
 from treeproof.exact.kernel.branching import choose_cut, choose_options, count_regrets
+from treeproof.exact.kernel.guesses import keep_guess
 from treeproof.exact.kernel.layout import MISCLASSIFIED, ROBUST, UNKNOWN, VULNERABLE, PackedMoves, SplitIndex, Workspace
 from treeproof.exact.kernel.problem import branch, is_spent, list_options, narrow, next_branch
 from treeproof.exact.kernel.reach import Lanes, build_forks, write_trails
 from treeproof.exact.kernel.relaxation import SumRanges
-from treeproof.exact.kernel.several_sums import answer_by_ranges, keep_if_wins, reweigh
-from treeproof.exact.kernel.winning import keep_witness, might_win, wins_at
+from treeproof.exact.kernel.several_sums import answer_by_ranges, reweigh
+from treeproof.exact.kernel.tied import (
+    AGAIN,
+    LOST,
+    OPEN,
+    REFUTED,
+    WON,
+    choose_tied_cut,
+    judge_guess,
+    list_tied_options,
+    propagate,
+)
+from treeproof.exact.kernel.winning import might_win, wins_at
 from treeproof.model.trees import VOTE_STEP, Trees
+from treeproof.threats.ties.layout import Ties
 
 
 @compiled(allocates=False)
@@ -33,6 +46,7 @@ def search_rows(
     lanes: Lanes,
     w: Workspace,
     s: SumRanges | None,
+    t: Ties | None,
     witness: np.ndarray,
 ) -> None:
     """Write each task's answer, and the witness of each row that has one.
@@ -55,7 +69,9 @@ def search_rows(
             task.answer = answer_by_ranges(trees, task, w, s, x)
         if task.answer == UNKNOWN:
             list_options(index, moves, task.row, task.budget, w)
-            task.answer = _branch_and_bound(trees, moves, task, clock, w, s, witness[task.row])
+            if t is not None:
+                list_tied_options(index, task.row, task.budget, w, t)
+            task.answer = _branch_and_bound(trees, moves, task, clock, w, s, t, witness[task.row])
         task.seconds = task.deadline - clock[0]
 
 
@@ -85,28 +101,37 @@ def _branch_and_bound(
     clock: np.ndarray,
     w: Workspace,
     s: SumRanges | None,
+    t: Ties | None,
     witness: np.ndarray,
 ) -> int:
     tally = w.tally[0]
     tally.undos = tally.runs = tally.branches = 0
     for v in w.moving[: tally.moving]:
-        narrow(w, v, w.variables[v].start + 1, w.variables[v].stop - 1)  # drop the dummies
-        w.variables[v].choice = w.variables[v].start
+        variable = w.variables[v]
+        narrow(w, v, variable.start + 1, variable.stop - (variable.blank < 0))  # drop the dummies
+        variable.choice = variable.start
     while True:
-        v, cut = -1, 0
-        if is_open(trees, task, w, s):
-            if is_spent(task, clock):
-                return UNKNOWN
-            if trim_options(task, w):
-                if keep_guess(trees, moves, task, w, s, witness):
-                    if task.minimises or task.maximises:  # the same branch is bounded again, for a better one
-                        continue
-                    return VULNERABLE
-                v, cut = choose_cut(task.budget, w)
+        v, cut = first_cut(task, w, t), 0
+        if v == REFUTED or not is_open(trees, task, w, s):
+            v = -1
+        elif is_spent(task, clock):
+            return UNKNOWN
+        elif v >= 0:
+            cut, task.nodes = w.variables[v].blank + 1, task.nodes - 1
+        elif trim_options(task, w):
+            outcome = judge(trees, moves, task, clock, w, s, t, witness)
+            if outcome == WON:
+                return VULNERABLE
+            if outcome == AGAIN:
+                continue
+            if outcome == LOST:
+                v, cut = cut_for_conflict(w, t)
+                if v < 0:
+                    v, cut = choose_cut(task.budget, w)
         if v >= 0:
             branch(w, v, cut)
         if not next_branch(w):
-            return ROBUST
+            return final_answer(t)
 
 
 @helper(inline=True)
@@ -119,13 +144,45 @@ def is_open(trees: Trees, task: Any, w: Workspace, s: SumRanges | None) -> bool:
 
 
 @helper(inline=True)
-def keep_guess(
-    trees: Trees, moves: PackedMoves, task: Any, w: Workspace, s: SumRanges | None, witness: np.ndarray
-) -> bool:
-    """If the chosen options are within the limits and win, write them as the row's witness."""
-    if s is None:
-        return keep_witness(trees, moves, task, w, witness)
-    return keep_if_wins(trees, moves, task, w, s, witness)
+def first_cut(task: Any, w: Workspace, t: Ties | None) -> int:
+    """Hold a branch to its formulas, if it has any. See `propagate`."""
+    if t is None:
+        return OPEN
+    return propagate(task, w, t)
+
+
+@helper(inline=True)
+def judge(
+    trees: Trees,
+    moves: PackedMoves,
+    task: Any,
+    clock: np.ndarray,
+    w: Workspace,
+    s: SumRanges | None,
+    t: Ties | None,
+    witness: np.ndarray,
+) -> int:
+    """What becomes of a guess. After a witness, a task that minimises or maximises bounds the same branch again."""
+    if t is None:
+        outcome = WON if keep_guess(trees, moves, task, w, s, witness) else LOST
+    else:
+        outcome = judge_guess(trees, moves, task, clock, w, s, t, witness)
+    return AGAIN if outcome == WON and (task.minimises or task.maximises) else outcome
+
+
+@helper(inline=True)
+def cut_for_conflict(w: Workspace, t: Ties | None) -> tuple[int, int]:
+    if t is None:
+        return -1, 0
+    return choose_tied_cut(w, t) if t.state[0].has_conflict else (-1, 0)
+
+
+@helper(inline=True)
+def final_answer(t: Ties | None) -> int:
+    """The answer once no branch is left."""
+    if t is None:
+        return ROBUST
+    return UNKNOWN if t.state[0].has_doubt else ROBUST
 
 
 @helper(inline=True)

@@ -10,15 +10,25 @@ from typing import Any
 import numpy as np
 
 from treeproof._support.compiled import compiled, helper
-from treeproof.exact.kernel.branch_and_bound import is_open, keep_guess, leaf_slack, trim_options
-from treeproof.exact.kernel.layout import ROBUST, UNKNOWN, VULNERABLE, PackedMoves, Workspace
+from treeproof.exact.kernel.branch_and_bound import (
+    cut_for_conflict,
+    final_answer,
+    first_cut,
+    is_open,
+    judge,
+    leaf_slack,
+    trim_options,
+)
+from treeproof.exact.kernel.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace
 from treeproof.exact.kernel.multipliers import lagrangian_slack
 from treeproof.exact.kernel.problem import branch, is_spent, narrow, next_branch
 from treeproof.exact.kernel.pruning import Pruned, prune
 from treeproof.exact.kernel.relaxation import SumRanges
+from treeproof.exact.kernel.tied import AGAIN, LOST, OPEN, REFUTED, WON
 from treeproof.exact.kernel.votes import gain_needed
 from treeproof.model.trees import Trees
 from treeproof.threats.moves.variables import ROUNDING
+from treeproof.threats.ties.layout import Ties
 
 FIRST_ROUNDS, ROUNDS = 60, 15  # of adjusting the multipliers: from 0, and in each branch
 
@@ -31,6 +41,7 @@ def lagrangian_search(
     clock: np.ndarray,
     w: Workspace,
     s: SumRanges | None,
+    t: Ties | None,
     p: Pruned,
     witness: np.ndarray,
 ) -> None:
@@ -40,26 +51,38 @@ def lagrangian_search(
     """
     tally, rounds, step = w.tally[0], FIRST_ROUNDS, cost_step(w)
     task.deadline, task.answer = clock[0] + task.seconds, UNKNOWN
+    if t is not None:  # within a tied column's option, the cost can take any value
+        step *= not t.state[0].has_slopes
     reset_multipliers(leaf_slack(w), w, p)
     while task.answer == UNKNOWN and not is_spent(task, clock):
-        v, cut, budget = -1, 0, spendable(task.budget, step)
-        is_left = is_open(trees, task, w, s) and trim_options(task, w) and leaf_slack(w) >= 0
+        v, cut, budget = first_cut(task, w, t), 0, spendable(task.budget, step)
+        is_left = v != REFUTED and is_open(trees, task, w, s)
+        if is_left and v >= 0:
+            cut, task.nodes = w.variables[v].blank + 1, task.nodes - 1
+        v, is_left = v if is_left else -1, is_left and v == OPEN and trim_options(task, w) and leaf_slack(w) >= 0
         if is_left and prune(budget, w, p):
             need = gain_needed(trees, task, w, p) if s is None else tally.need - tally.fixed
             slack = lagrangian_slack(task, w, p, need, rounds)
             rounds, runs = ROUNDS, tally.runs
             if not slack < 0:  # a bound that has overflowed to NaN rules nothing out
                 choose_cells(w, p, slack)
-                if keep_guess(trees, moves, task, w, s, witness):
-                    task.answer = UNKNOWN if task.minimises or task.maximises else VULNERABLE
+                outcome = judge(trees, moves, task, clock, w, s, t, witness)
+                if outcome in (WON, AGAIN):
+                    task.answer = VULNERABLE if outcome == WON else UNKNOWN
                     continue
-                v, cut = choose_live_cut(w, p)
-                if v < 0 and tally.runs > runs:  # the trimming has settled every cut, which leaves a smaller problem
-                    continue
+                if outcome == LOST:
+                    v, cut = cut_for_conflict(w, t)
+                    if v < 0:
+                        v, cut = choose_live_cut(w, p)
+                    if (
+                        v < 0 and tally.runs > runs
+                    ):  # the trimming has settled every cut, which leaves a smaller problem
+                        continue
         if v >= 0:
             branch(w, v, cut)
         if not next_branch(w):
-            task.answer = ROBUST
+            task.answer = final_answer(t)
+            break
     task.seconds = task.deadline - clock[0]
 
 

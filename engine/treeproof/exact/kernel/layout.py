@@ -13,6 +13,7 @@ Vocabulary, for one row and one class that the attacker aims at:
 - The target wins where the whole gain reaches the *need*. A bound's *slack* is how far it is above that.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,12 @@ import numpy as np
 from treeproof._support.arrays import record
 from treeproof.model.ensemble import Ensemble, per_ensemble
 from treeproof.model.trees import LEAF, Trees, adds_exactly, largest_sums, rounding_error
-from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.variables import BARRED
 
 # A variable takes any number in a range, one of some sorted numbers, or one of some states in no order.
-RANGE, NUMBERS, STATES = range(3)
+# A TIED one has its options from `tied`, and its entries here are only the ends of its reach.
+RANGE, NUMBERS, STATES, TIED = range(4)
 CLOSED = -np.inf  # the best gain of a slot that no open option leads to
 U: Any = np.uint64  # for indices in hot loops, since Numba checks a signed one for being negative at every use
 
@@ -46,6 +47,8 @@ VARIABLE = record(
     seen_left="i4",  # the last tree whose best path turned left, or right, on it
     seen_right="i4",
     counted_cut="i4",  # the cut of the last fork whose regret was counted
+    blank="i4",  # for TIED, its option that is a missing value, or -1
+    is_tied="?",  # whether a formula that matters in this row reads it or gives it
     is_moving="?",  # whether it has options: it has forks, or it may not stay as it is
 )
 UNDO = record(best="f8", slot="i8")
@@ -57,11 +60,13 @@ TALLY = record(
     spent="f8",  # the cost of the current guess
     cap="f8",
     summed="?",  # otherwise the budget holds for each variable alone
-    **dict.fromkeys(("forks", "tops", "moving", "undos", "runs", "branches"), "i8"),  # how much of each array is in use
+    # How much of each array is in use.
+    **dict.fromkeys(("forks", "tops", "moving", "options", "undos", "runs", "branches"), "i8"),
 )
 TASK = record(  # one row's question and answer
     row="i8",
     is_too_large="?",  # whether its trees, unfolded, did not fit
+    is_unclosed="?",  # whether intervals have left some of its tied columns' ranges open
     own="i8",
     target="i8",  # the class that must beat `own`
     lead="f8",  # and by how much
@@ -163,18 +168,15 @@ def _shape(trees: Trees) -> tuple[int, int, int]:
     return int(min(total_depth, 2**62)), depth, int(min(size, 2**62))
 
 
-def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
-    """Lay the allowed moves out as flat arrays, which compiled code can take."""
+def pack_moves(x: np.ndarray, grid: np.ndarray, is_number: Sequence[bool], allowed: AllowedMoves) -> PackedMoves:
+    """Lay the allowed moves of the rows `x` out as flat arrays, which compiled code can take."""
     assert allowed.is_listed
-    n, d = table.values.shape
+    n, d = x.shape
     columns = np.zeros(d, COLUMN)
-    columns["unit"], columns["grid"], columns["variable"] = allowed.unit, table.grid, np.arange(d)
+    columns["unit"], columns["grid"], columns["variable"] = allowed.unit, grid, np.arange(d)
     columns["unit_down"] = allowed.unit if allowed.unit_down is None else allowed.unit_down
     low, high = np.array(allowed.low, order="C"), np.array(allowed.high, order="C")
     first = np.zeros((d, n + 1 if allowed.choices else 0), np.int64)
-    if any(column.excluded for column in table.columns):
-        possible = [c.take(~table.is_excluded(c.values, c.columns).any(axis=1)) for c in allowed.choices]
-        allowed = allowed._replace(choices=possible)
     size = sum(len(choice.rows) for choice in allowed.choices)
     entries = np.zeros((size, max((len(choice.columns) for choice in allowed.choices), default=1)))
     cost, changes, must_move, at = np.zeros(size), np.zeros(size), np.zeros((n, d), bool), 0
@@ -188,21 +190,24 @@ def pack_moves(table: Table, allowed: AllowedMoves) -> PackedMoves:
         # A column's extremes say which sides of a threshold it can reach. If it can be missing, they are NaN.
         for ends, extreme in ((low, np.minimum), (high, np.maximum)):
             ends[:, group] = extreme.reduceat(values, np.searchsorted(rows, np.arange(n)))
-        if len(group) == 1 and table.columns[v].categories is None:
+        if len(group) == 1 and is_number[v]:
             columns["kind"][v] = NUMBERS
             # Where `low` is NaN, the search takes the numbers as STATES. A row that has to move needs that too.
             low[must_move[:, v], v] = np.nan
         else:
             for place, j in enumerate(group):
-                columns[j] = (1.0, 1.0, table.grid[j], STATES, v, place)
-    x = np.ascontiguousarray(table.values)
+                columns[j] = (1.0, 1.0, grid[j], STATES, v, place)
+    x = np.ascontiguousarray(x)
     return PackedMoves(x, low, high, columns, first, entries, cost, changes, must_move, float(allowed.power))
 
 
-def workspace_for(trees: Trees, index: SplitIndex, moves: PackedMoves, summed: bool, cap: float) -> Workspace:
+def workspace_for(
+    trees: Trees, index: SplitIndex, moves: PackedMoves, summed: bool, cap: float, more: int = 0
+) -> Workspace:
+    """`more` is the most segments that a row's tied columns have."""
     d, n_trees = len(moves.columns), len(trees.roots)
     n_forks = index.size // 2 + n_trees + 1
-    n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1
+    n_options = len(index.threshold) + 3 * d + int(np.diff(moves.first).max(axis=1, initial=0).sum()) + 1 + more
     tally = np.zeros(1, TALLY)
     tally["summed"], tally["cap"] = summed, cap
     return Workspace(

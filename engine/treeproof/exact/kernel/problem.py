@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treeproof._support.compiled import helper
-from treeproof.exact.kernel.layout import CLOSED, RANGE, STATES, PackedMoves, SplitIndex, Workspace
+from treeproof.exact.kernel.layout import CLOSED, RANGE, STATES, TIED, PackedMoves, SplitIndex, Workspace
 from treeproof.model.evaluation import goes_left
 from treeproof.model.trees import Trees
 from treeproof.tables.compiled_grids import above, at_most
@@ -57,13 +57,15 @@ def list_options(index: SplitIndex, moves: PackedMoves, row: int, budget: float,
     """
     for variable in w.variables:
         variable.forks, variable.least, variable.most = 0, len(index.threshold), -1
+        variable.blank, variable.is_tied = -1, False
     for k in range(len(w.tops), w.tally[0].forks):
         fork = w.forks[k]
         j = w.nodes[fork.node].feature
         column = moves.columns[j]
         variable = w.variables[column.variable]
         fork.variable, fork.cut = column.variable, ~column.place
-        if column.kind == STATES or math.isnan(moves.low[row, j]):  # NUMBERS without a range are STATES in this row
+        # NUMBERS without a range are STATES in this row.
+        if column.kind == STATES or (column.kind != TIED and math.isnan(moves.low[row, j])):
             fork.next, variable.forks = variable.forks, k
         else:
             split = index.split[fork.node]
@@ -74,19 +76,20 @@ def list_options(index: SplitIndex, moves: PackedMoves, row: int, budget: float,
     for v in range(len(w.variables)):
         variable = w.variables[v]
         variable.is_moving = variable.forks != 0 or variable.most >= 0 or moves.must_move[row, v]
+        variable.is_moving &= moves.columns[v].kind != TIED
         if not variable.is_moving:
             continue
         w.moving[moving], variable.start = v, count
         moving += 1
         w.options[count].forks = 0
-        count = _add_option(w.options, count, math.nan, math.inf, 0.0, -1)
+        count = add_option(w.options, count, math.nan, math.inf, 0.0, -1)
         if variable.most < 0:
             for entry in range(moves.first[v, row], moves.first[v, row + 1]):
-                count = _add_option(w.options, count, math.nan, moves.cost[entry], moves.changes[entry], entry)
+                count = add_option(w.options, count, math.nan, moves.cost[entry], moves.changes[entry], entry)
         else:
             count = _list_numbers(index, moves, row, v, budget, w, count)
-        count = variable.stop = _add_option(w.options, count, math.nan, math.inf, 0.0, -1)
-    w.tally[0].moving = moving
+        count = variable.stop = add_option(w.options, count, math.nan, math.inf, 0.0, -1)
+    w.tally[0].moving, w.tally[0].options = moving, count
 
 
 @helper(inline=True)
@@ -114,19 +117,25 @@ def _list_numbers(
                     value, cost, changes = moves.entries[entry, 0], moves.cost[entry], moves.changes[entry]
                 entry += 1
         if cost <= budget and cost < math.inf:
-            count = _add_option(w.options, count, value, cost, changes, -1)
+            count = add_option(w.options, count, value, cost, changes, -1)
         if not is_last:
-            k, w.on_split[split] = w.on_split[split], 0
-            while k:
-                fork = w.forks[k]
-                fork.cut = count
-                w.options[count].forks, fork.next, k = k, w.options[count].forks, fork.next
+            attach_forks(w, split, count)
         after = up_to
     return count
 
 
 @helper(inline=True)
-def _add_option(options: np.ndarray, count: int, value: float, cost: float, changes: float, entry: int) -> int:
+def attach_forks(w: Workspace, split: int, option: int) -> None:
+    """Cut the forks on a threshold just before an option."""
+    k, w.on_split[split] = w.on_split[split], 0
+    while k:
+        fork = w.forks[k]
+        fork.cut = option
+        w.options[option].forks, fork.next, k = k, w.options[option].forks, fork.next
+
+
+@helper(inline=True)
+def add_option(options: np.ndarray, count: int, value: float, cost: float, changes: float, entry: int) -> int:
     option = options[count]
     option.value, option.cost, option.changes, option.entry = value, cost, changes, entry
     option.left = option.right = option.loss = 0.0
@@ -155,7 +164,7 @@ def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
     for cut in range(variable.start + 1, start + 1):
         _close_chain(w, w.options[cut].forks, 0)
     for cut in range(stop, variable.stop):
-        _close_chain(w, w.options[cut].forks, 1)
+        _close_chain(w, w.options[cut].forks, 1 if stop != variable.blank + 1 else -1)
     variable.start, variable.stop = start, stop
     k = variable.forks
     while k:
@@ -171,8 +180,9 @@ def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
 
 @helper(inline=True)
 def _close_chain(w: Workspace, k: int, side: int) -> None:
+    """Close one side of each fork, or with -1 the side that a missing value does not take."""
     while k:
-        _close(w, 2 * k + side)
+        _close(w, 2 * k + (side if side >= 0 else w.nodes[w.forks[k].node].missing_left))
         k = w.forks[k].next
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from treeproof._support.arrays import record
 from treeproof._support.compiled import compiled, helper
-from treeproof.exact.kernel.branch_and_bound import keep_guess, leaf_slack
+from treeproof.exact.kernel.branch_and_bound import leaf_slack
+from treeproof.exact.kernel.guesses import keep_guess
 from treeproof.exact.kernel.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace
 from treeproof.exact.kernel.problem import cheapest_option, is_spent, next_slot, side_taken
 from treeproof.exact.kernel.relaxation import SumRanges

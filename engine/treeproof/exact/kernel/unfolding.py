@@ -11,7 +11,7 @@ import numpy as np
 
 from treeproof._support.arrays import record
 from treeproof._support.compiled import compiled, helper
-from treeproof.exact.kernel.layout import RANGE, STATES, PackedMoves, SplitIndex
+from treeproof.exact.kernel.layout import RANGE, STATES, TIED, PackedMoves, SplitIndex
 from treeproof.exact.kernel.reach import Lanes
 from treeproof.model.evaluation import goes_left
 from treeproof.model.trees import LEAF, Trees
@@ -98,11 +98,13 @@ def _next_stop(trees: Trees, moves: PackedMoves, row: int, u: Unfolder, n: int, 
 def _take(trees: Trees, moves: PackedMoves, row: int, u: Unfolder, turn: Any, side: int) -> int:
     """Keep what goes left at a fork (`side` = -1), or right (1), or all that came to it (0). Gives that side's node."""
     node = trees.nodes[turn.node]
+    child = node.left if side < 0 else node.right
     if _is_listed(moves, row, node.feature):
         left = u.left_over[moves.columns[node.feature].variable]
+        side *= moves.columns[node.feature].kind != TIED  # its entries are only its ends, so none can be left behind
         left.start, left.stop = turn.middle if side > 0 else turn.start, turn.middle if side < 0 else turn.stop
     else:
         left = u.left_over[node.feature]
         left.low = np.nextafter(node.threshold, np.inf) if side > 0 else turn.low
         left.high = node.threshold if side < 0 else turn.high
-    return node.left if side < 0 else node.right
+    return child

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treeproof._support.compiled import helper
-from treeproof.exact.kernel.layout import PackedMoves, Workspace
+from treeproof.exact.kernel.layout import CLOSED, PackedMoves, Workspace
 from treeproof.exact.kernel.problem import leaf_at, leaf_score, next_slot
 from treeproof.model.evaluation import add
 from treeproof.model.trees import VOTE_STEP, VOTES, Trees
@@ -23,6 +23,7 @@ def keep_witness(trees: Trees, moves: PackedMoves, task: Any, w: Workspace, witn
     for slot in w.tops[: tally.tops]:
         while w.slots[slot].below >= 0:
             slot = next_slot(w, slot)
+            slot ^= w.slots[slot].best == CLOSED  # a tied column's blank is its first option, and yet may go right
         gain += w.slots[slot].best
     if gain < tally.need:
         return False

@@ -10,6 +10,7 @@ from treeproof.importers.checking.probes import split_probes
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.model.cutoffs import linked_proba
 from treeproof.model.evaluation import leaf_sums
+from treeproof.model.formulas.program import content
 from treeproof.model.head import score_ranges
 from treeproof.model.trees import COUNTS, VALUE, VOTES, Trees
 from treeproof.tables.table import Table
@@ -32,6 +33,9 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
 
     if not to_probe <= passed:
         rows, values, probed = split_probes(ensemble.trees, table, movable, rng)
+        if formulas := ensemble.trees.formulas:  # a probe may divide by zero, or change what a step has mixed
+            values = table.take(rows).moved(table.snapped(values)).values
+            rows, values, probed = (part[formulas.accepts(values)] for part in (rows, values, probed))
         n_first = min(len(table), BLOCK)
         tried = table.take(np.append(np.arange(n_first), rows))
         tried = tried.moved(np.vstack([table.values[:n_first], table.snapped(values)]))
@@ -63,8 +67,10 @@ def check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:
 def _is_same_trees(a: Trees, b: Trees) -> bool:
     pairs: list[tuple] = [(a.nodes[name], b.nodes[name]) for name in a.nodes.dtype.names or ()]
     is_same_head = all(np.array_equal(x, y) for x, y in zip_longest(a.head or (), b.head or ()))
-    return is_same_head and all(
-        np.array_equal(x, y, equal_nan=True) for x, y in [*pairs, *zip(a[1:-1], b[1:-1], strict=True)]
+    return (
+        is_same_head
+        and content(a.formulas) == content(b.formulas)
+        and all(np.array_equal(x, y, equal_nan=True) for x, y in [*pairs, *zip(a[1:-2], b[1:-2], strict=True)])
     )
 
 

@@ -22,7 +22,7 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     """
     has_missing = np.isnan(table.values).any(axis=0)
     sizes = np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
-    splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
+    splits = np.flatnonzero(trees.nodes["feature"] > LEAF)  # a made column has been compared with its step
     counts = (sizes + has_missing)[trees.nodes["feature"][splits]]
     budget = int(np.clip(MAX_WALKS // len(trees.roots), MIN_PROBES, MAX_PROBES))
     budget = min(budget, MAX_CELLS // len(table.columns) + 2)
@@ -80,7 +80,8 @@ def _lead_to(
         node = parent[child]
         tests = trees.nodes[node]
         wants_left = tests["left"] == child
-        astray = sides(tests, trees.sets, values[live, tests["feature"]]) != wants_left
+        astray = sides(tests, trees.sets, values[live, tests["feature"].clip(0)]) != wants_left
+        astray &= tests["feature"] > LEAF
         rows, tests, wants_left = live[astray], tests[astray], wants_left[astray]
         j = tests["feature"]
         # For a categorical split, a few categories are drawn. A missing value is the last resort.

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from treeproof.errors import UnsupportedModelError
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.model.ensemble import Ensemble
 from treeproof.tables.column import Column
 from treeproof.tables.table import Table
 from treeproof.threats.base import Threat, position
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import values_in_reach
+from treeproof.threats.moves.listing import moves_of_column, values_in_reach
 
 MAX_LISTED = 200_000  # values of one column
 FAR = 1e20  # well short of `pieces.LIMIT`, so that a change by a percentage stays within that
@@ -30,6 +31,7 @@ def widened(
 ) -> tuple[ImportedEnsemble, Table]:
     """The ensemble and the table as it reads them. `convert` makes an ensemble for a table of the user's kind."""
     also, shown = table.frame.columns[len(ensemble.columns) :], table
+    _refuse_mixed(table, threat.movable(table))
     if has_no_limit:
         _refuse_endless(table, threat.movable(table))
     # The rows of each round are kept for the next. The second pass adds what only the first ensemble had allowed.
@@ -129,7 +131,9 @@ def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) 
         return table.columns, {}
     cells, allowed = {}, threat.allowed_moves(table)
     for j in np.flatnonzero(is_listed).tolist():
-        if any(variable.is_endless(j) for variable in allowed.variables(table) if j in variable.columns):
+        if any(
+            variable.is_endless(j) for variable in moves_of_column(allowed, j).variables(table) if j in variable.columns
+        ):
             _refuse_endless(table, np.arange(len(table.columns)) == j)
         if not len(kept := np.flatnonzero(_reachable_counts(table, allowed, j) <= MAX_LISTED)):
             continue  # `mark_unlisted_values` leaves such rows unknown
@@ -144,7 +148,9 @@ def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) 
 def _reachable_counts(table: Table, allowed: AllowedMoves, j: int) -> np.ndarray:
     """The most values that each row can give a column of whole numbers or of steps."""
     counts = (
-        variable.count_states(table.values, None) for variable in allowed.variables(table) if j in variable.columns
+        variable.count_states(table.values, None)
+        for variable in moves_of_column(allowed, j).variables(table)
+        if j in variable.columns
     )
     return np.asarray(np.max([np.ones(len(table)), *counts], axis=0))
 
@@ -160,6 +166,9 @@ def mark_huge_values(ensemble: Ensemble, table: Table, allowed: AllowedMoves) ->
     """Mark the rows that come near the end of the range in which a pipeline's steps have been followed."""
     if not (isinstance(ensemble, ImportedEnsemble) and ensemble.predictor.is_pipeline):
         return allowed
+    if large := sorted(table.whole_numbers().keys() & set(ensemble.formula_columns)):
+        reason = f"Column {table.frame.columns[large[0]]!r} holds integers beyond 2**52, which a formula would round."
+        allowed = allowed.marked_incomplete(allowed.can_move(table.values), reason)
     ends = abs(np.array([table.values, allowed.low, allowed.high])[..., : len(ensemble.columns)])
     if not (is_far := ((ends > FAR) & (ends < np.inf)).any(axis=(0, 2))).any():
         return allowed
@@ -167,13 +176,25 @@ def mark_huge_values(ensemble: Ensemble, table: Table, allowed: AllowedMoves) ->
     return allowed.marked_incomplete(is_far & allowed.can_move(table.values), reason)
 
 
+def _refuse_mixed(table: Table, moves: np.ndarray) -> None:
+    """Refuse if a column `moves` that a step without a formula mixes with others."""
+    for j in (j for j in np.flatnonzero(moves) if table.columns[j].mixed_by):
+        raise UnsupportedModelError(
+            f"{table.columns[j].mixed_by}, and the threat can move column {table.frame.columns[j]!r}, which goes into "
+            "that. Keep such columns from moving. Verify the rest of the pipeline on that step's output, if they have "
+            "to move. An attack that only queries the model, such as Cheng or Papernot, takes any threat, but proves "
+            "nothing."
+        )
+
+
 def _refuse_endless(table: Table, moves: np.ndarray) -> None:
     """Refuse if a column that `moves` over endlessly many values has trees that are right only for listed ones."""
     for j in (j for j in np.flatnonzero(moves) if table.columns[j].is_listed):
+        cause = "is not known to be monotone" + ", or has no formula" * table.columns[j].is_combined
         raise ValueError(
-            f"Column {table.frame.columns[j]!r} goes through a step that is not known to be monotone, so each value "
-            "that it can reach has to be tried. Give it whole numbers in a bounded range, or in Changes a `step` or a "
-            "`to`, or keep it from moving."
+            f"Column {table.frame.columns[j]!r} goes through a step that {cause}, so each value that it can reach has "
+            "to be tried. Give it whole numbers in a bounded range, or in Changes a `step` or a `to`, or keep it from "
+            "moving."
         )
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from treeproof.errors import UnsupportedModelError
 from treeproof.importers.predictor import Predictor
 from treeproof.model import links
+from treeproof.model.formulas.terms import Term
 from treeproof.model.head import EXP, KNOT, LINE, LOG, SIGMOID, STEP, TERM, UNIT, Head, no_head
+from treeproof.model.splits import with_formulas
 from treeproof.model.trees import (
     LEAF,
     LOGISTIC,
@@ -179,6 +181,11 @@ class HeadBuilder:
         starts, set_starts = (
             np.cumsum([0, *sizes]) for sizes in zip(*((len(p.nodes), len(p.sets)) for p in parts), strict=True)
         )
+        made, conditions = list[Term](), list[Term]()
+        for own, part in zip(nodes, parts, strict=True):
+            own["feature"][own["feature"] < LEAF] -= len(made)
+            more = part.formulas.terms() if part.formulas else ([], [])
+            made, conditions = made + more[0], conditions + more[1]
         for own, start, set_start in zip(nodes, starts, set_starts, strict=False):
             own["left"], own["right"] = own["left"] + start, own["right"] + start
             own["subset"][(own["subset"] >= 0) & (own["feature"] != LEAF)] += set_start
@@ -193,7 +200,7 @@ class HeadBuilder:
             np.pad(self.float32, (0, width - 1)),
             np.pad(self.rounding, (0, width - 1)),
         )
-        return Trees(
+        trees = Trees(
             np.concatenate(nodes, dtype=nodes[0].dtype),
             np.concatenate(padded),
             pad_sets([row for part in parts for row in part.sets]),
@@ -206,3 +213,4 @@ class HeadBuilder:
             float32=False,
             head=head,
         )
+        return with_formulas(trees, made, conditions) if made or conditions else trees

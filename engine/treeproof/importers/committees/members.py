@@ -13,7 +13,8 @@ from treeproof.errors import UnsupportedModelError
 from treeproof.importers.committees.heads import HeadBuilder, Member
 from treeproof.importers.predictor import ParsedModel, Predictor, recorded_columns
 from treeproof.model import links
-from treeproof.model.splits import TreesAndColumns, on_columns, recoded
+from treeproof.model.formulas import terms
+from treeproof.model.splits import TreesAndColumns, on_columns, recoded, with_leaves
 from treeproof.model.trees import Trees
 from treeproof.tables.column import Column
 from treeproof.tables.frames import ArraySource, Source, SparseSource
@@ -165,14 +166,18 @@ def _in_common(name: Any, columns: Sequence[Column]) -> Column:
         is_listed=not listed and any(column.is_listed for column in columns),
         is_number_too=bool(listed) and any(column.categories is None or column.is_number_too for column in columns),
         unread_code=next((column.unread_code for column in columns if column.unread_code), ""),
+        is_combined=any(column.is_combined for column in columns),
+        mixed_by=next((column.mixed_by for column in columns if column.mixed_by), ""),
     )
 
 
 def _on_common_columns(trees: Trees, own: Sequence[Column], at: np.ndarray, columns: Sequence[Column]) -> Trees:
     values = {}
-    for k in np.intersect1d(trees.nodes["feature"], np.arange(len(own))).tolist():
+    read = np.append(trees.nodes["feature"], trees.formulas.reads if trees.formulas else []).astype(int)
+    for k in np.intersect1d(read, np.arange(len(own))).tolist():
         common, known = columns[at[k]].categories, own[k].categories
         if common and common != known:  # a member may also read a category as the number that it is
             codes = {category: code for code, category in enumerate(known or ())}
             values[k] = np.array([*(float(c) if known is None else codes[c] for c in common), np.nan])
+    trees = with_leaves(trees, lambda x: terms.by_code(terms.column(x.data), values[x.data]) if x.data in values else x)
     return on_columns(recoded(trees, values), at)

@@ -2,17 +2,25 @@
 
 A step is described by its outputs. Each is a function of one input, in the same row. Between the `breaks`, that
 function is one of the kinds below. Nothing here comes from trying values: it is what the step's own code shows.
+
+An output may also read several inputs. Unless those stay, it needs a formula, and so do the steps before it.
 """
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from treeproof.errors import UnsupportedModelError
+from treeproof.model.formulas.terms import Term
 
 # MONOTONE holds to the last bit, and NEARLY_MONOTONE except for the rounding of a function such as log.
 # BINNED is constant. ENCODED reads categories. FILLED replaces missing values, and FLAGGED says where they are.
 # Of an UNKNOWN function nothing more is known, so every value that matters has to be tried.
 MONOTONE, NEARLY_MONOTONE, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
+
+# It gets the dtype of the output, and a function that gives the term of an input. It gives None if it is not known.
+Formula = Callable[[np.dtype, Callable[[int], Term]], Term | None]
 
 
 class Inside(NamedTuple):
@@ -34,6 +42,18 @@ class Effect(NamedTuple):
 class StepOutput(NamedTuple):
     source: int  # the position of its input
     effects: Sequence[Effect] = ()
+    others: frozenset[int] = frozenset()  # those of any further inputs, and then `effects` say nothing
+    formula: Formula | None = None  # an output without effects or other inputs needs none
+
+    @property
+    def reads(self) -> frozenset[int]:
+        return self.others | {self.source}
+
+
+def combining(inputs: Iterable[int], formula: Formula | None = None) -> StepOutput:
+    """An output that is some function of these inputs, in the same row."""
+    first, *others = sorted(set(inputs))
+    return StepOutput(first, [Effect(UNKNOWN)], frozenset(others), formula)
 
 
 def one_each(effects: Iterable[Effect], widths: Iterable[int] | None = None) -> list[StepOutput]:

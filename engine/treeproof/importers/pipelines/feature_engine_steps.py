@@ -1,12 +1,12 @@
 """The steps of Feature-engine, as `effects`. Each changes its `variables_`, and passes the other columns on."""
 
 from collections.abc import Hashable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from treeproof.importers.pipelines import sklearn_steps
+from treeproof.importers.pipelines import feature_engine_formulas, sklearn_steps
 from treeproof.importers.pipelines.effects import (
     BINNED,
     ENCODED,
@@ -34,12 +34,13 @@ _KINDS = {
     "CyclicalFeatures ReciprocalTransformer": UNKNOWN,
 }
 KINDS = {name: kind for names, kind in _KINDS.items() for name in names.split()}
-SKOPS_TYPES = rf"feature_engine\.(selection\.\w+\.[A-Z]\w+ | [\w.]+\.({'|'.join(KINDS)}|SklearnTransformerWrapper))"
+_OTHERS = ("SklearnTransformerWrapper", "MathFeatures", "RelativeFeatures")
+SKOPS_TYPES = rf"feature_engine\.(selection\.\w+\.[A-Z]\w+ | [\w.]+\.({'|'.join([*KINDS, *_OTHERS])}))"
 
 
 def knows(kind: type) -> bool:
     is_selector = kind.__module__.startswith("feature_engine.selection.")
-    return is_selector or kind.__name__ in (*KINDS, "SklearnTransformerWrapper")
+    return is_selector or kind.__name__ in (*KINDS, *_OTHERS)
 
 
 def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
@@ -48,8 +49,15 @@ def outputs(step: Any, n_inputs: int) -> list[StepOutput] | None:
         return [StepOutput(inputs.index(own)) for own in step.get_feature_names_out()]
     if name == "SklearnTransformerWrapper":
         return _wrapped(step, inputs)
+    if name in _OTHERS:
+        return feature_engine_formulas.combined(step, inputs)
     found, added = [], {column: {f"{column}_{end}" for end in _suffixes(step, column)} for column in step.variables_}
-    changed = cache(lambda j, is_added: StepOutput(j, [_effect(step, KINDS[name], inputs[j], is_added)]))
+
+    @cache
+    def changed(j: int, is_added: bool) -> StepOutput:
+        formula = None if is_added else partial(feature_engine_formulas.of_one_column, step, inputs[j], j)
+        return StepOutput(j, [_effect(step, KINDS[name], inputs[j], is_added)], formula=formula)
+
     for own in step.get_feature_names_out():
         j = source_by_name(step, own, inputs, added)
         is_added, adds = own != inputs[j], name in ("AddMissingIndicator", "CyclicalFeatures")
@@ -102,5 +110,12 @@ def _wrapped(step: Any, inputs: list[Hashable]) -> list[StepOutput] | None:
     if (found := sklearn_steps.outputs(inner, len(variables))) is None:
         return None
     names = inner.get_feature_names_out(variables)
-    made = {own: StepOutput(inputs.index(variables[o.source]), o.effects) for own, o in zip(names, found, strict=True)}
+    places = [inputs.index(variable) for variable in variables]
+
+    def placed(o: StepOutput) -> StepOutput:
+        inner = o.formula
+        formula = inner and (lambda dtype, x: inner(dtype, lambda j: x(places[j])))
+        return StepOutput(places[o.source], o.effects, frozenset(places[j] for j in o.others), formula)
+
+    made = dict(zip(names, map(placed, found), strict=True))
     return [made[own] if own in made else StepOutput(inputs.index(own)) for own in step.get_feature_names_out()]

@@ -14,8 +14,8 @@ _UNARY: dict[str, tuple[int, list[float]]] = {
     "exp exp2 expm1 cbrt sinh tanh arcsinh arctan expit": (NEARLY_MONOTONE, []),
     "log log2 log10 sqrt": (NEARLY_MONOTONE, [0]),
     "log1p": (NEARLY_MONOTONE, [-1]),
-    "sign": (BINNED, [0]),
-    "isnan": (BINNED, []),
+    "sign logical_not": (BINNED, [0]),
+    "isnan isinf isfinite": (BINNED, []),
 }
 UNARY = {name: Effect(*effect) for names, effect in _UNARY.items() for name in names.split()}
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")

@@ -98,7 +98,7 @@ class Prober:
         def holds(x: np.ndarray) -> np.ndarray:
             return is_alike(self.read(reader, pieces.column, x, outputs))
 
-        return last_true(holds, len(outputs), LIMIT, ways, (pieces.low, pieces.high))
+        return last_true(holds, len(outputs), LARGEST, ways, (pieces.low, pieces.high))
 
 
 def reader_of(stage: Stage, positions: Sequence[int], columns: Sequence[Column] | None = None) -> Reader:
@@ -107,17 +107,23 @@ def reader_of(stage: Stage, positions: Sequence[int], columns: Sequence[Column] 
 
 
 def raw_pieces(
-    predict: Stage, table: Table, prober: Prober, raw: Sequence[Column], traces: Sequence[Trace]
+    predict: Stage,
+    table: Table,
+    prober: Prober,
+    raw: Sequence[Column],
+    traces: Sequence[Trace],
+    far: Sequence[int] = (),
 ) -> tuple[Pieces, list[Column]]:
     """The pieces of the columns of numbers, and the columns with all other values excluded.
 
     Where a column is not known to be monotone, each value that the table has is a piece of its own.
+    The columns in `far` are followed beyond `LIMIT`, to the end of their dtypes.
     """
     traces = [t for t in traces if raw[t.column].categories is None]
     listed = {t.column for t in traces if t.kind == UNKNOWN or (t.may_wrap and _wraps(prober, t))}
     numbers = sorted({t.column for t in traces})
     breaks = [(t.column, b) for t in traces for b in t.breaks]
-    parts = [_monotone_pieces(prober, np.setdiff1d(numbers, list(listed)).astype(np.int64), breaks, predict)]
+    parts = [_monotone_pieces(prober, np.setdiff1d(numbers, list(listed)).astype(np.int64), breaks, predict, far)]
     for j in numbers:
         own = np.append(table.values[:, j], prober.samples.values[0, j])
         alone = np.unique(own[~np.isnan(own) if j in listed else np.isinf(own)])
@@ -144,16 +150,16 @@ def _wraps(prober: Prober, t: Trace) -> bool:
 
 
 def _monotone_pieces(
-    prober: Prober, columns: np.ndarray, breaks: Sequence[tuple[int, Break]], predict: Stage
+    prober: Prober, columns: np.ndarray, breaks: Sequence[tuple[int, Break]], predict: Stage, far: Sequence[int]
 ) -> Pieces:
     """The pieces of these columns. Each of the `breaks` comes with its raw column."""
-    pieces = Pieces(columns, *prober.snapped(columns, np.full((2, len(columns)), [[-LIMIT], [LIMIT]])))
+    pieces = Pieces(columns, *prober.snapped(columns, np.where(np.isin(columns, far), LARGEST, LIMIT) * [[-1], [1]]))
     wanted = sorted({(b.order, j, b.position): b for j, b in breaks if j in columns}.items(), key=lambda item: item[0])
     for _, group in groupby(wanted, key=lambda item: item[0][0]):
         keys, here = zip(*group, strict=True)
         pieces = _accepted(prober, here[0].stage, pieces)
         pieces = _cut(prober, pieces, [(j, b) for (_, j, _), b in zip(keys, here, strict=True)])
-    return _accepted(prober, predict, pieces)
+    return _accepted(prober, predict, pieces, LIMIT)
 
 
 def _cut(prober: Prober, pieces: Pieces, breaks: Sequence[tuple[int, Break]]) -> Pieces:
@@ -179,12 +185,15 @@ def _cut(prober: Prober, pieces: Pieces, breaks: Sequence[tuple[int, Break]]) ->
     return Pieces(np.sort(column), low[np.lexsort((low, column))], high[np.lexsort((high, column))])
 
 
-def _accepted(prober: Prober, stage: Stage, pieces: Pieces) -> Pieces:
-    """What a stage accepts of the pieces. Its inputs are monotone in each, so it accepts one range of it, or none."""
+def _accepted(prober: Prober, stage: Stage, pieces: Pieces, limit: float = LARGEST) -> Pieces:
+    """What a stage accepts of the pieces. Its inputs are monotone in each, so it accepts one range of it, or none.
+
+    It is tried only within the limit, and is taken to accept what lies beyond if it accepts that.
+    """
 
     def accepts(some: Pieces) -> bool:
         try:
-            stage(prober.table(some.column, np.array([some.low, some.high]))[0].to_native())
+            stage(prober.table(some.column, np.clip([some.low, some.high], -limit, limit))[0].to_native())
         except (ValueError, ArithmeticError):
             return False
         return True
@@ -212,7 +221,7 @@ def _accepted_range(prober: Prober, piece: Pieces, accepts: Callable[[float], bo
     for way, end in ((-1, low), (1, high)):
         if not holds(end):
             bounds = np.array([way * inner]), np.array([way * end])
-            end = way * last_true(lambda x, way=way: np.array(holds(way * x)), 1, LIMIT, 1, bounds)[0]  # type: ignore[misc]
+            end = way * last_true(lambda x, way=way: np.array(holds(way * x)), 1, LARGEST, 1, bounds)[0]  # type: ignore[misc]
         ends.append(prober.snapped(piece.column, np.array([end])))
     return Pieces(piece.column, *ends)
 

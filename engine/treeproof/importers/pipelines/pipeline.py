@@ -1,12 +1,12 @@
 """A scikit-learn Pipeline as trees on its raw columns.
 
-No step's arithmetic is repeated here. Each output depends on one raw column, so the steps' own `transform` is asked
-where each split falls: by bisection within the `pieces` of a number, and by trying every value for a category. It is
-asked in the user's own kind of table, since dtypes and markers of missing values change what the steps do.
+Each output depends on one raw column, or on one that a step is `making` from several. So the steps' own `transform` is
+asked where each split falls: by bisection within the `pieces` of a number, and by trying every value for a category.
+It is asked in the user's own kind of table, since dtypes and markers of missing values change what the steps do.
 """
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,18 +20,22 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from treeproof.importers.pipelines.effects import BINNED, NEARLY_MONOTONE, UNKNOWN
+from treeproof.importers.pipelines.making import COMPARED, Making
 from treeproof.importers.pipelines.pieces import LIMIT, Pieces, Prober, raw_pieces, reader_of
 from treeproof.importers.pipelines.pullback import pulled_back
 from treeproof.importers.pipelines.steps import (
+    Stage,
     Trace,
     Tracer,
     flatten,
     raw_predictor,
+    raw_trace,
     transform,
     with_limits,
+    with_marks,
     with_model,
-    with_unread_code,
 )
+from treeproof.importers.pipelines.taps import Probe, Taps, copied
 from treeproof.importers.predictor import ParsedModel, Predictor, example_row, recorded_columns
 from treeproof.importers.registry import STEP_LIBRARIES, import_model, package_of
 from treeproof.model.splits import TreesAndColumns, absent_as_missing, on_columns, recoded
@@ -52,43 +56,74 @@ def parse_pipeline(model: Any, X: Any) -> ParsedModel:
     if not steps:
         return import_model(last, X).with_predictor(model=model)
     names, named = _input_names([*steps, last], X)
-    tracer = Tracer(sample := _first_rows(X, names, named))
-    outputs = tracer.follow(steps, [Trace(j) for j in range(len(names))])
+    sample = _first_rows(X, names, named)
+    tracer, outputs = _traced(Tracer(sample, len(names)), steps)
     inner = import_model(last, None if X is None else _transformed(steps, sample))
 
-    def read(tracer: Tracer, outputs: list[Trace]) -> tuple[Predictor, list[Trace]]:
-        traces = with_model(outputs, inner.predictor) + tracer.dropped
-        return replace(raw_predictor(names, traces, inner.predictor), model=model, named=named), traces
+    def read(traces: list[Trace]) -> Predictor:
+        return replace(raw_predictor(names, traces, inner.predictor), model=model, named=named)
 
-    predictor, traces = read(tracer, outputs)
+    traces = with_model(outputs, inner.predictor) + tracer.dropped
+    predictor, combines = read(traces), any(column.is_combined for column in inner.predictor.columns)
     # A ColumnTransformer does not ask for the named columns that it drops.
     optional = set(names) - _asked_for(steps[0], names) if named and isinstance(steps[0], ColumnTransformer) else set()
 
     def trees_for(source: Source | None) -> TreesAndColumns:
-        own, own_traces = predictor, traces
-        if tracer.has_code and source is not None:
-            anew = Tracer(source.head(SAMPLE_ROWS))
-            own, own_traces = read(anew, anew.follow(steps, [Trace(j) for j in range(len(names))]))
-        is_whole = source is not None and len(source.names) == len(names)
-        kept = [j for j, name in enumerate(names) if is_whole or name not in optional]
-        own = replace(own, columns=tuple(own.columns[j] for j in kept))
-        position = {j: k for k, j in enumerate(kept)}
+        own_steps, own_traces, making = steps, traces, None
+        rows = sample if source is None else source.head(SAMPLE_ROWS)
+        anew, found = (
+            _traced(Tracer(rows, len(names)), steps) if tracer.has_code and source is not None else (tracer, outputs)
+        )
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return _converted(own, inner, steps, source, [replace(t, column=position[t.column]) for t in own_traces])
+            if anew.made or combines:
+                own_steps = [taps := Taps(), *map(copied, steps)]
+                anew, found = _traced(Tracer(rows, len(names), is_on_copies=True), own_steps[1:], taps.transform)
+                making = Making(anew, taps, own_steps, found, inner.predictor)
+            own_traces = with_model(found, inner.predictor) + anew.dropped
+            own_traces += making.needs(own_traces) if making else []
+            own = predictor if anew is tracer else read(own_traces)
+            is_whole = source is not None and len(source.names) == len(names)
+            kept = [j for j, name in enumerate(names) if is_whole or name not in optional]
+            own = replace(own, columns=tuple(own.columns[j] for j in kept))
+            position = {j: k for k, j in enumerate([*kept, *range(len(names), len(names) + len(anew.made))])}
+            placed = [
+                replace(t, column=position[t.column], reads=frozenset(map(position.__getitem__, t.reads)))
+                for t in own_traces
+            ]
+            return _converted(own, inner, own_steps, source, placed, making, position)
 
     return ParsedModel(replace(predictor, is_pipeline=True), trees_for, optional=frozenset(optional))
 
 
+def _traced(tracer: Tracer, steps: Sequence[Any], stage: Stage = lambda X: X) -> tuple[Tracer, list[Trace]]:
+    return tracer, tracer.follow(steps, list(map(raw_trace, range(tracer.n_columns))), stage)
+
+
 def _converted(
-    predictor: Predictor, inner: ParsedModel, steps: Sequence[Any], source: Source | None, traces: list[Trace]
+    predictor: Predictor,
+    inner: ParsedModel,
+    steps: Sequence[Any],
+    source: Source | None,
+    traces: list[Trace],
+    making: Making | None,
+    position: Mapping[int, int],
 ) -> TreesAndColumns:
     """The pipeline's trees on the raw columns of this table. The first `traces` are those of the inner columns."""
-    table, samples, raw = _sample_rows(predictor, source, traces)
-    _check_accepted(predictor, steps, samples, raw, {t.column for t in traces})
+    d, far = len(predictor.columns), list[int]()
+    table, samples, raw = _sample_rows(predictor, source, [t for t in traces if t.column < d], making is not None)
+    if making:
+        predictor.predict(table.take(slice(COMPARED)).to_native())  # a table that it refuses is reported as that
+        making.resolve(table, samples, position)
+        predictor = replace(predictor, call=lambda _, X: inner.predictor.model.predict(transform(steps, X)))
+        table, samples, raw, far = making.extended(predictor, raw, not inner.predictor.is_pipeline)
+    _check_accepted(predictor, steps, samples, raw, {t.column for t in traces if t.column < d})
     prober, n_outputs = Prober(samples), len(inner.predictor.columns)
     for is_last in (False, True):  # an inner Pipeline may need more of the pieces than could be known beforehand
-        pieces, columns = raw_pieces(predictor.predict, table, prober, raw, traces)
-        outputs = source_of(transform(steps, _rows_for_inner(prober, pieces, traces, inner.predictor).to_native()))
+        pieces, columns = raw_pieces(predictor.predict, table, prober, raw, traces, far)
+        shown = _rows_for_inner(prober, pieces, traces, inner.predictor)
+        if any(column.mixed_by for column in inner.predictor.columns):  # it has to be asked about each row
+            shown = shown.extended(table.values)
+        outputs = source_of(transform(steps, shown.to_native()))
         trees, own = inner.trees_for(outputs)
         if is_last or not any(column.excluded or column.is_listed or column.unread_code for column in own):
             break
@@ -96,8 +131,9 @@ def _converted(
             with_limits(t, k, own[k], partial(transform, steps)) for k, t in enumerate(traces[:n_outputs])
         )
     has_absent = inner.absent_is_missing and isinstance(outputs, SparseSource)
-    raw = list(with_unread_code(columns, traces))
-    return _on_raw_columns(trees, own, has_absent, steps, prober, pieces, raw, traces[:n_outputs])
+    raw, plain = [*with_marks(columns[:d], traces), *columns[d:]], trees._replace(formulas=None)
+    found = _on_raw_columns(plain, own, has_absent, steps, prober, pieces, raw, traces[:n_outputs])
+    return making.finished(*found, (trees, own)) if making else found
 
 
 def _rows_for_inner(prober: Prober, pieces: Pieces, traces: Sequence[Trace], inner: Predictor) -> Table:
@@ -152,14 +188,14 @@ def _asked_for(step: ColumnTransformer, names: list[Hashable]) -> set[Hashable]:
 
 
 def _sample_rows(
-    predictor: Predictor, source: Source | None, traces: Sequence[Trace]
+    predictor: Predictor, source: Source | None, traces: Sequence[Trace], needs_all_rows: bool
 ) -> tuple[Table, Table, list[Column]]:
     """The source as a table, a few rows like it that show every special value, and columns that allow only those.
 
     Row c has each column's category c. The last row has the missing values, and the two before it the infinities,
     wherever the source has those. Every other cell holds an ordinary value: the first that its column has.
     """
-    lists_values = any(t.categories is not None or t.kind == UNKNOWN or t.may_wrap for t in traces)
+    lists_values = needs_all_rows or any(t.categories is not None or t.kind == UNKNOWN or t.may_wrap for t in traces)
     if source is None:
         source = source_of(predictor.as_trained(source_of(example_row(predictor.columns, 1.0))))
     elif isinstance(source, SparseSource) and not lists_values:
@@ -225,8 +261,9 @@ def _check_accepted(
     for j, markers in samples.source.missing_markers.items():
         if len(markers) > 1 and j in used:
             rows = samples.take(np.zeros(len(markers), int)).to_native()
+            X = rows.X if isinstance(rows, Probe) else rows
             for row, marker in enumerate(markers):
-                (rows.iloc if isinstance(rows, pd.DataFrame) else rows)[row, j] = marker
+                (X.iloc if isinstance(X, pd.DataFrame) else X)[row, j] = marker
             outputs = Table.of(transform(steps, rows)).values
             if not all(np.array_equal(outputs[0], other, equal_nan=True) for other in outputs):
                 raise mixed_markers_error(samples.frame.columns[j], markers)
@@ -234,7 +271,7 @@ def _check_accepted(
 
 def _name_refused_value(predictor: Predictor, row: Table, raw: Sequence[Column], used: set[int]) -> None:
     """Write each special value into an ordinary row in turn, and raise for the first that the pipeline refuses."""
-    for j, (column, trained) in enumerate(zip(raw, predictor.columns, strict=True)):
+    for j, (column, trained) in enumerate(zip(raw, predictor.columns, strict=False)):
         name, known = column.name, set(trained.categories or ())
         new = [(code, c) for code, c in enumerate(column.categories or ()) if c not in known][:1]
         suspects = {float(code): unseen_error(name, category, known) for code, category in new}
@@ -269,7 +306,7 @@ def _on_raw_columns(
         trees, columns = absent_as_missing(trees, columns, np.flatnonzero(~has_few_values))
     if any(column.absent_is_missing for column in columns):
         raw = [replace(c, absent_is_missing=isinstance(samples.source, SparseSource)) for c in raw]
-    splits = np.flatnonzero(trees.nodes["feature"] != LEAF)
+    splits = np.flatnonzero(trees.nodes["feature"] > LEAF)
     if not len(splits):
         return trees, tuple(raw)
     old, sets = trees.nodes[splits], trees.sets

@@ -1,11 +1,13 @@
-"""Following each raw column through a pipeline's steps. Every output has to come from exactly one.
+"""Following each raw column through a pipeline's steps. An output that comes from several is a *made* column, and the
+steps after it are followed from there.
 
 The steps of a library are described by the function `outputs` of its own module. `effects` has the terms.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -28,13 +30,19 @@ from treeproof.importers.pipelines.effects import (
     UNKNOWN,
     Effect,
     StepOutput,
+    combining,
     refusal,
 )
+from treeproof.importers.pipelines.feature_engine_formulas import refused_at_zero
+from treeproof.importers.pipelines.numpy_formulas import plain_dtype
 from treeproof.importers.pipelines.trace_check import followed_run
 from treeproof.importers.pipelines.tracing import Untraceable
 from treeproof.importers.predictor import AnyCategory, Predictor, copy_of
 from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, package_of
+from treeproof.model.formulas import terms
+from treeproof.model.formulas.terms import Term
 from treeproof.tables.column import Column
+from treeproof.tables.frames import source_of
 
 Stage = Callable[[Any], Any]  # from a raw table to what some step or operation is given
 
@@ -64,6 +72,38 @@ class Trace:
     later_known: tuple[Any, ...] = ()  # a later encoder's categories, which the raw column probably had too
     is_partial: bool = False  # training had more categories than these
     unread_code: str = ""  # the name of a step on the way that could not be followed
+    reads: frozenset[int] = frozenset()  # the raw columns. They are other than `column` only if that is a made one.
+    formula: Callable[[], Term | None] | None = None  # of those, if the steps so far have one
+    is_combined: bool = False  # as in a `Column`
+    mixed_by: str = ""
+
+
+def raw_trace(j: int) -> Trace:
+    return Trace(j, reads=frozenset({j}), formula=partial(terms.column, j))
+
+
+class Made(NamedTuple):
+    """An output of a step that is taken for a column of its own, after the raw ones."""
+
+    step: Any
+    position: int
+    stage: Stage  # that gives the step's outputs
+    trace: Trace
+
+
+class Asked(NamedTuple):
+    """The data of a term without a formula: the column of a stage that holds its value."""
+
+    stage: Stage
+    position: int
+    reads: tuple[int, ...]
+    cause: str
+
+
+def term_of(t: Trace, stage: Stage, position: int) -> Term:
+    """A trace's formula, or else a term that stands for what this column of a stage holds."""
+    cause = t.mixed_by or "The pipeline has a step without a formula between two that combine columns"
+    return (t.formula and t.formula()) or Term("asked", data=Asked(stage, position, tuple(sorted(t.reads)), cause))
 
 
 @dataclass
@@ -71,10 +111,13 @@ class Tracer:
     """Follows the raw columns through the steps, and notes dropped columns, the user's code and in-place writes."""
 
     sample: Any  # a few raw rows, on which the user's own code is run
+    n_columns: int
+    made: list[Made] = field(default_factory=list)
     dropped: list[Trace] = field(default_factory=list)  # columns that a step reads, and that go no further
     has_code: bool = False  # whether there is such code, which may do something else on another kind of table
     writers: list[Any] = field(default_factory=list)  # the steps that write into their input
     n_stages: int = 0
+    is_on_copies: bool = False  # whether the steps are copies, which will be given taps
 
     def follow(self, steps: Sequence[Any], traces: list[Trace], stage: Stage = lambda X: X) -> list[Trace]:
         """The traces of the steps' outputs, from those of their inputs, which `stage` gives."""
@@ -89,10 +132,10 @@ class Tracer:
     def _one_step(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
         is_code = package_of(type(step)) not in STEP_LIBRARIES or (type(step) is FunctionTransformer and step.func)
         if is_code or custom_method(step):
-            outputs, unread = self._outputs_of_code(step, len(traces), stage)
+            outputs, unread, doing = self._outputs_of_code(step, len(traces), stage)
             traces = [replace(t, unread_code=unread or t.unread_code) for t in traces]
         else:
-            outputs = _library_outputs(step, len(traces))
+            outputs, doing = _library_outputs(step, len(traces)), "which mixes columns without a formula"
         self.writers += [step] * (getattr(step, "copy", True) is False)
         first = self.n_stages
 
@@ -106,14 +149,44 @@ class Tracer:
                 self.n_stages = max(self.n_stages, place[0] + 1)
             return trace
 
+        result, cause = (
+            partial(_compose, stage, partial(transform, [step])),
+            f"The pipeline has a {type(step).__name__} step, {doing}",
+        )
+        dtypes, given = (
+            cache(lambda: _dtypes_of(result(copy_of(self.sample)))),
+            cache(lambda j: term_of(traces[j], stage, j)),
+        )
+
+        def formula_of(k: int, output: StepOutput) -> Term | None:
+            dtype = plain_dtype(dtypes()[k])
+            return output.formula(dtype, given) if output.formula and dtype is not None else None
+
         # An encoder repeats one output for each of its categories, and following that one takes a pass over them all.
-        made = {key: after(output) for key, output in {id(output): output for output in outputs}.items()}
-        found = [made[id(output)] for output in outputs]
+        followed = {id(output): output for output in outputs if not output.others}
+        known, found = {key: after(output) for key, output in followed.items()}, list[Trace]()
+        for k, output in enumerate(outputs):
+            t, inputs = known.get(id(output)), [traces[j] for j in sorted(output.reads)]
+            formula = cache(partial(formula_of, k, output)) if output.effects else inputs[0].formula
+            # A made column has too many values to list, so a step that is not monotone makes a new one of it.
+            if t is None or (t.kind == UNKNOWN and t.column >= self.n_columns and output.formula):
+                reads, unread = frozenset().union(*(x.reads for x in inputs)), max(x.unread_code for x in inputs)
+                t = Trace(self.n_columns + len(self.made), MONOTONE, unread_code=unread, reads=reads, formula=formula)
+                self.made.append(Made(step, k, result, replace(t, mixed_by=cause)))
+                self.dropped += [t, *inputs]
+                if output.formula is None:
+                    self.dropped += [
+                        Trace(j, UNKNOWN, unread_code=unread, is_combined=True, mixed_by=cause * (len(reads) > 1))
+                        for j in reads
+                    ]
+            found.append(replace(t, formula=formula))
+        if package_of(type(step)) == "feature_engine" and not custom_method(step):
+            self.dropped += map(after, refused_at_zero(step, list(step.feature_names_in_)))
         self._drop(traces, {output.source for output in outputs}, package_of(type(step)) == "sklearn" and not is_code)
         return found
 
-    def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> tuple[list[StepOutput], str]:
-        """The outputs of a step of the user's own, and its name if its code could not be followed."""
+    def _outputs_of_code(self, step: Any, n_inputs: int, stage: Stage) -> tuple[list[StepOutput], str, str]:
+        """The outputs of a user's own step, its name if its code could not be followed, and why one has no formula."""
         self.has_code = True
         try:
             given = stage(copy_of(self.sample))
@@ -125,24 +198,17 @@ class Tracer:
                 "as_ensemble(model, X)."
             ) from error
         try:
-            run = followed_run(step, given)
+            run = followed_run(copy(step) if self.is_on_copies else step, given)
         except (Untraceable, Exception) as error:
-            if n_inputs == 1:  # so that is the only column that it can read
-                return [StepOutput(0, [Effect(UNKNOWN)])] * width, f"{type(step).__name__}.transform"
             cause = str(error) if isinstance(error, Untraceable) else "does more than can be followed"
-            raise refusal(
-                step,
-                f"whose code {cause}, so it is not known to work on one column at a time",
-                "Give it one column at a time, in a ColumnTransformer. If it makes a column from others, add that "
-                "column to the table instead, and name it in the threat's `derived`.",
-            ) from None
+            return [combining(range(n_inputs))] * width, f"{type(step).__name__}.transform", f"whose code {cause}"
         self.writers += [step] * run.writes_input
-        return run.outputs, ""
+        return run.outputs, "", "whose code combines columns by an operation that has no formula here"
 
     def _side_by_side(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
         """Follow each part of a ColumnTransformer or a FeatureUnion, and join their outputs."""
         check_is_fitted(step)
-        is_union, outputs, used = type(step) is FeatureUnion, [], set[int]()
+        is_union, outputs, used = type(step) is FeatureUnion, list[Trace](), set[int]()
         for name, part, *key in step.transformer_list if is_union else step.transformers_:
             chosen = list(range(len(traces))) if is_union else step._transformer_to_input_indices[name]
             if not len(chosen) or (isinstance(part, str) and part == "drop"):
@@ -156,7 +222,8 @@ class Tracer:
                     self.writers[-1], "which writes into a table that other steps read", "Let it make a copy."
                 )
             is_weighted = (step.transformer_weights or {}).get(name, 1) != 1
-            outputs += [replace(t, kind=MONOTONE if t.kind is None else t.kind) if is_weighted else t for t in found]
+            weighted = (replace(t, kind=MONOTONE if t.kind is None else t.kind, formula=None) for t in found)
+            outputs += weighted if is_weighted else found
         self._drop(traces, used, False)
         return outputs
 
@@ -164,6 +231,12 @@ class Tracer:
         """Keep the inputs that lead to no output if a step reads them, since it can still refuse their values."""
         is_read = [reads_all or t.kind is not None or t.categories is not None for t in traces]
         self.dropped += [t for j, t in enumerate(traces) if j not in used and is_read[j]]
+
+
+def _dtypes_of(X: Any) -> list[Any]:
+    """Those of a step's outputs. An array of objects hides what its columns hold."""
+    source = source_of(X)
+    return source.frame(range(len(source.names))).dtypes.tolist()
 
 
 def _library_outputs(step: Any, n_inputs: int) -> list[StepOutput]:
@@ -235,6 +308,7 @@ def with_model(traces: Sequence[Trace], inner: Predictor) -> list[Trace]:
             t = replace(t, unread_code=column.unread_code)
         if column.is_listed and t.kind != BINNED:
             t = replace(t, kind=UNKNOWN)
+        t = replace(t, is_combined=t.is_combined or column.is_combined, mixed_by=column.mixed_by or t.mixed_by)
         knows_categories = column.categories or column.name in inner.seen
         if column.categories is not None and knows_categories and t.categories is None and t.kind != BINNED:
             if t.kind is None:
@@ -266,7 +340,8 @@ def raw_predictor(names: Sequence[Hashable], traces: Sequence[Trace], inner: Pre
                 categoricals[names[t.column]] = inner.categoricals[column.name]
             if column.name in inner.seen:
                 seen[names[t.column]] = inner.seen[column.name]
-    distinct = {(t.column, id(t.categories), id(t.later_known)): t for t in traces}  # an encoder's outputs share those
+    # An encoder's outputs share their categories.
+    distinct = {(t.column, id(t.categories), id(t.later_known)): t for t in traces if t.column < len(names)}
     for t in distinct.values():
         known = found.setdefault(t.column, None)
         if t.later_known or t.is_partial:
@@ -277,14 +352,19 @@ def raw_predictor(names: Sequence[Hashable], traces: Sequence[Trace], inner: Pre
     listed, unknown = [found.get(j, {}) for j in range(len(names))], {t.column for t in traces if t.kind == UNKNOWN}
     as_numbers = {t.column for t in traces[: len(inner.columns)] if t.categories is None}
     as_numbers |= {t.column for t, column in zip(traces, inner.columns, strict=False) if column.is_number_too}
+    as_numbers |= {t.column for t in traces if t.is_combined and t.kind is None}
     columns = []
     for j, (name, c) in enumerate(zip(names, listed, strict=True)):
         column = Column(name, None if c is None else tuple(c), True, True, True, is_listed=c is None and j in unknown)
         columns.append(replace(column, is_number_too=c is not None and j in as_numbers))
-    return replace(inner, columns=with_unread_code(columns, traces), categoricals=categoricals, seen=seen)
+    return replace(inner, columns=with_marks(columns, traces), categoricals=categoricals, seen=seen)
 
 
-def with_unread_code(columns: Sequence[Column], traces: Sequence[Trace]) -> tuple[Column, ...]:
-    """The raw columns, each with the name of any step on it that could not be followed."""
-    unread = {t.column: t.unread_code for t in traces if t.unread_code}
-    return tuple(replace(column, unread_code=unread.get(j, "")) for j, column in enumerate(columns))
+def with_marks(columns: Sequence[Column], traces: Sequence[Trace]) -> tuple[Column, ...]:
+    """The raw columns, each with the steps on it that could not be followed, or that combine it with others."""
+    marks: list[dict[str, Any]] = [{"unread_code": "", "is_combined": False, "mixed_by": ""} for _ in columns]
+    for t in traces:
+        for j in (j for j in ({t.column} if t.column < len(columns) else t.reads) if j < len(columns)):
+            marks[j] |= {name: value for name in marks[j] if (value := getattr(t, name))}
+            marks[j]["is_combined"] |= t.column >= len(columns)
+    return tuple(replace(column, **own) for column, own in zip(columns, marks, strict=True))

@@ -20,11 +20,29 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 
-from treeproof.importers.pipelines import numpy_steps
-from treeproof.importers.pipelines.effects import BINNED, FILLED, MONOTONE, UNKNOWN, Effect, Inside, StepOutput, refusal
+from treeproof.importers.pipelines import numpy_formulas, numpy_steps
+from treeproof.importers.pipelines.effects import (
+    BINNED,
+    FILLED,
+    MONOTONE,
+    UNKNOWN,
+    Effect,
+    Inside,
+    StepOutput,
+    combining,
+    refusal,
+)
+from treeproof.importers.pipelines.numpy_formulas import plain_dtype
+from treeproof.importers.pipelines.proxies import with_proxies
 from treeproof.importers.predictor import copy_of
 from treeproof.importers.registry import custom_method
+from treeproof.model.formulas import terms
+from treeproof.model.formulas.program import substituted
+from treeproof.model.formulas.terms import Term
 
+_ALONG_ROW = ("sum", "prod", "mean", "min", "max", "std", "var")
+_OPERATORS: dict[str, Any] = {"add": np.add, "sub": np.subtract, "subtract": np.subtract, "pow": np.power}
+_OPERATORS |= {"mul": np.multiply, "multiply": np.multiply} | dict.fromkeys(("div", "divide", "truediv"), np.divide)
 RAISED: ContextVar[list[Untraceable] | None] = ContextVar("raised", default=None)
 
 
@@ -47,6 +65,24 @@ class TracedRun:
     writes_input: bool = False
     may_raise: bool = False  # whether it has an operation that fails for some values, and not for others
     result: Any = None  # what the stand-in that it returned stands for
+    has_index: bool = False  # whether its input has one. A new frame has to take that over, or pandas would mix rows.
+
+
+@dataclass(frozen=True)
+class _TermFormula:
+    """The formula of an output, whose term reads the step's inputs."""
+
+    term: Term
+
+    def __call__(self, dtype: np.dtype, inputs: Callable[[int], Term]) -> Term:
+        return substituted([self.term], lambda leaf: inputs(leaf.data))[0]
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Stands in for a frame's index, which can only be handed on."""
+
+    real: pd.Index
 
 
 def code_of(step: Any, X: Any) -> tuple[Callable[[Any], Any], Any]:
@@ -66,9 +102,11 @@ def traced_run(step: Any, function: Callable[[Any], Any], X: Any) -> TracedRun:
     if len(X.shape) != 2:
         raise Untraceable("is given one column as a series")
     run = TracedRun(step)
-    given = Traced(copy_of(X), [StepOutput(j) for j in range(X.shape[1])], run, [])
+    inputs = [terms.column(j, plain_dtype(dtype) or terms.FLOAT, "input") for j, dtype in enumerate(_dtypes(X))]
+    given = Traced(copy_of(X), [StepOutput(j, formula=_TermFormula(term)) for j, term in enumerate(inputs)], run, [])
+    run.has_index = isinstance(X, pd.DataFrame)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        found = function(given)
+        found = with_proxies(function, lambda value: type(value) is Traced)(given)
     if type(found) is not Traced or len(found._real.shape) != 2:
         raise Untraceable("does not return its columns")
     run.outputs, run.writes_input = found._known(), any(view._is_written for view in given._views)
@@ -94,6 +132,15 @@ def _dtypes(real: Any) -> list[Any]:
         return real.dtypes.tolist()
     dtype = real.dtype if hasattr(getattr(real, "dtype", None), "kind") else np.asarray(real).dtype
     return [dtype] * (1 if len(real.shape) == 1 else real.shape[1])
+
+
+def _cell(operand: Any, k: int) -> tuple[Any, Any]:
+    """An operand's term or number in column k of a result, if it has one, and the dtype of a term."""
+    if type(operand) is not Traced:
+        value = operand[k] if isinstance(operand, list) else operand
+        return value if numpy_formulas.is_number(value) else None, None
+    formula = operand._outputs[k := k % len(operand._outputs)].formula
+    return formula.term if isinstance(formula, _TermFormula) else None, _dtypes(operand._real)[k]
 
 
 def _may_fail(before: Any, after: Any) -> bool:
@@ -143,8 +190,34 @@ class Traced(NDArrayOperatorsMixin):
         for j, (output, effect, dtype) in enumerate(zip(self._known(), each, _dtypes(real), strict=False)):
             effect = numpy_steps.in_dtype(effect, dtype) if may_wrap else effect
             inside = Inside(order, partial(_input_of, self._run.step, order), j)
-            outputs.append(StepOutput(output.source, [*output.effects, effect._replace(inside=inside)]))
+            outputs.append(StepOutput(output.source, [*output.effects, effect._replace(inside=inside)], output.others))
         return self._new(real, outputs)
+
+    def _by(self, name: str, formula: numpy_formulas.Formula, *operands: Any) -> Traced:
+        """Note how this result follows from its operands. A list has a constant for each column."""
+        for k, (output, dtype) in enumerate(zip(self._outputs, _dtypes(self._real), strict=True)):
+            parts = [_cell(x, k) for x in operands]
+            dtypes = [dtype, *(own for _, own in parts if own is not None)]
+            is_plain = all(
+                isinstance(own, np.dtype)
+                or name in numpy_formulas.ON_NULLABLE
+                or (own.kind in "iu" and name in ("fill", "isnan"))
+                for own in dtypes
+            )
+            # Whether pandas leaves a column of whole numbers as that depends on its values, and narrow ones wrap soon.
+            may_wrap = name in ("where", "clip", "replace") and any(
+                own.kind in "iu" and own.itemsize < 8 for own in dtypes
+            )
+            is_known = all(part is not None for part, _ in parts) and all(
+                plain_dtype(own) is not None for own in dtypes[: 1 if name == "cast" else None]
+            )
+            term = (
+                formula(plain_dtype(dtype), *(part for part, _ in parts))
+                if is_plain and is_known and not may_wrap
+                else None
+            )
+            self._outputs[k] = output._replace(formula=_TermFormula(term) if term else None)
+        return self
 
     def _constants(self, value: Any, by_column: bool = True) -> list[Any]:
         """A constant's value for each column. One that could differ from row to row is refused."""
@@ -156,23 +229,63 @@ class Traced(NDArrayOperatorsMixin):
             raise Untraceable("uses a table of its own")
         return list(value)
 
-    def _joined(self, real: Any, name: str, inputs: Sequence[Any]) -> Traced:
-        """The result of an operation on several values. In each column, those must all come from one input."""
+    def _joined(self, real: Any, name: str, inputs: Sequence[Any], formula: numpy_formulas.Formula) -> Traced:
+        """The result of an operation on several values, each of which has its cells in the same rows."""
         traced = [x for x in inputs if type(x) is Traced]
-        for constant in (x for x in inputs if type(x) is not Traced):
-            traced[0]._constants(constant)
+        operands = [x if type(x) is Traced else traced[0]._constants(x) * len(_dtypes(real)) for x in inputs]
         names = {tuple(x._real.columns) for x in traced if isinstance(x._real, pd.DataFrame)}
-        if len({(x._real.shape, *(o.source for o in x._known())) for x in traced}) > 1 or len(names) > 1:
-            raise Untraceable("combines columns")
+        if len({len(x._real.shape) for x in traced}) > 1 or len(names) > 1:
+            raise Untraceable("combines tables of different shapes")
         if type(inputs[0]) is not Traced:
             raise Untraceable("uses a table of its own")
-        columns = zip(*(x._outputs for x in traced), strict=True)
-        outputs = [
-            StepOutput(parts[0].source, numpy_steps.joined([p.effects for p in parts], name)) for parts in columns
-        ]
-        return self._new(real, outputs)._after(real, Effect(MONOTONE), name in numpy_steps.WRAPPING)
+        outputs = []
+        for k in range(len(_dtypes(real))):
+            parts = [x._known()[k % len(x._outputs)] for x in traced]
+            reads = frozenset().union(*(part.reads for part in parts))
+            effects = numpy_steps.joined([part.effects for part in parts], name)
+            outputs.append(combining(reads) if len(reads) > 1 else StepOutput(parts[0].source, effects))
+        found = self._new(real, outputs)._after(real, Effect(MONOTONE), name in numpy_steps.WRAPPING)
+        return found._by(name, formula, *operands)
+
+    def _along_row(self, name: str, axis: Any = None, *, keepdims: bool = False) -> Traced:
+        """A sum or the like of each row. Any other axis would mix the rows."""
+        if len(self._real.shape) != 2 or axis not in (1, -1, "columns"):
+            raise Untraceable(f"uses `{name}` across rows")
+        is_frame = isinstance(self._real, pd.DataFrame)
+        real = getattr(self._real, name)(axis=axis, **{"keepdims": True} if keepdims else {})
+        found = self._new(real, [combining(frozenset().union(*(output.reads for output in self._known())))])
+        self._run.may_raise |= _may_fail(self._real, self._real)
+        columns = [self._new(_column(self._real, k), [output]) for k, output in enumerate(self._outputs)]
+        return found._by(name, numpy_formulas.along_row(name, is_frame, ddof=int(is_frame)), *columns)
+
+    def _side_by_side(self, parts: Sequence[Traced], join: Callable[[tuple], Any]) -> Traced:
+        return self._new(join(tuple(map(_real, parts))), [output for part in parts for output in part._known()])
+
+    def _as_array(self, function: Callable[..., Any], dtype: Any = None) -> Traced:
+        found = self._view(np.asarray(self._real))
+        outputs = found._outputs if dtype is None else found._do_astype(dtype)._outputs
+        return (self._view if function is np.asarray else self._new)(function(self._real, dtype), outputs)
+
+    def _as_frame(self, data: Any, index: Any = None, columns: Any = None) -> Traced:
+        parts = list(data.values()) if type(data) is dict else [data]
+        if not all(type(part) is Traced for part in parts) or not (index is None or type(index) is _Index):
+            raise Untraceable("uses a table of its own")
+        has_index = [not isinstance(part._real, np.ndarray) for part in parts]
+        if (self._run.has_index and index is None and not any(has_index)) or (
+            columns is not None and (type(data) is dict or any(has_index))
+        ):
+            raise Untraceable("makes a frame without its table's index")
+        real = pd.DataFrame(
+            {k: _real(v) for k, v in data.items()} if type(data) is dict else data._real, index and index.real, columns
+        )
+        return (self._new if type(data) is dict else self._view)(
+            real, [output for part in parts for output in part._known()]
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Sequence[Any] = (), **more: Any) -> Any:
+        if method == "__call__" and more.keys() == {"where"} and len(out) == 1 and type(out[0]) is Traced:
+            out[0][...] = np.where(more["where"], ufunc(*inputs), out[0])
+            return out[0]
         if method != "__call__" or ufunc.nout != 1 or ufunc.signature or more:
             raise Untraceable(f"calls {ufunc.__name__}.{method}")
         name, traced = ufunc.__name__, [x for x in inputs if type(x) is Traced]
@@ -183,14 +296,20 @@ class Traced(NDArrayOperatorsMixin):
             as_floats = ufunc(*(np.asarray(_real(x), np.float64) for x in inputs))
             if (np.array(is_whole) & (abs(as_floats) >= 2.0**63)).any():
                 raise OverflowError("a whole number has passed the end of int64")
+        formula = numpy_formulas.of_ufunc(name)
         if len(traced) > 1:
-            found = self._joined(real, name, inputs)
+            found = self._joined(real, name, inputs, formula)
         elif len(inputs) == 1:
-            found = traced[0]._after(real, numpy_steps.UNARY.get(name, Effect(UNKNOWN)), may_wrap)
+            found = (
+                traced[0]
+                ._after(real, numpy_steps.UNARY.get(name, Effect(UNKNOWN)), may_wrap)
+                ._by(name, formula, *inputs)
+            )
         else:
             is_first = inputs[0] is traced[0]
-            effects = [numpy_steps.with_constant(name, c, is_first) for c in traced[0]._constants(inputs[is_first])]
-            found = traced[0]._after(real, effects, may_wrap)
+            constants = traced[0]._constants(inputs[is_first])
+            found = traced[0]._after(real, [numpy_steps.with_constant(name, c, is_first) for c in constants], may_wrap)
+            found._by(name, formula, *(x if type(x) is Traced else constants for x in inputs))
         if not out:
             return found
         out[0][...] = found
@@ -198,20 +317,34 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, arguments: tuple, options: dict[str, Any]) -> Traced:
         first, rest = arguments[0] if arguments else (), arguments[1:]
-        most = {np.clip: 2, np.round: 1, np.around: 1, np.nan_to_num: 0}.get(function, -1)  # before `out` or `copy`
-        if (
-            first is self
-            and len(rest) <= most
-            and options.keys() <= {"a_min", "a_max", "min", "max", "decimals", "nan"}
-        ):
-            for value in (*rest, *options.values()):
-                self._constants(value)
-            return self._after(function(self._real, *rest, **options), Effect(MONOTONE))
+        name = {"amin": "min", "amax": "max", "around": "round"}.get(function.__name__, function.__name__)
+        is_numpy = function is getattr(np, function.__name__, None)
+        if first is self and is_numpy and name in ("clip", "round"):
+            names = {"a_min": "min", "a_max": "max"}
+            return self._method(name, *rest, **{names.get(key, key): value for key, value in options.items()})
+        if first is self and is_numpy and name in _ALONG_ROW[:5]:
+            return self._method(name, *rest, **options)
+        if first is self and function is np.nan_to_num and not rest and options.keys() <= {"nan", "posinf", "neginf"}:
+            for value in options.values():
+                self._constants(value, by_column=False)
+            found = self._after(function(self._real, **options), Effect(MONOTONE))
+            return found._by(name, partial(numpy_formulas.nan_to_num, **options), self)
+        if first is self and function in (np.zeros_like, np.ones_like, np.full_like) and options.keys() <= {"dtype"}:
+            value = (
+                self._constants(rest[0], by_column=False)
+                if function is np.full_like
+                else 1.0 * (function is np.ones_like)
+            )
+            return self._after(function(self._real, *rest, **options), Effect(BINNED))._by(
+                "cast", lambda dtype, x: numpy_formulas.cast(dtype, terms.number(x)), value
+            )
         if function is np.where and len(arguments) == 3:
-            return self._joined(np.where(*map(_real, arguments)), "where", arguments)
-        is_stack = function is np.column_stack or (function is np.hstack and len(self._real.shape) == 2)
-        if is_stack and not options and all(type(part) is Traced for part in first):
-            return self._new(function(list(map(_real, first))), [o for part in first for o in part._known()])
+            return self._joined(np.where(*map(_real, arguments)), "where", arguments, numpy_formulas.where)
+        is_flat = len(self._real.shape) == 1
+        is_stack = function is np.column_stack or (function is np.hstack and not is_flat)
+        is_joined = function is np.concatenate and not is_flat and [*rest, *options.values()] in ([1], [-1])
+        if ((is_stack and not options) or is_joined) and all(type(part) is Traced for part in first):
+            return self._side_by_side(first, lambda parts: function(parts, *rest, **options))
         raise Untraceable(f"calls {function.__name__}")
 
     def __getattr__(self, name: str) -> Any:
@@ -223,9 +356,11 @@ class Traced(NDArrayOperatorsMixin):
             return getattr(self._real, name)
         if name == "values":
             return self._view(self._real.values)
-        if name == "loc":
-            return _ByLabel(self)
-        if hasattr(Traced, f"_do_{name}"):
+        if name == "index":
+            return _Index(self._real.index)
+        if name in ("loc", "iloc"):
+            return _ByLabel(self) if name == "loc" else _ByPosition(self)
+        if hasattr(Traced, f"_do_{name}") or name in (*_ALONG_ROW, *_OPERATORS):
             return partial(self._method, name)
         if isinstance(self._real, pd.DataFrame) and name in self._real.columns and not hasattr(pd.DataFrame, name):
             return self[name]
@@ -233,9 +368,21 @@ class Traced(NDArrayOperatorsMixin):
 
     def _method(self, name: str, *arguments: Any, **options: Any) -> Traced:
         try:
+            if name in (*_ALONG_ROW, *_OPERATORS):
+                return (self._along_row if name in _ALONG_ROW else self._operator)(name, *arguments, **options)
             return getattr(self, f"_do_{name}")(*arguments, **options)
         except TypeError:
             raise Untraceable(f"uses `{name}` with other options than the plain ones") from None
+
+    def _operator(self, name: str, other: Any, axis: Any = None) -> Traced:
+        """A method of pandas such as `div`. With axis 0, a series stands for each column of a frame."""
+        if axis in (0, "index"):
+            if type(other) is not Traced:
+                self._constants(other, by_column=False)
+            elif isinstance(self._real, pd.DataFrame) and isinstance(other._real, pd.Series):
+                spread = pd.concat([other._real] * len(self._outputs), axis=1).set_axis(self._real.columns, axis=1)
+                other = self._new(spread, other._known() * len(self._outputs))
+        return _OPERATORS[name](self, other)
 
     def _do_abs(self) -> Traced:
         return abs(self)
@@ -253,15 +400,24 @@ class Traced(NDArrayOperatorsMixin):
 
     def _do_astype(self, dtype: Any) -> Traced:
         if not isinstance(dtype, dict):
-            return self._after(self._real.astype(dtype), numpy_steps.of_cast(dtype))
+            return self._after(self._real.astype(dtype), numpy_steps.of_cast(dtype))._by(
+                "cast", numpy_formulas.cast, self
+            )
         return self._do_assign(**{name: self[name]._do_astype(own) for name, own in dtype.items()})
 
     def _do_clip(self, *limits: Any, axis: Any = None, **named: Any) -> Traced:
         if len(limits) > 2 or named.keys() - {"lower", "upper", "min", "max"}:
             raise TypeError
-        for limit in (*limits, *named.values()):
-            self._constants(limit, by_column=axis in (1, "columns") or isinstance(self._real, np.ndarray))
-        return self._after(self._real.clip(*limits, **named, **{"axis": axis} if axis else {}), Effect(MONOTONE))
+        given = dict(zip(("lower", "upper"), limits, strict=False)) | named
+        ends = []
+        for keys, endless in ((("lower", "min"), -np.inf), (("upper", "max"), np.inf)):
+            limit = next((given[key] for key in keys if given.get(key) is not None), endless)
+            ends.append(self._constants(limit, by_column=axis in (1, "columns") or isinstance(self._real, np.ndarray)))
+        if isinstance(self._real, np.ndarray) or not named.keys() & {"min", "max"}:
+            real = self._real.clip(*limits, **named, **{"axis": axis} if axis else {})
+        else:
+            real = np.clip(self._real, given.get("lower", given.get("min")), given.get("max"))
+        return self._after(real, Effect(MONOTONE))._by("clip", numpy_formulas.clip, self, *ends)
 
     def _do_copy(self) -> Traced:
         return self._new(self._real.copy(), self._known())
@@ -272,10 +428,12 @@ class Traced(NDArrayOperatorsMixin):
         return self[list(self._real.drop(columns=columns if labels is None else labels, errors=errors).columns)]
 
     def _do_fillna(self, value: Any) -> Traced:
-        if isinstance(value, dict | pd.Series) and isinstance(self._real, pd.DataFrame):
+        if type(value) is not Traced and isinstance(value, dict | pd.Series) and isinstance(self._real, pd.DataFrame):
             return self._do_assign(**{n: self[n]._do_fillna(value[n]) for n in self._real.columns if n in value})
+        if type(value) is Traced:
+            return self._joined(self._real.fillna(value._real), "fill", [self, value], numpy_formulas.fill)
         self._constants(value, by_column=False)
-        return self._after(self._real.fillna(value), Effect(FILLED))
+        return self._after(self._real.fillna(value), Effect(FILLED))._by("fill", numpy_formulas.fill, self, value)
 
     def _do_isin(self, values: Iterable[Any]) -> Traced:
         if type(values) not in (list, tuple, set):
@@ -283,7 +441,12 @@ class Traced(NDArrayOperatorsMixin):
         return self._after(self._real.isin(values), Effect(UNKNOWN))
 
     def _do_isna(self) -> Traced:
-        return self._after(self._real.isna(), Effect(BINNED))
+        return self._after(self._real.isna(), Effect(BINNED))._by("isnan", numpy_formulas.of_ufunc("isnan"), self)
+
+    def _do_notna(self) -> Traced:
+        return ~self._do_isna()
+
+    _do_isnull, _do_notnull = _do_isna, _do_notna
 
     def _do_map(self, mapping: dict) -> Traced:
         if type(mapping) is not dict:
@@ -291,12 +454,31 @@ class Traced(NDArrayOperatorsMixin):
         return self._after(self._real.map(mapping), Effect(UNKNOWN))
 
     def _do_mask(self, condition: Any, other: Any = np.nan) -> Traced:
-        return self._joined(self._real.mask(_real(condition), _real(other)), "where", [condition, self, other])
+        return self._joined(
+            self._real.mask(_real(condition), _real(other)), "where", [condition, other, self], numpy_formulas.where
+        )
 
     def _do_replace(self, old: Any, *new: Any) -> Traced:
         if len(new) != (type(old) is not dict) or any(type(part) is Traced for part in (old, *new)):
             raise TypeError  # with no new value, pandas 2 takes one from the row before
-        return self._after(self._real.replace(old, *new), Effect(UNKNOWN))
+        real = self._real.replace(old, *new)
+        olds = list(old) if type(old) in (dict, list, tuple) else [old]
+        news = (
+            list(old.values()) if not new else list(new[0]) if type(new[0]) in (list, tuple) else [new[0]] * len(olds)
+        )
+        if not all(map(numpy_formulas.is_number, [*olds, *news])):
+            return self._after(real, Effect(UNKNOWN))
+        # Each number that is replaced becomes a piece of its own, and the others stay as they are.
+        effects = [
+            Effect(MONOTONE, olds)
+            if own.kind == "f"
+            else Effect(UNKNOWN)
+            if any(map(np.isfinite, olds))
+            else Effect(FILLED)
+            for own in _dtypes(self._real)
+        ]
+        formula = partial(numpy_formulas.replaced, new=dict(zip(map(float, olds), map(float, news), strict=True)))
+        return self._after(real, effects)._by("replace", formula, self)
 
     def _do_reshape(self, *shape: Any) -> Traced:
         if shape not in ((-1, 1), ((-1, 1),)) or len(self._outputs) != 1:
@@ -304,17 +486,25 @@ class Traced(NDArrayOperatorsMixin):
         return self._view(self._real.reshape(-1, 1))
 
     def _do_round(self, decimals: int = 0) -> Traced:
-        return self._after(self._real.round(int(decimals)), Effect(MONOTONE))
+        found = self._after(self._real.round(int(decimals)), Effect(MONOTONE))
+        return found._by("round", lambda dtype, x: terms.rounded(x, int(decimals), dtype), self)
 
-    def _do_to_frame(self) -> Traced:
-        return self._view(self._real.to_frame())
+    def _do_rename(self, name: str | None = None, *, columns: dict | None = None) -> Traced:
+        if not (type(name) is str or (name is None and type(columns) is dict)):
+            raise TypeError
+        return self._view(self._real.rename(name) if columns is None else self._real.rename(columns=columns))
+
+    def _do_to_frame(self, *name: Any) -> Traced:
+        return self._view(self._real.to_frame(*name))
 
     def _do_to_numpy(self, dtype: Any = None) -> Traced:
         found = self._view(self._real.to_numpy())
         return found if dtype is None else self._view(self._real.to_numpy(dtype), found._do_astype(dtype)._outputs)
 
     def _do_where(self, condition: Any, other: Any = np.nan) -> Traced:
-        return self._joined(self._real.where(_real(condition), _real(other)), "where", [condition, self, other])
+        return self._joined(
+            self._real.where(_real(condition), _real(other)), "where", [condition, self, other], numpy_formulas.where
+        )
 
     def _positions(self, key: Any) -> list[int]:
         """The columns that a key picks. A new one is after the last. A key that picks rows is refused."""
@@ -329,6 +519,8 @@ class Traced(NDArrayOperatorsMixin):
         raise Untraceable("picks rows")
 
     def __getitem__(self, key: Any) -> Traced:
+        if isinstance(self._real, np.ndarray) and self._real.ndim == 1 and _columns_of(key) is None:
+            return self._do_reshape(-1, 1)
         positions, real = self._positions(key), self._real[key]
         found = self._view(real, [self._known()[j] for j in positions])
         vars(found).update(_place=(self, positions))
@@ -344,6 +536,8 @@ class Traced(NDArrayOperatorsMixin):
         outputs, written = dict(enumerate(self._known())), value
         if isinstance(self._real, np.ndarray):  # an array casts what is written to its own dtype
             written = value._after(value._real, numpy_steps.of_cast(self._real.dtype))
+            if (plain := plain_dtype(self._real.dtype)) is not None:
+                written._by("cast", lambda _, x: numpy_formulas.cast(plain, x), value)
         outputs |= dict(zip(positions, written._known(), strict=True))
         if key is Ellipsis and not isinstance(self._real, np.ndarray):
             vars(self).update(_real=value._real)
@@ -378,4 +572,26 @@ class _ByLabel:
         return self.frame[_columns_of(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.frame[_columns_of(key)] = value
+        if type(key) is tuple and len(key) == 2 and type(key[0]) is Traced and type(key[1]) is str:
+            rows, name = key
+            self.frame[name] = self.frame[name].mask(rows, value)
+        else:
+            self.frame[_columns_of(key)] = value
+
+
+@dataclass(frozen=True)
+class _ByPosition:
+    """`iloc`, for reading whole columns."""
+
+    frame: Traced
+
+    def __getitem__(self, key: Any) -> Traced:
+        if type(_columns_of(key)) not in (int, list, slice):
+            raise Untraceable("picks rows")
+        known = self.frame._known()
+        positions = np.ravel(np.arange(len(known))[key[1]]).tolist()
+        return self.frame._view(self.frame._real.iloc[key], [known[j] for j in positions])
+
+
+def _column(real: Any, k: int) -> Any:
+    return real.iloc[:, k] if isinstance(real, pd.DataFrame) else real[:, k]

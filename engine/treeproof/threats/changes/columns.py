@@ -12,6 +12,7 @@ from treeproof.tables.decimals import as_printed, decimal_sum, first_from, tidy
 from treeproof.tables.grids import WHOLE, limits, round_nearest
 from treeproof.tables.table import Table
 from treeproof.threats.changes.entry import Change, in_digits
+from treeproof.threats.moves.segments import Pricing, Segments, of_points, with_range
 from treeproof.threats.moves.variables import ROUNDING, Choices, Partition, mismatch
 
 
@@ -100,6 +101,15 @@ class ColumnMoves:
         values = self._step_from(start[rows], np.where(way < 0, last, first), way)
         is_inside = (first <= values) & (values <= last) & ~((first <= own[rows]) & (own[rows] <= last))
         return self._with_listed(own, rows[is_inside], values[is_inside])
+
+    def segments(self, own: np.ndarray) -> Segments:
+        """All that each row can give it, with its range left unlisted."""
+        points = of_points(self._with_listed(own, np.empty(0, np.int64), np.empty(0)))
+        if not self.has_range:
+            return points
+        start, low, high = self._range(own)
+        pricing = Pricing(self.change.step, self.change.cost, self.change.unit_cost)
+        return with_range(points, low, high, self.grid, 1)._replace(origin=start, pricing=pricing)
 
     def ends(self, own: np.ndarray) -> Choices:
         """As `choices`, with only the two ends of each range."""

@@ -2,89 +2,30 @@
 
 import re
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple, NoReturn
-
-import numpy as np
 
 from treeproof._support.spelling import did_you_mean
 from treeproof._support.validation import require, show
-from treeproof.tables.decimals import as_printed
-from treeproof.tables.grids import grid_of
 
 MAX_LENGTH = 1000
 MAX_NESTING = 20
 
 
-def is_true(x: np.ndarray) -> np.ndarray:
-    """A number counts as true unless it is 0 or missing."""
-    return np.asarray((x < 0) | (x > 0))
-
-
-def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Every comparison with a missing value is false, and so is this one."""
-    return np.asarray((a < b) | (a > b))
-
-
-def _both(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.asarray(is_true(a) & is_true(b))
-
-
-def _either(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.asarray(is_true(a) | is_true(b))
-
-
-def _is_false(x: np.ndarray) -> np.ndarray:
-    return ~is_true(x)
-
-
-def _least(*values: np.ndarray) -> np.ndarray:
-    return reduce(np.minimum, values)
-
-
-def _greatest(*values: np.ndarray) -> np.ndarray:
-    return reduce(np.maximum, values)
-
-
-def _round(x: np.ndarray, places: Any = 0.0) -> np.ndarray:
-    scale = (10.0 ** abs(np.float64(places))).astype(x.dtype)  # a negative power of ten is no exact float
-    return np.where(places >= 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale)
-
-
-def finite(x: np.ndarray) -> np.ndarray:
-    return np.where(np.isinf(x), x.dtype.type(np.nan), x)
-
-
-def fill(x: np.ndarray, value: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(x), value, x)
-
-
-def as_float64(x: np.ndarray) -> np.ndarray:
-    """The decimal that each number prints as, in float64."""
-    return as_printed(x.ravel().astype(np.float64), grid_of(x.dtype)).reshape(x.shape)
-
-
-_COMPARISONS: dict[str, Callable] = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": differs,
-}
+_COMPARISONS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "==": "equal", "!=": "differs"}
 # Each function, with the fewest and the most arguments that it takes, and those in words.
-_FUNCTIONS: dict[str, tuple[Callable, int, int, str]] = {
-    "abs": (np.abs, 1, 1, "one argument"),
-    "log": (np.log, 1, 1, "one argument"),
-    "min": (_least, 2, MAX_LENGTH, "two or more arguments"),
-    "max": (_greatest, 2, MAX_LENGTH, "two or more arguments"),
-    "round": (_round, 1, 2, "a number, and optionally its decimal places"),
-    "finite": (finite, 1, 1, "one argument"),
-    "fill": (fill, 2, 2, "a number, and what takes its place if it is blank"),
-    "float64": (as_float64, 1, 1, "one argument"),
-    "missing": (np.isnan, 1, 1, "one argument"),
+_FUNCTIONS = {
+    "abs": (1, 1, "one argument"),
+    "log": (1, 1, "one argument"),
+    "min": (2, MAX_LENGTH, "two or more arguments"),
+    "max": (2, MAX_LENGTH, "two or more arguments"),
+    "round": (1, 2, "a number, and optionally its decimal places"),
+    "finite": (1, 1, "one argument"),
+    "fill": (2, 2, "a number, and what takes its place if it is blank"),
+    "float64": (1, 1, "one argument"),
+    "missing": (1, 1, "one argument"),
+    "old": (1, 1, "the name of a column"),
 }
-_TESTS = (*_COMPARISONS.values(), _both, _either, _is_false, np.isnan)
+TESTS = (*_COMPARISONS.values(), "and", "or", "not", "missing")
 _INSTEAD = {"=": "==", "&": "and", "|": "or", "!": "not", "~": "not", "≤": "<=", "≥": ">=", "×": "*", "−": "-"}
 _TOKEN = re.compile(
     r"""(?P<number>([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)
@@ -105,6 +46,7 @@ class Step(NamedTuple):
     value: Any
     place: int  # in the expression's text, from 0
     arity: int = 0
+    is_old: bool = False  # for a column: whether it is read as it was before the attack
 
 
 class Expression(NamedTuple):
@@ -121,7 +63,7 @@ class Expression(NamedTuple):
     @property
     def is_condition(self) -> bool:
         """Whether it ends in a test, or is one column, which may be a flag."""
-        return self.steps[-1].kind == COLUMN or self.steps[-1].value in _TESTS
+        return self.steps[-1].kind == COLUMN or (self.steps[-1].kind == CALL and self.steps[-1].value in TESTS)
 
     def at(self, place: int) -> str:
         """The start of a message about one place in it."""
@@ -160,15 +102,15 @@ class _Parser:
         return self.expression._replace(steps=tuple(self.steps))
 
     def either(self) -> None:
-        self.chain(self.both, {"or": _either})
+        self.chain(self.both, {"or": "or"})
 
     def both(self) -> None:
-        self.chain(self.negation, {"and": _both})
+        self.chain(self.negation, {"and": "and"})
 
     def negation(self) -> None:
         if token := self.take("not"):
             self.nested(self.negation)
-            self.call(_is_false, token, 1)
+            self.call("not", token, 1)
         else:
             self.comparison()
 
@@ -183,25 +125,25 @@ class _Parser:
             is_chained, middle = bool(middle), self.steps[start:]
             self.call(_COMPARISONS[token.text], token, 2)
             if is_chained:
-                self.call(_both, token, 2)
+                self.call("and", token, 2)
             if len(self.steps) > 2 * MAX_LENGTH:  # each chain inside another doubles the steps
                 self.fail(token, "too many comparisons are chained inside one another.")
 
     def sum(self) -> None:
-        self.chain(self.product, {"+": np.add, "-": np.subtract})
+        self.chain(self.product, {"+": "add", "-": "subtract"})
 
     def product(self) -> None:
-        self.chain(self.signed, {"*": np.multiply, "/": np.divide})
+        self.chain(self.signed, {"*": "multiply", "/": "divide"})
 
     def signed(self) -> None:
         if token := self.take("-", "+"):
             self.nested(self.signed)
-            self.call(np.negative if token.text == "-" else np.positive, token, 1)
+            self.call("negative" if token.text == "-" else "positive", token, 1)
             return
         self.value()
         if token := self.take("**", "^"):
             self.nested(self.signed)
-            self.call(np.power, token, 2)
+            self.call("power", token, 2)
 
     def value(self) -> None:
         kind, text, place = token = self.tokens[-1]
@@ -223,17 +165,21 @@ class _Parser:
         if name.text.lower() not in _FUNCTIONS:
             hint = did_you_mean(name.text, _FUNCTIONS) or f"; the functions are {', '.join(_FUNCTIONS)}."
             self.fail(name, f"there is no function {show(name.text)}{hint}")
-        function, fewest, most, in_words = _FUNCTIONS[name.text.lower()]
-        count = 0
+        function, start, count = name.text.lower(), len(self.steps), 0
+        fewest, most, in_words = _FUNCTIONS[function]
         while not count or self.take(","):
             self.nested(self.either)
             count += 1
         self.close()
-        if not fewest <= count <= most:
+        is_column = [step.kind for step in self.steps[start:]] == [COLUMN]
+        if not fewest <= count <= most or (function == "old" and not is_column):
             self.fail(name, f"{name.text} takes {in_words}.")
-        self.call(function, name, count)
+        if function == "old":
+            self.steps[-1] = self.steps[-1]._replace(is_old=True)
+        else:
+            self.call(function, name, count)
 
-    def chain(self, operand: Callable[[], None], operators: dict[str, Callable]) -> None:
+    def chain(self, operand: Callable[[], None], operators: dict[str, str]) -> None:
         operand()
         while token := self.take(*operators):
             operand()
@@ -253,7 +199,7 @@ class _Parser:
         if not self.take(")"):
             self.expected("an operator or a closing bracket")
 
-    def call(self, function: Callable, token: _Token, count: int) -> None:
+    def call(self, function: str, token: _Token, count: int) -> None:
         self.steps.append(Step(CALL, function, token.place, count))
 
     def expected(self, what: str) -> NoReturn:

@@ -1,19 +1,25 @@
-"""Columns of `Changes` that formulas tie together. Only such a group is multiplied out; most columns stand alone."""
+"""Columns of `Changes` that formulas tie together. Most columns stand alone, each in a group of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treeproof._support.arrays import runs
+from treeproof.model.formulas.program import substituted
+from treeproof.model.formulas.terms import Term
 from treeproof.tables.table import same
 from treeproof.threats.changes.columns import ColumnMoves
-from treeproof.threats.changes.formulas import Cells, Derived, Formula
+from treeproof.threats.changes.formulas import Derived, Formula
+from treeproof.threats.changes.functions import is_true
+from treeproof.threats.moves.segments import Segments
 from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices, Partition, group_leaders
 
-MAX_STATES_PER_ROW = 100_000
+MAX_STATES_PER_ROW = (
+    1_000_000  # where they have to be listed, as for training on every perturbation. No search lists them.
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,30 @@ class Group:
         return [formula.j for formula in self.derived]
 
     def is_endless(self, j: int) -> bool:
-        return any(move.is_endless for move in self.moves if move.j == j)
+        return any(move.is_endless for move in self.moves if move.j == j or j in self.derived_columns)
+
+    def apart(self) -> list[Group]:
+        """Its moves, each as if no formula read it."""
+        return [Group([move]) for move in self.moves]
+
+    def segments(self, values: np.ndarray) -> list[Segments]:
+        return [move.segments(values[:, move.j]) for move in self.moves]
+
+    def terms(self, leaf: Callable[[Term], Term]) -> tuple[dict[int, Term], list[Term], list[Term]]:
+        """Its derived columns, its conditions, and that each derived value is taken. `leaf` replaces the others."""
+        derived, taken = dict[int, Term](), list[Term]()
+
+        def cell(term: Term) -> Term:
+            return derived[term.data] if term.name == "column" and term.data in derived else leaf(term)
+
+        for formula in self.derived:
+            derived[formula.j], is_taken = substituted(formula.encoding, cell)
+            taken.append(is_taken)
+        return derived, substituted([is_true(condition.term) for condition in self.conditions], cell), taken
+
+    def why_not_taken(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """For rows that the threat can take to `after`: why a derived value there is left open, or else ""."""
+        return self._completed(before, np.arange(len(before)), dict(enumerate(after.T)), is_reached=True)[2]
 
     def ends(self, values: np.ndarray) -> Choices:
         """For a column that stands alone, its listed values and the two ends of its range."""
@@ -95,6 +124,11 @@ class Group:
         if not self.is_tied:
             move = self.moves[0]
             return move.choices(values[:, move.j], partitions[move.j] if partitions else None), incomplete
+        for move in (move for move in self.moves if move.is_endless):
+            raise ValueError(
+                f"This needs every change listed, and a formula reads column {move.name!r}, which has a continuous "
+                "range. Give it whole numbers, a `step`, or a `to`."
+            )
         rows, moved = np.arange(len(values)), dict[int, np.ndarray]()
         cost, changes = np.zeros(len(values)), np.zeros(len(values), np.int64)
         for move in self.moves:
@@ -134,13 +168,13 @@ class Group:
         return cause + ", or the conditions forbid it" * bool(self.conditions)
 
     def _completed(
-        self, before: np.ndarray, rows: np.ndarray, moved: Cells, is_reached: bool = False
-    ) -> tuple[Cells, np.ndarray, np.ndarray]:
+        self, before: np.ndarray, rows: np.ndarray, moved: dict[int, np.ndarray], is_reached: bool = False
+    ) -> tuple[dict[int, np.ndarray], np.ndarray, np.ndarray]:
         """States of some `rows` of `before` with their derived columns, and whether each meets the conditions.
 
         Lastly, for a state with a derived value that cannot be given to the model, the reason why, and else "".
         """
-        read = {j for formula in (*self.derived, *self.conditions) for j in formula.reads}
+        read = {j for formula in (*self.derived, *self.conditions) for j in (*formula.reads, *formula.reads_old)}
         own = {j: before[rows, j] for j in read.union(self.columns)}
         cells, is_possible = own | {move.j: moved[move.j] for move in self.moves}, np.ones(len(rows), bool)
         reasons = np.full(len(rows), "", object)
@@ -154,15 +188,14 @@ class Group:
             )
             reasons[at[~is_taken]] = formula.why_not_taken
         for condition in self.conditions:
-            is_possible &= condition.holds(cells, len(rows))
+            is_possible &= condition.holds(cells, len(rows), own)
         return cells, is_possible, reasons
 
     @property
     def _too_many(self) -> str:
         return (
-            f"The row has too many ways to change {', '.join(repr(move.name) for move in self.moves)}. Columns that "
-            f"`derived` or `require` read are listed together, and the limit is {MAX_STATES_PER_ROW:,} states. Give "
-            "them larger steps, or a `max`."
+            f"The row has too many ways to change {', '.join(repr(move.name) for move in self.moves)}. This needs "
+            f"them listed together, and the limit is {MAX_STATES_PER_ROW:,} states. Give them larger steps, or a `max`."
         )
 
 
@@ -182,12 +215,4 @@ def tie_together(
     for condition in conditions:
         first = next((leader[j] for j in condition.reads if j in leader), None)
         members.setdefault(first, ([], [], []))[2].append(condition)
-    groups = [Group(*parts) for parts in members.values()]
-    for group in (group for group in groups if group.is_tied):
-        for move in (move for move in group.moves if move.is_endless):
-            reader = next(formula for formula in (*group.derived, *group.conditions) if move.j in formula.reads)
-            raise ValueError(
-                f"{reader.expression.title} reads column {move.name!r}, whose values therefore have to be listed. "
-                "It needs whole numbers, a `step`, or a `to` in place of its range."
-            )
-    return groups
+    return [Group(*parts) for parts in members.values()]

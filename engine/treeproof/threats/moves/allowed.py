@@ -52,11 +52,6 @@ class AllowedMoves(NamedTuple):
     def is_listed(self) -> bool:
         return not self.groups
 
-    @property
-    def tied_columns(self) -> list[int]:
-        """The columns that formulas read or give."""
-        return [j for group in self.groups if group.is_tied for j in group.columns]
-
     def ends(self, j: int, key: Callable[[np.ndarray], np.ndarray] = np.copy) -> tuple[np.ndarray, np.ndarray]:
         """Each row's least and greatest `key` among the values of column j, once `enclosed` has replaced the groups."""
         low, high = key(self.low[:, j]), key(self.high[:, j])

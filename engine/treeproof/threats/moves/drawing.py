@@ -11,8 +11,8 @@ from treeproof.tables.grids import FLOAT64
 from treeproof.tables.table import Table
 from treeproof.threats.base import Threat
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import listed, row_blocks
-from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices
+from treeproof.threats.moves.listing import has_few_states, listed, row_blocks
+from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices, Unlisted
 
 ROWS_AT_ONCE = 4096
 BUDGET_SHARES = (0.75, 0.5, 0.25)  # that one column may also stop at, so that a draw can divide the budget
@@ -30,13 +30,15 @@ def draw_moves(threat: Threat, table: Table, attacks: np.ndarray, count: int, rn
     for chunk in (movers[first : first + ROWS_AT_ONCE] for first in range(0, len(movers), ROWS_AT_ONCE)):
         rows = table.take(chunk)
         moves = threat.allowed_moves(rows)
-        tied = moves._replace(groups=[group for group in moves.groups if group.is_tied])
+        few = _with_few_states(moves, rows)
+        tied = few._replace(groups=[group for group in few.groups if group.is_tied])
         for some in row_blocks(tied, rows, None):
             part, allowed = rows.take(some), moves.of_rows(some)
-            states = listed(_with_ends(threat, part, allowed), part, None)
+            states = listed(_with_ends(threat, part, few.of_rows(some)), part, None)
             for at in (chunk[some] * count + k for k in range(count)):
                 drawn = _in_ranges(part, allowed, table.values, span, rng)
                 _choose_states(drawn, part.values, states, rng)
+                drawn = allowed.followed(part.values, drawn)
                 exact = states.whole_numbers(part, drawn)
                 after = part.moved(drawn, exact)
                 is_allowed = allowed.allows(part.values, after.values, part.moves(after) if exact else None)
@@ -46,13 +48,26 @@ def draw_moves(threat: Threat, table: Table, attacks: np.ndarray, count: int, rn
     return copies.moved(values, whole)
 
 
+def _with_few_states(allowed: AllowedMoves, table: Table) -> AllowedMoves:
+    """Tied columns with many states are drawn one by one. A draw that then breaks a condition is not allowed."""
+    groups: list[Unlisted] = []
+    for group in allowed.groups:
+        groups += group.apart() if group.is_tied and not has_few_states(group, table) else [group]
+    return allowed._replace(groups=groups)
+
+
 def _with_ends(threat: Threat, table: Table, allowed: AllowedMoves) -> AllowedMoves:
     """The same moves, where a column that stands alone has only its listed values and the ends of its range."""
     alone = [group for group in allowed.groups if not group.is_tied]
     if not alone:
         return allowed
     shares = BUDGET_SHARES if 0 < allowed.budget < np.inf else ()
-    poorer = [group for share in shares for group in threat.scaled(share).allowed_moves(table).groups]
+    poorer = [
+        group
+        for share in shares
+        for whole in threat.scaled(share).allowed_moves(table).groups
+        for group in whole.apart()
+    ]
     ends = [
         _merged([each.ends(table.values) for each in (group, *poorer) if each.columns == group.columns])
         for group in alone

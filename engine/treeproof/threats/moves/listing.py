@@ -1,6 +1,6 @@
 """Writing out the groups of `AllowedMoves` as choices: for a search, a block of rows at a time, or as a box."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -8,9 +8,11 @@ from treeproof._support.arrays import runs
 from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.partitions import representatives
-from treeproof.threats.moves.variables import BARRED, Choices, Partition
+from treeproof.threats.moves.variables import BARRED, Choices, Partition, Unlisted
+from treeproof.threats.ties.gathering import extremes, with_open_formulas
 
 STATES_AT_ONCE = 1_000_000  # which bounds the memory that listing takes, however many rows there are
+FEW_STATES = 10_000  # of one row's tied columns, up to which a box around them, or a draw, comes from their list
 
 
 def row_blocks(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] | None) -> Iterator[np.ndarray]:
@@ -48,15 +50,18 @@ def listed(allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] 
 def enclosed(allowed: AllowedMoves, table: Table) -> AllowedMoves:
     """A box around each row's groups, in which every column has only its extreme values, or all of its categories.
 
-    The budget and the cap still hold within a group, and no longer between groups.
+    The budget and the cap still hold within a group, and no longer between groups. Around tied columns with many
+    states, the box comes from intervals, and so may be wider than it need be.
     """
-    choices = list(allowed.choices)
-    for group in (group for group in allowed.groups if group.columns and allowed.max_changes):
-        if not group.is_tied:
-            choices.append(group.ends(table.values))
+    groups = [group for group in allowed.groups if group.columns and allowed.max_changes]
+    choices = [*allowed.choices, *(group.ends(table.values) for group in groups if not group.is_tied)]
+    for group in (group for group in groups if group.is_tied):
+        alone = allowed._replace(groups=[group])
+        if not has_few_states(group, table):
+            choices += extremes(alone, table)
             continue
         parts, reasons = [], np.full(len(table), "", object)
-        for rows in row_blocks(allowed._replace(groups=[group]), table, None):
+        for rows in row_blocks(alone, table, None):
             states, reasons[rows] = group.choices(table.values[rows], None, allowed.budget, allowed.max_changes)
             states = states._replace(rows=rows[states.rows])
             parts.append([_extremes(states, k, table.is_quantity[j]) for k, j in enumerate(group.columns)])
@@ -65,6 +70,10 @@ def enclosed(allowed: AllowedMoves, table: Table) -> AllowedMoves:
             rows, values = map(np.concatenate, zip(*pieces, strict=True))
             choices.append(Choices((j,), rows, values[:, None], np.zeros(len(rows))))
     return allowed._replace(groups=(), choices=choices)
+
+
+def has_few_states(group: Unlisted, table: Table) -> bool:
+    return not any(map(group.is_endless, group.columns)) and group.count_states(table.values, None).max() <= FEW_STATES
 
 
 def _extremes(states: Choices, k: int, is_quantity: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -78,6 +87,26 @@ def _extremes(states: Choices, k: int, is_quantity: bool) -> tuple[np.ndarray, n
     return np.repeat(rows[first], len(ends)), np.column_stack(ends).ravel()
 
 
+def for_search(
+    allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] | None, read: Collection[int]
+) -> AllowedMoves:
+    """List the columns that stand alone. Tied ones stay as groups, and so do those that the model's formulas `read`."""
+    alone, tied = split_groups(allowed, read)
+    return with_open_formulas(listed(alone, table, partitions)._replace(groups=tied), table)
+
+
+def split_groups(allowed: AllowedMoves, read: Collection[int] = ()) -> tuple[AllowedMoves, list[Unlisted]]:
+    """The moves with only the groups that stand alone, and the others."""
+    tied = [group for group in allowed.groups if group.is_tied or group.columns[0] in read]
+    return allowed._replace(groups=[group for group in allowed.groups if all(group is not g for g in tied)]), tied
+
+
+def moves_of_column(allowed: AllowedMoves, j: int) -> AllowedMoves:
+    """Only the group that gives a column its values. A column that a formula merely reads is taken on its own."""
+    groups = [part for group in allowed.groups for part in ([group] if j in group.derived_columns else group.apart())]
+    return allowed._replace(groups=[group for group in groups if j in group.columns])
+
+
 def values_in_reach(allowed: AllowedMoves, table: Table, j: int, limit: int) -> np.ndarray:
     """The finite values that some row can give a column that is not endless. Past `limit`, it gives up on the rest."""
     rows = np.flatnonzero(allowed.low[:, j] < allowed.high[:, j])
@@ -86,7 +115,7 @@ def values_in_reach(allowed: AllowedMoves, table: Table, j: int, limit: int) -> 
     low = np.maximum(low, np.append(-np.inf, high[:-1] + 1))  # without what the ranges before it have covered
     sizes = np.diff(np.cumsum(high - low + 1).clip(max=limit + 1), prepend=0)
     values = runs(low.astype(np.int64), sizes.astype(np.int64))[1].astype(np.float64)
-    allowed = allowed._replace(groups=[group for group in allowed.groups if j in group.columns])
+    allowed = moves_of_column(allowed, j)
     for rows in row_blocks(allowed, table, None):
         for choice in listed(allowed.of_rows(rows), table.take(rows), None).choices if len(values) <= limit else ():
             if j in choice.columns:

@@ -39,6 +39,8 @@ def column_classes(ensemble: Ensemble, table: Table, j: int) -> Partition:
 @per_ensemble  # finding a column's splits takes a pass over all the nodes
 def _column_classes(ensemble: Ensemble, j: int, n_codes: int | None) -> Partition:
     splits = ensemble.trees.nodes[ensemble.trees.nodes["feature"] == j]
+    if n_codes is not None and j in ensemble.formula_columns:
+        return Partition(np.empty(0), np.arange(n_codes + 1))
     if n_codes is not None and len(splits):
         goes_left, paths = sides(splits, ensemble.trees.sets, np.arange(n_codes)[:, None]), dict[bytes, int]()
         return Partition(np.empty(0), np.array([paths.setdefault(path.tobytes(), len(paths)) for path in goes_left]))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from treeproof._support.arrays import runs
+from treeproof.model.formulas.terms import Term
 from treeproof.tables.grids import next_above, round_down
 from treeproof.tables.table import same
 
@@ -118,12 +119,20 @@ class Unlisted(Variable, Protocol):
 
     @property
     def is_tied(self) -> bool:
-        """Whether formulas read its columns, so that each of their values has to be listed."""
+        """Whether formulas read its columns, so that the model's own splits do not say which values are alike."""
 
     @property
     def derived_columns(self) -> list[int]: ...
 
     def cost(self, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def apart(self) -> Sequence[Unlisted]: ...
+
+    def segments(self, values: np.ndarray) -> Sequence[Any]: ...
+
+    def terms(self, leaf: Callable[[Term], Term]) -> tuple[dict[int, Term], list[Term], list[Term]]: ...
+
+    def why_not_taken(self, before: np.ndarray, after: np.ndarray) -> np.ndarray: ...
 
     def follow(self, before: np.ndarray, after: np.ndarray) -> None: ...
 

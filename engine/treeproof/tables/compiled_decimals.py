@@ -1,0 +1,47 @@
+"""The sums of `decimals` for one value at a time, in compiled code, to the same bits."""
+
+import math
+
+import numpy as np
+
+from treeproof._support.compiled import helper
+from treeproof.tables.compiled_grids import closest
+from treeproof.tables.decimals import DIGITS, POWERS
+from treeproof.tables.grids import FLOAT16, FLOAT32
+
+
+@helper()
+def printed(x: float, grid: int) -> float:
+    """`as_printed`, or NaN for a value that is too far from 1 for exact powers of ten."""
+    if (grid != FLOAT32 and grid != FLOAT16) or x == 0 or abs(x) == math.inf:
+        return x
+    if not 1e-13 < abs(x) < 1e15:
+        return math.nan
+    first = -int(np.floor(math.log10(abs(x))))
+    for places in range(first, first + 9):
+        scale = POWERS[abs(places)]
+        scaled = x * scale if places >= 0 else x / scale
+        nearest = np.rint(scaled)
+        # At a power of two the floats are denser on one side, so the decimal on the other can be the one.
+        for digits in (nearest, nearest + (1 if scaled > nearest else -1)):
+            decimal = digits / scale if places >= 0 else digits * scale
+            if closest(decimal, grid) == x:
+                return decimal
+    return math.nan
+
+
+@helper()
+def tidied(value: float, size: float) -> float:
+    """`tidy`."""
+    if not 0 < size < 10.0**DIGITS:
+        return value
+    places = DIGITS - 1 - int(np.floor(math.log10(size)))
+    scale = POWERS[min(max(places, 0), len(POWERS) - 1)]
+    short = np.rint(value * scale) / scale
+    return short if places >= 0 and abs(short - value) <= 4 * (np.nextafter(size, math.inf) - size) else value
+
+
+@helper()
+def sum_of_decimals(value: float, offset: float) -> float:
+    """`decimal_sum`."""
+    return tidied(value + tidied(offset, abs(offset)), max(abs(value), abs(offset))) if offset else value
