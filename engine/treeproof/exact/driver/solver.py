@@ -57,7 +57,7 @@ class Solver:
         self.trees, self.allowed = plain_trees(ensemble, len(table.columns)), allowed
         self.moves, self.ties = packed(ensemble, table, allowed._replace(is_summed=summed), budgets)
         self.summed, self.cap = summed, allowed.max_changes
-        self.n_cells = 0 if self.ties is None else len(self.ties.cells)
+        self.n_cells = 0 if self.ties is None else len(self.ties.cells) + 2 * len(self.ties.variables)
         self.is_shared = summed or allowed.max_changes < math.inf  # whether the columns share a budget or a cap
         self.witness = self.moves.x.copy()
         self.head = ensemble.trees.head  # or one without units, where several sums matter for another reason

@@ -111,13 +111,13 @@ def _branch_and_bound(
         narrow(w, v, variable.start + 1, variable.stop - (variable.blank < 0))  # drop the dummies
         variable.choice = variable.start
     while True:
-        v, cut = first_cut(task, w, t), 0
+        v, cut = first_cut(task, w, t)
         if v == REFUTED or not is_open(trees, task, w, s):
             v = -1
         elif is_spent(task, clock):
             return UNKNOWN
         elif v >= 0:
-            cut, task.nodes = w.variables[v].blank + 1, task.nodes - 1
+            task.nodes -= 1
         elif trim_options(task, w):
             outcome = judge(trees, moves, task, clock, w, s, t, witness)
             if outcome == WON:
@@ -125,7 +125,7 @@ def _branch_and_bound(
             if outcome == AGAIN:
                 continue
             if outcome == LOST:
-                v, cut = cut_for_conflict(w, t)
+                v, cut = cut_for_ties(w, t)
                 if v < 0:
                     v, cut = choose_cut(task.budget, w)
         if v >= 0:
@@ -144,10 +144,10 @@ def is_open(trees: Trees, task: Any, w: Workspace, s: SumRanges | None) -> bool:
 
 
 @helper(inline=True)
-def first_cut(task: Any, w: Workspace, t: Ties | None) -> int:
+def first_cut(task: Any, w: Workspace, t: Ties | None) -> tuple[int, int]:
     """Hold a branch to its formulas, if it has any. See `propagate`."""
     if t is None:
-        return OPEN
+        return OPEN, 0
     return propagate(task, w, t)
 
 
@@ -171,10 +171,10 @@ def judge(
 
 
 @helper(inline=True)
-def cut_for_conflict(w: Workspace, t: Ties | None) -> tuple[int, int]:
+def cut_for_ties(w: Workspace, t: Ties | None) -> tuple[int, int]:
     if t is None:
         return -1, 0
-    return choose_tied_cut(w, t) if t.state[0].has_conflict else (-1, 0)
+    return choose_tied_cut(w, t)
 
 
 @helper(inline=True)

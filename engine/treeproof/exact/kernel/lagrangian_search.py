@@ -11,7 +11,7 @@ import numpy as np
 
 from treeproof._support.compiled import compiled, helper
 from treeproof.exact.kernel.branch_and_bound import (
-    cut_for_conflict,
+    cut_for_ties,
     final_answer,
     first_cut,
     is_open,
@@ -55,10 +55,9 @@ def lagrangian_search(
         step *= not t.state[0].has_slopes
     reset_multipliers(leaf_slack(w), w, p)
     while task.answer == UNKNOWN and not is_spent(task, clock):
-        v, cut, budget = first_cut(task, w, t), 0, spendable(task.budget, step)
+        (v, cut), budget = first_cut(task, w, t), spendable(task.budget, step)
         is_left = v != REFUTED and is_open(trees, task, w, s)
-        if is_left and v >= 0:
-            cut, task.nodes = w.variables[v].blank + 1, task.nodes - 1
+        task.nodes -= is_left and v >= 0
         v, is_left = v if is_left else -1, is_left and v == OPEN and trim_options(task, w) and leaf_slack(w) >= 0
         if is_left and prune(budget, w, p):
             need = gain_needed(trees, task, w, p) if s is None else tally.need - tally.fixed
@@ -71,7 +70,7 @@ def lagrangian_search(
                     task.answer = VULNERABLE if outcome == WON else UNKNOWN
                     continue
                 if outcome == LOST:
-                    v, cut = cut_for_conflict(w, t)
+                    v, cut = cut_for_ties(w, t)
                     if v < 0:
                         v, cut = choose_live_cut(w, p)
                     if (

@@ -19,7 +19,7 @@ from treeproof.exact.kernel.guesses import keep_guess
 from treeproof.exact.kernel.layout import PackedMoves, SplitIndex, Workspace
 from treeproof.exact.kernel.problem import add_option, attach_forks, cheapest_option, narrow
 from treeproof.exact.kernel.relaxation import SumRanges
-from treeproof.model.formulas.intervals import ANYTHING, BLANK, NOTHING, common, contains, hull, is_empty
+from treeproof.model.formulas.intervals import ANYTHING, BLANK, NOTHING, TINY, common, contains, hull, is_empty
 from treeproof.model.trees import Trees
 from treeproof.tables.compiled_grids import above, at_most
 from treeproof.threats.ties.boxes import PATIENCE, copy_box, search_boxes
@@ -36,9 +36,11 @@ from treeproof.threats.ties.contraction import (
 from treeproof.threats.ties.layout import BEST, KEPT, ROOT, Ties
 
 WON, LOST, AGAIN, DROPPED = range(4)  # a guess. With AGAIN the branch is bounded anew, and with DROPPED it is left.
-REFUTED, OPEN = -2, -1  # a branch. Any other number is a variable that may be blank or not, which has to be cut first.
+REFUTED, OPEN = -2, -1  # a branch
 GLANCE, BRIEF = 6, 200  # boxes for a guess among many options, and cuts at first for one among none
 BOXES_A_NODE = 8
+MAX_BLANKS = 3  # outputs that may be blank or not, and that are settled one by one
+FEW_OPTIONS = 256  # of all the inputs together
 
 
 @helper()
@@ -90,9 +92,16 @@ def _list_cells(index: SplitIndex, row: int, i: int, budget: float, w: Workspace
             cell.low, cell.high, cell.cost, cell.changes = low, up_to, 0.0, 0.0
             count = add_option(w.options, count, up_to, 0.0, 0.0, -1)
         while at < stop and t.segments[at].low <= up_to:
-            cell = t.cells[count]
-            if fill_cell(v, t.segments[at], low, up_to, cell) and cell.cost <= budget:
-                count = add_option(w.options, count, nearest_end(v, cell.low, cell.high), cell.cost, cell.changes, -1)
+            segment = t.segments[at]
+            has_zero = segment.low < segment.high and max(low, segment.low) <= 0 <= min(up_to, segment.high)
+            for part in range(3 if has_zero else 1):  # a ratio is wild only about zero, which gets a cell of its own
+                cell, start, end = t.cells[count], low, up_to
+                if has_zero:
+                    start, end = (low, -TINY) if part == 0 else (0.0, 0.0) if part == 1 else (TINY, up_to)
+                if fill_cell(v, segment, start, end, cell) and cell.cost <= budget:
+                    count = add_option(
+                        w.options, count, nearest_end(v, cell.low, cell.high), cell.cost, cell.changes, -1
+                    )
             if t.segments[at].high > up_to:
                 break
             at += 1
@@ -150,16 +159,19 @@ def _left_for_ties(task: Any, w: Workspace, t: Ties, of_guess: bool) -> tuple[fl
 
 
 @helper()
-def propagate(task: Any, w: Workspace, t: Ties) -> int:
-    """Drop the options that no point of this branch has. Gives REFUTED, OPEN or a variable to cut at its blank."""
+def propagate(task: Any, w: Workspace, t: Ties) -> tuple[int, int]:
+    """Drop the options that no point of this branch has. Gives REFUTED, OPEN, or a variable and a cut to take first.
+
+    The bounds need each variable's options in order, so whether a value is blank has to be settled before them.
+    """
     state = t.state[0]
     if state.raised >= 0:
         w.options[state.raised].cost, state.raised = state.unraised, -1
     _load(w, t, False, False)
     budget, cap = _left_for_ties(task, w, t, False)
     if not contract(t, t.boxes[ROOT], budget, cap):
-        return REFUTED
-    found = OPEN
+        return REFUTED, 0
+    found, undecided = OPEN, 0
     for i, v in enumerate(t.variables):
         if v.column < 0 or not w.variables[v.column].is_moving:
             continue
@@ -173,16 +185,21 @@ def propagate(task: Any, w: Workspace, t: Ties) -> int:
             while start < stop and is_empty(common(span(t.cells[stop - 1].low, t.cells[stop - 1].high), values)):
                 stop -= 1
         if start >= stop:
-            return REFUTED
+            return REFUTED, 0
         if start == variable.blank and stop > start + 1:
             found, variable.choice = v.column if found == OPEN else found, start + (not math.isnan(v.own))
+            undecided += 1 if i >= state.inputs else -len(t.variables)
         elif start > variable.start or stop < variable.stop:
             narrow(w, v.column, start, stop)
     if found == OPEN and _is_kept(w, t):
         if state.kept_lower > budget or state.kept_lower == math.inf:
-            return REFUTED
+            return REFUTED, 0
         _raise_cost(w, t)
-    return found
+    if undecided > MAX_BLANKS:  # many outputs are blank for one cause, which is in the inputs
+        column, cut = _widest(w, t, state.inputs)
+        if column >= 0:
+            return column, cut
+    return found, w.variables[max(found, 0)].blank + 1
 
 
 @helper()
@@ -307,22 +324,33 @@ def _keep_point(
 
 @helper()
 def choose_tied_cut(w: Workspace, t: Ties) -> tuple[int, int]:
-    """The middle of the tied variable with the most options, among those that a conflict is about."""
-    _load(w, t, True, True)
-    surely_meets_targets(t, t.boxes[ROOT])
-    best, column, cut = 0.0, -1, 0
+    """The middle of a tied variable, or -1 if the bounds should choose the cut.
+
+    After a conflict, it is the one with the most options among those that the conflict is about. And where the inputs
+    have few options between them, they are cut first in any case, since each cut of theirs narrows many outputs.
+    """
+    state, inputs, outputs = t.state[0], 1.0, 1.0
     for i, v in enumerate(t.variables):
         if v.is_used and v.column >= 0:
+            count = w.variables[v.column].stop - w.variables[v.column].start
+            inputs, outputs = inputs * (count if i < state.inputs else 1), outputs * (1 if i < state.inputs else count)
+    takes_input = 1 < inputs <= FEW_OPTIONS and inputs < outputs
+    if not (takes_input or state.has_conflict):
+        return -1, 0
+    _load(w, t, True, True)
+    surely_meets_targets(t, t.boxes[ROOT])
+    return _widest(w, t, state.inputs if takes_input else len(t.variables))
+
+
+@helper()
+def _widest(w: Workspace, t: Ties, count: int) -> tuple[int, int]:
+    """Among the first so many variables, the middle of the one with the most options. Marked ones come first."""
+    best, column, cut = 0.0, -1, 0
+    for v in t.variables[:count]:
+        if v.is_used and v.column >= 0:
             variable = w.variables[v.column]
-            count = variable.stop - variable.start
-            rank = (
-                (count - 1)
-                * (2.0**20 if t.values[v.operation].is_marked else 1.0)
-                * (INPUT_WEIGHT if i < t.state[0].inputs else 1.0)
-            )
+            size = variable.stop - variable.start
+            rank = (size - 1) * (2.0**20 if t.values[v.operation].is_marked else 1.0)
             if rank > best:
-                best, column, cut = rank, v.column, variable.start + count // 2
+                best, column, cut = rank, v.column, variable.start + size // 2
     return column, cut
-
-
-INPUT_WEIGHT = 1.0
