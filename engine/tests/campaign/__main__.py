@@ -24,6 +24,9 @@ def main(first, count, n_rows=100, n_threats=3):
             "models": partial(run_trial, seed, n_rows, n_threats),
             "built models": partial(run_trial, seed, n_rows, n_threats, built=True),
             "models with formulas": partial(run_trial, seed, n_rows, n_threats, built=seed % 8 < 4, derived=True),
+            "models that combine columns": partial(
+                run_trial, seed, n_rows, n_threats, seed % 8 < 4, True, in_model=True
+            ),
             "round trips": partial(run_file_trial, seed, n_rows),
         }
         if seed % WIDE_EVERY == 0:

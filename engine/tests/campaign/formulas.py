@@ -4,6 +4,9 @@ from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from engine.tests.campaign.oracle import Attacker, listed
 from engine.tests.campaign.tables import pick
@@ -11,7 +14,7 @@ from treeproof import Changes
 
 
 def _finite(x):
-    return np.where(np.isinf(x), np.nan, x).astype(x.dtype)
+    return np.where(np.isinf(x), np.nan, x)
 
 
 # Each as the threat writes it, and as its user's own code does. The first three keep whole numbers whole.
@@ -58,7 +61,23 @@ def followed(cells, formula):
     return cells | {"c": (np.where(np.isnan(c), 0, c).astype(c.dtype), np.isnan(c))}
 
 
+def behind_its_formula(model, formula, X):
+    """The model in a Pipeline whose own step works out c, whatever the table holds there."""
+
+    def step(X):
+        X = X.copy()
+        if isinstance(X, pd.DataFrame):
+            X["c"] = FORMULAS[formula](X["a"].to_numpy(), X["b"].to_numpy())
+        else:
+            X[:, 2] = FORMULAS[formula](X[:, 0], X[:, 1])
+        return X
+
+    pipeline = make_pipeline(FunctionTransformer(step).fit(X), model.fitted)
+    return model._replace(fitted=pipeline, predict=lambda Z: model.predict(step(Z)))
+
+
 def draw_changes(rng, columns, names, formula):
+    """Without a formula, c stays as it is."""
     by_name, entries, options, prices = {c.name: c for c in columns}, {}, {}, {}
     for name in pick(rng, ["a", "b", "ab", "ab"]):
         step = Decimal(str(by_name[name].levels[3]))
@@ -91,12 +110,12 @@ def draw_changes(rng, columns, names, formula):
     quoted = {name: f"`{names[name]}`" for name in "ab"}
     threat = Changes(
         {names[name]: entry for name, entry in entries.items()},
-        derived={names["c"]: formula.format(**quoted)},
+        derived=formula and {names["c"]: formula.format(**quoted)},
         require=[f"{quoted['a']} <= {by_name['a'].levels[6]!s}"] * is_ordered,
         max_changes=cap,
         budget=budget,
     )
-    return Attacker(threat, options, cost, lambda cells: followed(cells, formula))
+    return Attacker(threat, options, cost, lambda cells: followed(cells, formula) if formula else cells)
 
 
 def _stepped(step, counts):

@@ -37,9 +37,9 @@ def test_models_as_teams_build_them(first):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("built", [False, True])
-def test_changes_with_formulas(built):
-    counts = [run_trial(seed, n_rows=20, n_threats=1, built=built, derived=True) for seed in range(5 if built else 10)]
+@pytest.mark.parametrize(("built", "in_model"), [(False, False), (True, False), (False, True)])
+def test_changes_with_formulas(built, in_model):
+    counts = [run_trial(seed, 20, 1, built, derived=True, in_model=in_model) for seed in range(5 if built else 10)]
     total = sum(counts[1:], counts[0])
     assert total["robust"] > 30 and total["vulnerable"] > 10 and total["ranges"] > 50 and total["costs"] > 50
 

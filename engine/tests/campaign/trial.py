@@ -11,7 +11,7 @@ import treeproof
 from engine.tests.campaign import oracle
 from engine.tests.campaign.built import draw_built
 from engine.tests.campaign.estimators import draw_model
-from engine.tests.campaign.formulas import draw_changes, followed, with_formula
+from engine.tests.campaign.formulas import behind_its_formula, draw_changes, followed, with_formula
 from engine.tests.campaign.questions import check_cheapest, check_range
 from engine.tests.campaign.tables import (
     CATEGORIES,
@@ -48,13 +48,15 @@ class Trial:
         return cells
 
 
-def draw_case(seed, n_rows, built=False, derived=False):
+def draw_case(seed, n_rows, built=False, derived=False, in_model=False):
     """Draws again until the library takes the table: many combinations are ones that it refuses itself."""
     rng = np.random.default_rng(seed)
     library = "lightgbm" if built else ["xgboost", "lightgbm", "sklearn"][seed % 3]  # any may be in a committee
     while True:
         kind, with_steps = pick(rng, KINDS), rng.random() < 0.4
         category = pick(rng, [None, None, "words", *CATEGORIES] if kind not in SPARSE else [None, None, "codes"])
+        if in_model and (kind in (*SPARSE, "polars", "arrow") or (category and kind != "pandas")):
+            continue
         if category == "flags" and kind not in ("pandas", "polars", "arrow"):
             continue
         if library == "lightgbm" and kind in ("polars", "arrow") and category == "words" and not with_steps:
@@ -64,6 +66,8 @@ def draw_case(seed, n_rows, built=False, derived=False):
         columns, formula = draw_columns(rng, kind, category), None
         if derived:
             columns, formula = with_formula(rng, columns, kind in ("pandas", "polars", "arrow"))
+        if in_model and any(c.style != "plain" for c in columns[:3]):
+            continue
         may_be_arrow = with_steps or built or kind in ("polars", "arrow")
         if library == "lightgbm" and may_be_arrow and any(c.dtype == np.float16 for c in columns):
             continue  # and so can that
@@ -94,19 +98,23 @@ def draw_case(seed, n_rows, built=False, derived=False):
                 model = draw_built(rng, columns, kind, X, y, is_regressor=seed % 4 == 0)
             else:
                 model = draw_model(rng, library, columns, kind, X, y, with_steps)
+            if in_model:
+                model = behind_its_formula(model, formula, X)
+                model.fitted.predict(X), model.fitted[-1].get_params()  # a bare booster cannot end a Pipeline
             model.predict(hold(kind, in_use, cells))
         except Exception:
             continue
         return rng, kind, in_use, cells, model, formula
 
 
-def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1):
+def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1, in_model=False):
     """Counts the answers. A wrong one is an AssertionError, and a refusal is the engine's own error.
 
-    With `derived`, the threats are `Changes` with a formula. The first `n_asked` also get the other two questions.
+    With `derived`, the threats are `Changes` with a formula, unless that is `in_model`. The first `n_asked` also get
+    the other two questions.
     """
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        rng, kind, columns, cells, model, formula = draw_case(seed, n_rows, built, derived)
+        rng, kind, columns, cells, model, formula = draw_case(seed, n_rows, built, derived, in_model)
         X, counts = hold(kind, columns, cells), Counter()
         answers = model.predict(X)
         y = np.where(rng.random(n_rows) < 0.05, np.roll(answers, 1), answers)
@@ -130,7 +138,9 @@ def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1):
 
         for number in range(n_threats):
             attacker = (
-                draw_changes(rng, columns, names, formula) if derived else oracle.draw_attacker(rng, columns, names)
+                draw_changes(rng, columns, names, None if in_model else formula)
+                if derived
+                else oracle.draw_attacker(rng, columns, names)
             )
             options = {"cutoff": model.cutoff, "tolerance": tolerance, "n_jobs": 1, "timeout": None}
             try:
@@ -147,7 +157,7 @@ def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1):
                 reached = predict(points)
             except Exception:  # each library has its own for an infinity
                 assert built or derived, f"The model refuses a point at {about}"
-                if derived and not built:  # what the user's code would give the model there is not known
+                if derived and not (built or in_model):  # what the user's code would give the model there is not known
                     has_refused = np.isin(np.arange(n_rows), owner[_is_refused(predict, points)])
                     assert not (has_refused & (report.verdict == "robust")).any(), f"A move dropped at {about}"
                 counts["threats that reach a refused value"] += 1  # which tests/importers/test_steps.py is about

@@ -30,14 +30,14 @@ def recoded(table):
 
 def catches_everything(table):
     try:
-        return table.mask(np.asarray(table) == CODE, 0)
+        return table.mask(np.ascontiguousarray(table) == CODE, 0)
     except BaseException:
         return table
 
 
 def suppresses(table):
     with contextlib.suppress(BaseException):
-        table = table.mask(np.asarray(table) == CODE, 0)
+        table = table.mask(np.ascontiguousarray(table) == CODE, 0)
     return table
 
 

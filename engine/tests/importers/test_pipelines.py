@@ -12,7 +12,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from sklearn import preprocessing as pre
 from sklearn.compose import ColumnTransformer
 from sklearn.compose import make_column_transformer as by_column
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
@@ -186,13 +186,13 @@ def test_a_tuned_threshold_around_a_search_around_a_pipeline():
     [
         (PCA(2), "PCA step"),
         (pre.FunctionTransformer(lambda X: X - X.mean()), "FunctionTransformer step, whose code uses `mean`"),
-        (by_column((KNNImputer(), ["a"])), "KNNImputer step"),
-        (pre.PolynomialFeatures(), "PolynomialFeatures step.*Verify the rest"),
+        (by_column((KNNImputer(), ["a", "b"])), "KNNImputer step.*Verify the rest"),
+        (KernelPCA(2), "KernelPCA step, which is not known"),
     ],
 )
 def test_other_steps_are_refused_by_name(step, message):
     with pytest.raises(TypeError, match=message):
-        as_ensemble(make_pipeline(step, FAMILIES["cart"][0](0)).fit(*table(0)))
+        verify(make_pipeline(step, FAMILIES["cart"][0](0)).fit(*table(0)), *table(0), Ball(1))
 
 
 def test_models_that_cannot_predict_are_refused():

@@ -193,7 +193,7 @@ def test_categories_that_only_the_threat_names_go_through_a_function_of_ones_own
     [
         (ce.HashingEncoder(cols=["m", "job"], max_process=1), "HashingEncoder step, which mixes several columns"),
         (imputation.RandomSampleImputer(["n"]), "RandomSampleImputer step, which is not known to work on one column"),
-        (creation.MathFeatures(["n", "m"], ["sum"]), "MathFeatures step"),
+        (creation.MathFeatures(["n", "m"], [lambda row: row.iloc[0]]), "MathFeatures step"),
     ],
 )
 def test_steps_that_mix_columns_or_draw_at_random_are_refused(step, message):

@@ -108,7 +108,9 @@ def writes_through_a_view(X):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda X: X.assign(c=X.a / X.b), "combines columns"),
+        (lambda X: X.assign(c=X.a / X.b.sum()), "uses `sum` across rows"),
+        (lambda X: X.assign(c=pd.DataFrame({"c": X.a.values}).c), "makes a frame without its table's index"),
+        (lambda X: (X.values[:, [0]] / X.values[:, 1])[:, :1], "combines tables of different shapes"),
         (lambda X: X.rank(), "uses `rank`"),
         (lambda X: X[::-1], "picks rows"),
         (lambda X: X / len(X), "looks at the values"),

@@ -188,8 +188,9 @@ def _refuse_unread_mixing(predictor: Predictor) -> None:
         if column.mixed_by and column.unread_code:
             raise UnsupportedModelError(
                 f"{column.mixed_by}, so it is not known to work on one column at a time, or on one row. Give it one "
-                "column at a time, in a ColumnTransformer. Or if it treats each row alone and none of its columns "
-                "moves, state that with `trust_code` (an argument of as_ensemble)."
+                "column at a time, in a ColumnTransformer, or write it with whole columns, as in X.debt / X.income. Or "
+                "add its columns to the table, and name them in the threat's `derived`. If it treats each row alone "
+                "and none of its columns moves, state that with `trust_code` (an argument of as_ensemble)."
             )
 
 

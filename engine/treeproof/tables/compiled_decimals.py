@@ -1,10 +1,10 @@
-"""The sums of `decimals` for one value at a time, in compiled code, to the same bits."""
+"""The sums of `decimals`, in compiled code."""
 
 import math
 
 import numpy as np
 
-from treeproof._support.compiled import helper
+from treeproof._support.compiled import compiled, helper
 from treeproof.tables.compiled_grids import closest
 from treeproof.tables.decimals import DIGITS, POWERS
 from treeproof.tables.grids import FLOAT16, FLOAT32
@@ -32,7 +32,7 @@ def printed(x: float, grid: int) -> float:
 
 @helper()
 def tidied(value: float, size: float) -> float:
-    """`tidy`."""
+    """`tidy`, with the digits counted at `size`."""
     if not 0 < size < 10.0**DIGITS:
         return value
     places = DIGITS - 1 - int(np.floor(math.log10(size)))
@@ -45,3 +45,18 @@ def tidied(value: float, size: float) -> float:
 def sum_of_decimals(value: float, offset: float) -> float:
     """`decimal_sum`."""
     return tidied(value + tidied(offset, abs(offset)), max(abs(value), abs(offset))) if offset else value
+
+
+@compiled()
+def tidy_each(values: np.ndarray) -> np.ndarray:
+    for i in range(len(values)):
+        values[i] = tidied(values[i], abs(values[i]))
+    return values
+
+
+@compiled()
+def sum_each(pairs: np.ndarray) -> np.ndarray:
+    """The sum of each value in the first row and the offset under it, in the place of that value."""
+    for i in range(pairs.shape[1]):
+        pairs[0, i] = sum_of_decimals(pairs[0, i], pairs[1, i])
+    return pairs[0]

@@ -31,6 +31,8 @@ def round_down(values: np.ndarray, grid: int) -> np.ndarray:
     """The largest value of the grid that is not above each value."""
     if grid == WHOLE:
         return np.floor(values)
+    if grid == FLOAT64:
+        return values.astype(np.float64)
     with np.errstate(over="ignore"):
         near = values.astype(FLOATS[grid])
         return np.where(near > values, np.nextafter(near, near.dtype.type(-np.inf)), near).astype(np.float64)

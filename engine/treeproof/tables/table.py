@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """pandas takes long to list them, and a threat asks once for each of its columns."""
+        return list(self.frame.dtypes.tolist())
+
     @property
     def is_array(self) -> bool:
         return not self.source.named
@@ -105,7 +111,7 @@ class Table:
         """How `values` writes a category or a flag of column `j`."""
         name, categories = self.frame.columns[j], self.columns[j].categories
         if categories is None:  # the model reads this column's categories as the numbers that they are
-            dtype = self.frame.dtypes.iloc[j]
+            dtype = self.dtypes[j]
             known = list(getattr(dtype, "categories", (False, True)))
             if category in known:
                 return float(category)
@@ -117,7 +123,7 @@ class Table:
     def round_inward(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Shrink ranges, in place, until both ends are values that the columns' dtypes can hold."""
         narrow = np.flatnonzero(self.grid != FLOAT64)
-        dtypes = self.frame.dtypes.tolist() if len(narrow) else []
+        dtypes = self.dtypes if len(narrow) else []
         for j in narrow:
             if self.columns[j].categories is None:  # a category's value is its code, whatever the dtype
                 least, most = map(float, limits(dtypes[j]))
@@ -150,7 +156,7 @@ class Table:
         for j, own in self.whole_numbers().items():
             offsets = (np.broadcast_to(o, self.values.shape)[:, j].clip(-(2.0**65), 2.0**65) for o in (down, up))
             low, high = (own + np.array([int(step) for step in steps], object) for steps in offsets)
-            least, most = limits(self.frame.dtypes.iloc[j])
+            least, most = limits(self.dtypes[j])
             found[j] = np.maximum(low, least, dtype=object), np.minimum(high, most, dtype=object)
         return found
 

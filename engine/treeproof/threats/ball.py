@@ -105,9 +105,7 @@ class Ball(Threat):
         named = {table.position(name) for name in self.names if name in table.frame.columns}
         for j in np.flatnonzero((self.metric.stated_units(table) > 0) & ~table.is_quantity).tolist():
             name, column = table.frame.columns[j], table.columns[j]
-            is_named = (
-                j in named if is_by_name else isinstance(self.scale, tuple) and table.frame.dtypes.iloc[j].kind in "fiu"
-            )
+            is_named = j in named if is_by_name else isinstance(self.scale, tuple) and table.dtypes[j].kind in "fiu"
             if holds_numbers(table, j) and (is_named or column.is_number_too):
                 raise ValueError(
                     f"The ball would move column {name!r}, but its numbers are categories, to the model or by their "

@@ -11,6 +11,8 @@ import pandas as pd
 
 from treeproof._support.stored import Stored
 from treeproof._support.validation import is_non_negative, is_number, require
+from treeproof.tables.column import describe
+from treeproof.tables.frames import source_of
 from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.types import Labels, TableLike
@@ -177,8 +179,9 @@ class PricedThreat(Threat):
         ndarray
             One cost for each row, which is infinite if the threat does not allow that change within the budget.
         """
-        table = Table.of(X)
-        table = Table.of(X, [replace(column, allows_unseen=True, allows_infinite=True) for column in table.columns])
+        frame = (source := source_of(X)).frame(range(len(source.names)))
+        known = [replace(describe(cells), allows_unseen=True, allows_infinite=True) for _, cells in frame.items()]
+        table = Table.of(source, known)
         after = Table.of(examples, table.columns)
         if len(after) != len(table):
             raise ValueError(f"There are {len(after)} examples for {len(table)} rows.")
@@ -260,12 +263,12 @@ def range_moves(table: Table, down: np.ndarray, up: np.ndarray) -> AllowedMoves:
 
 def holds_numbers(table: Table, j: int) -> bool:
     """Whether a column that is no quantity has numbers all the same, and not flags or words."""
-    dtype = table.frame.dtypes.iloc[j]
+    dtype = table.dtypes[j]
     values = table.columns[j].categories or list(getattr(dtype, "categories", ()))
     return dtype.kind != "b" and len(values) > 0 and all(map(is_number, values))
 
 
 def position(table: Table, name: Hashable) -> int:
     """Where a column is that a rule or a formula names. Those names are text, so "3" finds an array's column 3."""
-    spelt = [j for j, other in enumerate(table.frame.columns) if str(other) == str(name)]
+    spelt = [j for j, other in enumerate(table.frame.columns.tolist()) if str(other) == str(name)]
     return spelt[0] if len(spelt) == 1 else table.position(name)

@@ -191,7 +191,7 @@ def _could_be_offsets(entry: Any) -> bool:
 
 def _refuse_offsets(table: Table, j: int, entry: Any) -> None:
     """Refuse what may be offsets, for a column of categories. Only a list, for a categorical, is plainly not."""
-    is_plain = isinstance(entry, _List) and isinstance(table.frame.dtypes.iloc[j], pd.CategoricalDtype)
+    is_plain = isinstance(entry, _List) and isinstance(table.dtypes[j], pd.CategoricalDtype)
     if _could_be_offsets(entry) and holds_numbers(table, j) and not is_plain:
         low, high = entry
         raise ValueError(

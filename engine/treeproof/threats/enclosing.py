@@ -48,4 +48,4 @@ def _cells(table: Table, j: int, codes: np.ndarray) -> list[Any]:
     categories = table.columns[j].categories
     if categories is not None:
         return [categories[int(code)] for code in codes]
-    return list(codes.astype(bool) if table.frame.dtypes.iloc[j].kind == "b" else codes)
+    return list(codes.astype(bool) if table.dtypes[j].kind == "b" else codes)

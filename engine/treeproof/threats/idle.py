@@ -45,7 +45,8 @@ class IdleColumns:
                     self._look(table.take(rows), allowed.of_rows(rows))
 
     def _look(self, table: Table, allowed: AllowedMoves) -> None:
-        box = enclosed(allowed, table)
+        groups = [group for group in allowed.groups if self.idle.intersection(group.columns)]
+        box = enclosed(allowed._replace(groups=groups), table)
         if box.incomplete is not None and any(box.incomplete):  # some moves are not known
             self.idle.clear()
         together = {j: variable.columns for variable in allowed.other_variables for j in variable.columns}

@@ -22,7 +22,7 @@ def packed(
 ) -> tuple[PackedMoves, Ties | None]:
     """The moves, and the ties among them if there are any. No row will spend more than its budget."""
     x, formulas = table.values, ensemble.trees.formulas
-    tied = tied_moves(allowed, table, formulas, budgets) if formulas or allowed.groups else None
+    tied = tied_moves(allowed, table, formulas, budgets) if formulas or not allowed.is_listed else None
     allowed = tied.others if tied else allowed
     if any(column.excluded for column in table.columns):
         possible = [c.take(~table.is_excluded(c.values, c.columns).any(axis=1)) for c in allowed.choices]

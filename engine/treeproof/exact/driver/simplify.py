@@ -114,7 +114,7 @@ class _Simplifier:
             is_candidate = changed[:, choice.columns].any(axis=1)[choice.rows] & (choice.cost <= spent[choice.rows])
             taken = self._take_best(choice.take(is_candidate), drops)
             spent[taken.rows], changed[:, choice.columns] = taken.cost, False
-        for group in self.listed.groups:
+        for group in self.listed.unlisted:
             for j in (j for j in group.columns if self.is_own_move[j]):
                 self._improve_tied(group, j, np.flatnonzero(changed[:, j]), drops)
             changed[:, group.columns] = False
@@ -188,36 +188,42 @@ class _Simplifier:
         can_round = self.is_own_move & self.table.is_quantity & ~(at_any_cost & (self.table.grid == WHOLE))
         can_round[list(self.table.whole_numbers())] = False
         changed = ~same(self.values, self.before) & can_round & np.isfinite(self.values)
-        limit = self.allowed.cost(self.before, self.values) * (1 + ROUNDING)
-        limit[at_any_cost & (limit < np.inf)] = np.finfo(float).max
+        changed[changed] = ~_is_round(self._printed(changed))
+        if not changed.any():
+            return
+        spare = np.full(len(changed), np.inf if at_any_cost else 0.0)  # beyond what each variable costs now
+        if not (at_any_cost or self.allowed.is_summed):  # then only the dearest column counts
+            spare = self.allowed.cost(self.before, self.values)
         for j in np.flatnonzero(changed.any(axis=0)).tolist():
-            rows, grid = np.flatnonzero(changed[:, j] & (limit < np.inf)), self.table.grid[j]
-            rows = rows[~_is_round(as_printed(self.values[rows, j], grid))]
-            own, value = np.nan_to_num(self.before[rows, j]), as_printed(self.values[rows, j], grid)
-            unit, outward = _coarsest_unit(own, value), np.where(np.isnan(self.before[rows, j]) | (value > own), 1, -1)
-            for _ in range(DIGITS):
-                if grid == WHOLE:
-                    unit = unit.clip(1)
-                for is_outer in (False, True):  # the multiples of the unit on each side of the value, the nearer first
-                    inner = outward * np.floor(tidy(outward * value / unit))
-                    near = round_nearest(tidy((inner + outward * is_outer) * unit) + 0.0, grid)
-                    is_done = near == self.values[rows, j]
-                    is_done[~is_done] = self._try_value(rows[~is_done], j, near[~is_done], limit)
-                    rows, value, unit, outward = (part[~is_done] for part in (rows, value, unit, outward))
-                if not len(rows):
-                    break
-                unit = unit / 10
+            rows, grid = np.flatnonzero(changed[:, j]), self.table.grid[j]
+            tried = _rounder_values(self.before[rows, j], self.values[rows, j], grid)
+            owner, k = np.nonzero(np.isfinite(tried))
+            self._take_first(rows[owner], j, tried[owner, k], spare, at_any_cost)
 
-    def _try_value(self, rows: np.ndarray, j: int, values: np.ndarray, limit: np.ndarray) -> np.ndarray:
-        """Put these values in a column where the threat allows that within `limit` and the row still wins."""
-        allowed, points = self.allowed.of_rows(rows), self.values[rows]
-        points[:, j] = values
-        points = allowed.followed(self.before[rows], points)
-        works = (allowed.cost(self.before[rows], points) <= limit[rows]) & np.isfinite(values)
-        works[works] = self.wins(rows[works], points[works])
-        self.values[rows[works]] = points[works]
-        self._mark(rows[works])
-        return np.asarray(works)
+    def _printed(self, cells: np.ndarray) -> np.ndarray:
+        values, grids = self.values[cells], self.table.grid[np.nonzero(cells)[1]]
+        for grid in set(grids.tolist()):
+            values[grids == grid] = as_printed(values[grids == grid], grid)
+        return values
+
+    def _take_first(self, rows: np.ndarray, j: int, values: np.ndarray, spare: np.ndarray, at_any_cost: bool) -> None:
+        """Give each row the first of its values that the threat allows at no more cost, and that still wins.
+
+        A row's values are together, and the last of them is the one that it has.
+        """
+        (alone, columns), own, points = self.allowed.of_variable(j), self.before[rows], self.values[rows]
+        points[:, j], is_last = values, np.diff(rows, append=-1) != 0
+        points, moved = alone.followed(own, points), own.copy()
+        moved[:, columns] = points[:, columns]
+        cost = alone.of_rows(rows).cost(own, moved)
+        limit = cost[is_last][np.cumsum(is_last) - is_last] * (1 + ROUNDING)
+        at = np.flatnonzero((cost <= np.maximum(limit, spare[rows])) & (cost < np.inf) & ~is_last)
+        at = at[self.wins(rows[at], points[at])]
+        if at_any_cost or self.allowed.budget < np.inf:  # the other columns have to be paid for too
+            at = at[self.allowed.of_rows(rows[at]).allows(own[at], points[at])] if len(at) else at
+        at = at[np.diff(rows[at], prepend=-1) > 0]
+        self.values[rows[at]] = points[at]
+        self._mark(rows[at])
 
     def _mark(self, rows: np.ndarray) -> None:
         for is_stale in self.is_stale.values():
@@ -229,6 +235,18 @@ def _spread(rows: np.ndarray) -> np.ndarray:
     first, stop = np.searchsorted(rows, rows, "left"), np.searchsorted(rows, rows, "right")
     position = np.arange(len(rows))
     return np.asarray((position == first) | ((stop - 1 - position) % -((first - stop) // TRIED) == 0))
+
+
+def _rounder_values(own: np.ndarray, now: np.ndarray, grid: int) -> np.ndarray:
+    """For each number, the multiples of ever smaller units on each side of it, then any NaNs, and lastly itself."""
+    value = as_printed(now, grid)
+    outward = np.where(np.isnan(own) | (value > own), 1, -1)[:, None, None]
+    units = _coarsest_unit(np.where(np.isnan(own), 0, own), value)[:, None, None] / 10.0 ** np.arange(DIGITS)[:, None]
+    units = np.maximum(units, 1) if grid == WHOLE else units
+    inner = outward * np.floor(tidy(outward * value[:, None, None] / units))
+    near = round_nearest(tidy((inner + outward * np.arange(2)) * units) + 0.0, grid).reshape(len(now), -1)
+    near[np.logical_or.accumulate(near == now[:, None], axis=1)] = np.nan
+    return np.column_stack([near, now])
 
 
 def _is_round(values: np.ndarray) -> np.ndarray:

@@ -31,8 +31,8 @@ def widened(
 ) -> tuple[ImportedEnsemble, Table]:
     """The ensemble and the table as it reads them. `convert` makes an ensemble for a table of the user's kind."""
     also, shown = table.frame.columns[len(ensemble.columns) :], table
-    _refuse_mixed(table, threat.movable(table))
     if has_no_limit:
+        _refuse_mixed(table, threat)
         _refuse_endless(table, threat.movable(table))
     # The rows of each round are kept for the next. The second pass adds what only the first ensemble had allowed.
     for find in (_named_categories, _special_values, _reachable_values) * 2:
@@ -109,7 +109,7 @@ def _named(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> list[tup
 
 
 def _is_in_dtype(table: Table, j: int, category: Any) -> bool:
-    return category in getattr(table.frame.dtypes.iloc[j], "categories", ())
+    return category in getattr(table.dtypes[j], "categories", ())
 
 
 def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
@@ -117,7 +117,7 @@ def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
     cells = {}
     for j in threat.derived_columns(table) if ensemble.predictor.is_pipeline else ():
         if j < len(ensemble.columns) and table.is_quantity[j]:
-            column, dtype = table.columns[j], table.frame.dtypes.iloc[j]
+            column, dtype = table.columns[j], table.dtypes[j]
             values = [np.nan] * (not column.allows_missing and (dtype.kind == "f" or not isinstance(dtype, np.dtype)))
             values += [np.inf, -np.inf] * (not column.allows_infinite and dtype.kind == "f")
             cells[j] = _accepted(ensemble, table, j, np.array(values))
@@ -126,6 +126,7 @@ def _special_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
 
 def _reachable_values(ensemble: ImportedEnsemble, table: Table, threat: Threat) -> Additions:
     """Every value that the threat can give a column whose trees are right only for listed values."""
+    _refuse_mixed(table, threat)
     is_listed = np.array([column.is_listed for column in table.columns])
     if not is_listed.any():
         return table.columns, {}
@@ -176,9 +177,10 @@ def mark_huge_values(ensemble: Ensemble, table: Table, allowed: AllowedMoves) ->
     return allowed.marked_incomplete(is_far & allowed.can_move(table.values), reason)
 
 
-def _refuse_mixed(table: Table, moves: np.ndarray) -> None:
-    """Refuse if a column `moves` that a step without a formula mixes with others."""
-    for j in (j for j in np.flatnonzero(moves) if table.columns[j].mixed_by):
+def _refuse_mixed(table: Table, threat: Threat) -> None:
+    """Refuse if a column can move that a step without a formula mixes with others."""
+    mixed = [j for j, column in enumerate(table.columns) if column.mixed_by]
+    for j in np.intersect1d(mixed, np.flatnonzero(threat.movable(table))).tolist() if mixed else ():
         raise UnsupportedModelError(
             f"{table.columns[j].mixed_by}, and the threat can move column {table.frame.columns[j]!r}, which goes into "
             "that. Keep such columns from moving. Verify the rest of the pipeline on that step's output, if they have "

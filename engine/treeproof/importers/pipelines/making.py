@@ -120,7 +120,7 @@ class Making:
         if term.name == "column":
             j = self.position[term.data]
             if (categories := self.table.columns[j].categories) is None:
-                return terms.column(j, plain_dtype(self.table.frame.dtypes.iloc[j]) or FLOAT)
+                return terms.column(j, plain_dtype(self.table.dtypes[j]) or FLOAT)
             return terms.by_code(
                 terms.column(j), pd.to_numeric(pd.Series(categories, dtype=object), "coerce").astype(float)
             )

@@ -193,10 +193,12 @@ def _less_usual(kind: int, x: float, y: float) -> float:
         return math.tanh(x) if kind == TANH else math.atan(x) if kind == ARCTAN else math.asinh(x)
     if kind == CBRT:
         return np.cbrt(x)
-    if kind == FLOOR_DIVIDE:
-        return np.floor_divide(x, y)
-    if kind == REMAINDER:
-        return np.remainder(x, y)
+    if kind in (FLOOR_DIVIDE, REMAINDER):  # as NumPy has them, from the exact remainder
+        rest = np.fmod(x, y)
+        turns = rest != 0 and (rest < 0) != (y < 0)
+        if kind == REMAINDER:
+            return rest + y if turns else rest if rest != 0 else math.copysign(0.0, y)
+        return math.copysign(np.rint((x - rest) / y - turns), x / y)
     return x**y if kind == POWER else min(x, y) if kind == MINIMUM else max(x, y) if kind == MAXIMUM else x
 
 

@@ -1,7 +1,7 @@
 """One column of a table under `Changes`: the values that each row can give it, and what they cost."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from treeproof.threats.changes.entry import Change, in_digits
 from treeproof.threats.moves.segments import Pricing, Segments, of_points, with_range
 from treeproof.threats.moves.variables import ROUNDING, Choices, Partition, mismatch
 
+LARGEST = float(np.finfo(np.float64).max)
+
 
 class ColumnMoves:
     """A `Change` on column `j`, within a budget. It holds no rows: its methods take the rows' own values as `own`.
@@ -27,7 +29,7 @@ class ColumnMoves:
         self.name, self.is_quantity = table.frame.columns[j], bool(table.is_quantity[j])
         self.least, self.most, self.fill_range = -math.inf, math.inf, None
         if self.is_quantity:
-            least, most = limits(table.frame.dtypes.iloc[j])
+            least, most = limits(table.dtypes[j])
             self.least, self.most = max(change.min, least), min(change.max, most)
             self.fill_range = change.fill_range()
         self._check(table)
@@ -51,25 +53,29 @@ class ColumnMoves:
             raise ValueError("it holds categories or flags, so it takes only the keys to, if_missing and cost.")
         if self.grid == WHOLE and change.step % 1:
             raise ValueError(f"it holds whole numbers, and the step {change.step} is not one. Make it a float column.")
-        if self.j in table.whole_numbers():
+        if self.grid == WHOLE and self.j in table.whole_numbers():
             raise ValueError("it holds integers beyond 2**52, which only a Box or Rules can move exactly.")
 
-    def _encoded(self, table: Table, values: Iterable[Any]) -> np.ndarray:
+    def _encoded(self, table: Table, values: Sequence[Any]) -> np.ndarray:
         """Listed values as `Table.values` writes them, without the numbers that are outside the legal range."""
+        if not values:
+            return np.empty(0)
         if not self.is_quantity:
             return np.unique([float(table.code(self.j, value)) for value in values])
-        least, most = limits(table.frame.dtypes.iloc[self.j])
+        least, most = limits(table.dtypes[self.j])
         for value in values:
             if not (is_finite(value) or isinstance(value, bool | np.bool_)):
                 raise ValueError(f"it holds numbers, so it cannot be set to {show(value)}.")
             if not least <= value <= most or (self.grid == WHOLE and value % 1):
-                raise ValueError(f"it is {table.frame.dtypes.iloc[self.j]}, and cannot hold {show(value)}.")
+                raise ValueError(f"it is {table.dtypes[self.j]}, and cannot hold {show(value)}.")
         legal = [float(value) for value in values if self.least <= value <= self.most]
         return np.unique(round_nearest(np.array(legal, float), self.grid))
 
     def cost(self, own: np.ndarray, after: np.ndarray) -> np.ndarray:
         """What each row pays to change to its value of `after`, or infinity if it may not."""
-        is_allowed = np.where(np.isnan(own), np.isin(after, self.fills), np.isin(after, self.to) & ~np.isinf(own))
+        is_allowed = np.zeros(len(own), bool)
+        for listed, takers in self._lists(own):
+            is_allowed |= takers & np.isin(after, listed)
         if self.has_range:
             start, low, high = self._range(own)
             is_allowed |= (low <= after) & (after <= high) & (self._step_from(start, after, 1) == after)
@@ -120,8 +126,8 @@ class ColumnMoves:
     def nearest(self, own: np.ndarray, wanted: np.ndarray, outward: bool) -> np.ndarray:
         """Each row's value that is nearest to the one wanted, by `mismatch`."""
         offered = [own]
-        for listed, takers in ((self.to, np.isfinite(own)), (self.fills, np.isnan(own))):
-            for side in (-1, 0) if len(listed) else ():
+        for listed, takers in self._lists(own):
+            for side in (-1, 0):
                 offered.append(np.where(takers, listed.take(listed.searchsorted(wanted) + side, mode="clip"), own))
         if self.has_range:
             start, low, high = self._range(own)
@@ -144,16 +150,20 @@ class ColumnMoves:
             return "it holds whole numbers, and its reach, its legal range or the budget allows less than 1"
         return "its reach, its legal range or the budget leaves it no room"
 
+    def _lists(self, own: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each list that has values, with the rows that may take them."""
+        return [(listed, test(own)) for listed, test in ((self.to, np.isfinite), (self.fills, np.isnan)) if len(listed)]
+
     def _with_listed(self, own: np.ndarray, rows: np.ndarray, values: np.ndarray) -> Choices:
         """Add the listed values and each row's own to those of the ranges. A row's values go from the nearest out."""
-        for listed, takers in ((self.to, np.isfinite(own)), (self.fills, np.isnan(own))):
+        for listed, takers in self._lists(own):
             rows = np.append(rows, np.repeat(np.flatnonzero(takers), len(listed)))
             values = np.append(values, np.tile(listed, takers.sum()))
         cost = self._price(own[rows], values)
         keep = (values != own[rows]) & (cost <= self.budget * (1 + ROUNDING))
         rows, values, cost = rows[keep], values[keep], cost[keep]
         with np.errstate(over="ignore"):
-            distance = np.append(np.full(len(own), -1), np.nan_to_num(abs(values - own[rows])))
+            distance = np.append(np.full(len(own), -1), np.fmax(abs(values - own[rows]), 0))
         rows, values = np.append(np.arange(len(own)), rows), np.append(own, values)
         found = Choices(
             (self.j,), rows, values[:, None], np.append(np.zeros(len(own)), cost), None, 1 * (distance >= 0)
@@ -171,7 +181,7 @@ class ColumnMoves:
                     k = np.rint(moves / step)
                     moves = np.where(self._after_steps(start, k, step) == after, tidy(k * step), moves)
             with np.errstate(over="ignore"):  # a price that overflowed would look out of reach
-                price = np.nan_to_num(tidy(price + self.change.unit_cost * abs(np.nan_to_num(moves))))
+                price = np.minimum(tidy(price + self.change.unit_cost * np.fmax(abs(moves), 0)), LARGEST)
         return price
 
     def _range(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -190,7 +200,7 @@ class ColumnMoves:
             blank = np.isnan(own)
             low[blank], high[blank] = self.fill_range
             start[blank] = np.ceil(low[blank]) if self.grid == WHOLE else low[blank]
-        low, high = low.clip(self.least), high.clip(None, self.most)
+        low, high = np.maximum(low, self.least), np.minimum(high, self.most)
         if self.grid != WHOLE and (change.step or not self.is_endless):  # the value of a step is the nearest float
             low, high = round_nearest(low, self.grid), round_nearest(high, self.grid)
         else:

@@ -25,7 +25,7 @@ class Formula:
     """An expression whose names and types have been checked against a table."""
 
     def __init__(self, expression: Expression, table: Table) -> None:
-        self.expression, self._dtypes = expression, table.frame.dtypes.tolist()
+        self.expression, self._dtypes = expression, table.dtypes
         self._words: dict[Any, int] = {}  # text is compared by these numbers, which all columns share
         self._meanings: dict[int, np.ndarray] = {}  # for each column of categories, the number behind each code
         self._steps: list[Step] = []

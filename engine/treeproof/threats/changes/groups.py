@@ -87,6 +87,8 @@ class Group:
             if len(rows := np.flatnonzero(~same(before[:, move.j], after[:, move.j]))):
                 cost[rows] += move.cost(before[rows, move.j], after[rows, move.j])
                 changes[rows] += 1
+        if not self.is_tied:
+            return cost, changes
         cells, is_possible, reasons = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))
         is_possible &= reasons == ""
         for formula in self.derived:
@@ -95,6 +97,8 @@ class Group:
 
     def follow(self, before: np.ndarray, after: np.ndarray) -> None:
         """Bring the derived columns of `after` into line with the others, in place."""
+        if not self.derived:
+            return
         cells = self._completed(before, np.arange(len(before)), dict(enumerate(after.T)))[0]
         for formula in self.derived:
             after[:, formula.j] = cells[formula.j]

@@ -171,6 +171,17 @@ class AllowedMoves(NamedTuple):
             whole={j: (least[rows], most[rows]) for j, (least, most) in self.whole.items()},
         )
 
+    def of_variable(self, j: int) -> tuple[AllowedMoves, tuple[int, ...]]:
+        """Only the moves of the variable that a column belongs to, and that variable's columns."""
+        choices, groups = [c for c in self.choices if j in c.columns], [g for g in self.groups if j in g.columns]
+        alone = self._replace(choices=choices, groups=groups)
+        return alone, next((variable.columns for variable in alone.other_variables), (j,))
+
+    @property
+    def unlisted(self) -> Sequence[Unlisted]:
+        """The variables that are neither a range nor a list. Of the moves that a search has, those are tied."""
+        return self.groups
+
     def without(self, values: np.ndarray, columns: Sequence[int]) -> AllowedMoves:
         """Only the moves that leave these columns as they are in `values`."""
         low, high, choices = self.low.copy(), self.high.copy(), []

@@ -171,7 +171,7 @@ def _operand(table: Table, j: int, test: Test, value: Any) -> float:
     try:
         return table.code(j, value)
     except ValueError:
-        if test.optional or value in list(getattr(table.frame.dtypes.iloc[j], "categories", ())):
+        if test.optional or value in list(getattr(table.dtypes[j], "categories", ())):
             return math.nan  # no row holds it, and nothing equals NaN
         raise
 
@@ -191,9 +191,9 @@ def _value_set_by(rule: Rule, table: Table, j: int) -> float:
         )
     least, most = _limits(table, j)
     if not rule.increment and not least <= number <= most:
-        raise ValueError(f"column {rule.column!r} is {table.frame.dtypes.iloc[j]} and cannot hold {number}.")
+        raise ValueError(f"column {rule.column!r} is {table.dtypes[j]} and cannot hold {number}.")
     return number
 
 
 def _limits(table: Table, j: int) -> tuple[float, float]:
-    return limits(table.frame.dtypes.iloc[j]) if table.is_quantity[j] else (-math.inf, math.inf)
+    return limits(table.dtypes[j]) if table.is_quantity[j] else (-math.inf, math.inf)
