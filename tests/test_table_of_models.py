@@ -22,7 +22,7 @@ from treeproof.threats.box import Box
 pytestmark = pytest.mark.filterwarnings("ignore")
 MODULES = {
     "scikit-learn": """sklearn: tree ensemble compose calibration model_selection frozen pipeline preprocessing impute
-        feature_selection""",
+        feature_selection decomposition discriminant_analysis cluster random_projection kernel_approximation""",
     "Feature-engine": """feature_engine: transformation scaling outliers discretisation imputation creation wrappers
         encoding preprocessing selection""",
     "imbalanced-learn": "imblearn: ensemble over_sampling",
@@ -40,8 +40,12 @@ OWN_SETTINGS = {
     "EasyEnsembleClassifier": {"estimator": None},
     "FeatureUnion": {"transformer_list": [("all", "passthrough")]},
     "FunctionTransformer": {"func": np.sqrt},
+    "GaussianRandomProjection": {"n_components": 2},
+    "MathFeatures": {"variables": ["n", "m", "r"], "func": ["sum", "mean"]},
     "MissingIndicator": {"missing_values": 20, "features": "all"},
     "RareLabelEncoder": {"n_categories": 1},
+    "RelativeFeatures": {"variables": ["n"], "reference": ["m", "r"], "func": ["div", "floordiv", "mod", "pow"]},
+    "SparseRandomProjection": {"n_components": 2},
     "RobustBoostingClassifier": {"threat": THREAT},
     "SklearnTransformerWrapper": {"transformer": StandardScaler()},
     "TransformedTargetRegressor": {"transformer": StandardScaler()},
@@ -94,6 +98,8 @@ def fitted(section, kind, X, y):
         as_numbers = make_column_transformer((OrdinalEncoder(), ["job"]), remainder="passthrough")
         keeps_words = kind.__name__ in ("RareLabelEncoder", "CategoricalImputer", "MatchCategories")
         model = make_pipeline(model, *[as_numbers] * keeps_words, tree)
+    elif section.startswith("Steps on fixed"):
+        model = make_pipeline(make_column_transformer((model, ["m", "r"]), remainder="passthrough"), tree)
     elif not hasattr(model, "predict") and not hasattr(kind, "predict"):
         model = make_pipeline(model, tree)
     return model.fit(X, y), model.predict

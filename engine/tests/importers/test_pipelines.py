@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import treeproof
 from engine.tests.support import brute
 from engine.tests.support.models import COLOURS, FAMILIES, LGB, fitted, table
-from treeproof import Box, Rules, as_ensemble
+from treeproof import Ball, Box, Rules, as_ensemble, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NUMBERS = ["a", "b", "n"]
