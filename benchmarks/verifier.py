@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,13 @@ CASES = [
     ("wine", *forest(100)),
     ("spambase", *forest(50)),
     ("digits", *forest(50)),
+]
+BOOSTING = "scikit-learn's default boosting"
+SMALL = [
+    ("phoneme", BOOSTING, ensemble.GradientBoostingClassifier(random_state=0)),
+    ("spambase", BOOSTING, ensemble.GradientBoostingClassifier(random_state=0)),
+    ("wine", *xgb(100, 3)),
+    ("wine", *lgb(50, 8)),
 ]
 
 
@@ -106,7 +114,7 @@ def mixtures(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cases(chosen: list[int], standard: Path | None) -> Iterator[tuple[str, str, Any, np.ndarray, np.ndarray]]:
-    for name, title, estimator in [CASES[number] for number in chosen] or CASES:
+    for name, title, estimator in [(CASES + SMALL)[number] for number in chosen] or CASES + SMALL:
         X_train, X, y_train, y = table(name)
         yield name, title, estimator.fit(X_train, y_train), X, y
     for name, booster, X in standard_models(standard) if standard else ():
@@ -124,10 +132,12 @@ def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray)
         versions = model, model, paperlib.as_ensemble(estimator)
         times.append([ours(version, X[order], y[order], radius)[0] for version in versions])
     seconds = np.median(times, axis=0)
+    predict = estimator.inplace_predict if title.startswith(("Standard", "...")) else estimator.predict
+    own = np.median(timeit.repeat(lambda: predict(X), timer=time.process_time, repeat=REPEATS, number=1))
     disagree = ((mine != peer) & (mine != "unknown") & (peer != "unknown")).sum()
     print(
         f"| {name} ({X.shape[1]}) | {title} | {radius} | {(mine == 'vulnerable').mean():.0%} | {seconds[0]:.3f} "
-        f"| {peer_seconds:.2f} | {peer_seconds / seconds[0]:.0f} "
+        f"| {peer_seconds:.2f} | {peer_seconds / seconds[0]:.0f} | {seconds[0] / own:.1f} "
         f"| {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} | {disagree} |",
         flush=True,
     )
@@ -137,9 +147,9 @@ def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--standard", type=Path, metavar="FOLDER", help="add the standard models in this folder")
-    parser.add_argument("chosen", type=int, nargs="*", metavar="MODEL NUMBER", help="from 0; by default all twelve")
+    parser.add_argument("chosen", type=int, nargs="*", metavar="MODEL NUMBER", help="from 0; by default all sixteen")
     arguments, ratios = parser.parse_args(), []
-    print("| Table | Model | Radius | Broken | Ours, s | Veritas, s | Ratio | Unknown: ours, Veritas | Disagree |")
+    print("| Table | Model | Radius | Broken | Ours, s | Veritas, s | Ratio | Over predict | Unknown | Disagree |")
     for name, title, estimator, X, y in cases(arguments.chosen, arguments.standard):
         found = compare(name, title, estimator, X, y)
         ratios += [found] * (len(X) == ROWS)

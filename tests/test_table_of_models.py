@@ -125,5 +125,5 @@ def test_a_listed_name_gives_the_verdicts_of_enumeration(section, library, name,
     except TypeError:  # skops cannot save a pandas Series
         assert library in ("category_encoders", "Feature-engine")
     else:
-        needs_consent = library == "paperlib" or name == "SplineTransformer"
+        needs_consent = library == "paperlib" or name in ("SplineTransformer", "SparseRandomProjection")
         assert needs_consent or type(load_model(tmp_path / "model.skops")) is type(model)

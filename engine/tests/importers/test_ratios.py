@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from feature_engine.outliers import ArbitraryOutlierCapper
 from lightgbm import LGBMClassifier
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 from engine.tests.support import ratios
 from engine.tests.support.changes import applicants, position_among, random_arguments, reachable
@@ -210,3 +212,38 @@ def test_methods_for_trees_on_the_table_s_own_columns_refuse_and_the_others_atta
     for attack in (attacks.LocalSearch(threat=ball), attacks.Cheng(threat=ball, max_queries=60)):
         found = attack.run(as_ensemble(model), X[:20]).success
         assert found.any() and not (found & is_robust).any()
+
+
+def _widened(X):
+    X = X.astype(float)
+    return X.assign(c=np.where(X.rate > 0.1, X.a, 0))
+
+
+# pandas chooses these dtypes by the values in a batch, and the first rows of the table show only the narrower one.
+CHANGING_DTYPES = {
+    "capped, then added": [ArbitraryOutlierCapper(min_capping_dict={"b": 0.5}), own(lambda X: X.assign(c=X.a + X.b))],
+    "clipped and rounded": [own(lambda X: X.assign(c=(X.a * X.b.clip(lower=0.25)).round(1)))],
+    "blank for zero": [own(lambda X: X.assign(c=X.a / X.b.replace(0, np.nan)))],
+    "mean without zeros": [own(lambda X: X.assign(c=X[["a", "b"]].replace(0, np.nan).mean(axis=1)))],
+    "widened": [own(_widened)],
+    "by a word": [
+        own(lambda X: X.assign(c=(X.job == "fixed") * X.a + X.job.map({"fixed": 1, "free": 3}) * np.sin(X.b)))
+    ],
+}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", CHANGING_DTYPES)
+def test_formulas_hold_whatever_dtype_pandas_chooses(name):
+    grid = np.meshgrid([3, 2, 1, 0], range(1, 8), np.float32([0.2, 0.1, 0.05]), indexing="ij")
+    X = pd.DataFrame({column: values.ravel() for column, values in zip(["b", "a", "rate"], grid, strict=True)})
+    X = X.assign(job=pd.Series(np.where(X.a % 2, "fixed", "free"), dtype=object)) if name == "by a word" else X
+    steps = make_pipeline(*CHANGING_DTYPES[name], make_column_transformer(("passthrough", ["c"])))
+    made = pd.Series(steps.fit_transform(X)[:, 0]).rank(method="dense", na_option="top")
+    model = make_pipeline(steps, DecisionTreeRegressor()).fit(X, made)  # so it tells every two values apart
+    rows, threat = X[(X.b > 0) & (X.rate != np.float32(0.1))], Changes({"b": {"down": 1}, "rate": {"to": [0.1]}})
+    tries = [
+        model.predict(rows.assign(b=rows.b - k, rate=rate)) for k in (0, 1) for rate in (rows.rate, np.float32(0.1))
+    ]
+    span = score_range(model, rows, threat, **LIMITS)
+    assert (span.lower == np.min(tries, axis=0)).all() and (span.upper == np.max(tries, axis=0)).all()

@@ -49,6 +49,7 @@ class CostBounds:
         self.upper, self.best = np.full(len(table), np.inf), table.values.copy()
         self.is_tied = np.zeros(len(table), bool)  # the rows that rounding alone could tip
         self.resolution = np.zeros(len(table))  # a gap this small is not worth halving
+        self.has_formulas = bool(ensemble.trees.formulas) or not allowed.is_listed
         self.has_first_witness = np.zeros(len(table), bool)  # see `first_witness`
 
     def within_budget(self) -> None:
@@ -110,12 +111,14 @@ class CostBounds:
         too_hard = np.where(self.upper < np.inf, np.inf, self.most if self.most < np.inf else 0)
         while len(rows := self._open_rows(self.lower < NARROW * too_hard)):
             lower, upper = self.lower[rows], np.minimum(self.upper[rows], too_hard[rows])
+            minimises: np.ndarray | bool = False
             if self.is_count:  # `lower` is a count that has not been ruled out
                 budget = (lower + upper - 1) // 2
             else:
                 is_wide = (lower < NARROW * upper - self.resolution[rows]) | (upper < self.upper[rows])
                 budget = np.where(is_wide, lower / 2 + upper / 2, self._just_below(upper))
-            answer = self.probe(rows, budget, [method], share=0.5)
+                minimises = ~is_wide & self.has_formulas  # there, the next witness may be cheaper by just one bit
+            answer = self.probe(rows, budget, [method], 0.5, minimises)
             too_hard[rows] = np.where(answer == UNKNOWN, budget * persists, too_hard[rows])
             too_hard[rows[answer == MISCLASSIFIED]] = 0
 
@@ -125,7 +128,12 @@ class CostBounds:
             self.probe(rows, self._just_below(self.upper[rows]), methods, share, minimises=True)
 
     def probe(
-        self, rows: np.ndarray, budget: np.ndarray, methods: Sequence[Method], share: float, minimises: bool = False
+        self,
+        rows: np.ndarray,
+        budget: np.ndarray,
+        methods: Sequence[Method],
+        share: float,
+        minimises: np.ndarray | bool = False,
     ) -> np.ndarray:
         """Ask about one budget for each of the rows, and give the answers."""
         tasks, table, allowed = self.tasks[rows], self.table.take(rows), self.allowed.of_rows(rows)

@@ -253,6 +253,8 @@ def judge_guess(
         return LOST
     budget, cap = _left_for_ties(task, w, t, True)
     is_settled, is_kept = _is_settled(w, t), _is_kept(w, t)
+    # Along a range, a glance can always save a little more. Only the full search is asked for the last of it.
+    worthwhile = budget * (0.999 if task.minimises and state.has_slopes else 1.0)
     # The first try is at the guess itself. In the next two, the outputs give way to the inputs, and then the reverse.
     for attempt in range(1 if is_settled else 3):
         _load(w, t, attempt < 2, attempt != 1)
@@ -260,7 +262,7 @@ def judge_guess(
             state.upper = state.kept_upper
             copy_box(t.boxes, KEPT, BEST)
         else:
-            _search(task, clock, t, budget, cap, task.minimises, GLANCE, GLANCE if attempt == 0 else 1)
+            _search(task, clock, t, worthwhile, cap, task.minimises, GLANCE, GLANCE if attempt == 0 else 1)
         if state.upper <= budget and state.upper < math.inf and _keep_point(trees, moves, task, w, s, t, witness):
             return WON
     if not is_settled:

@@ -5,6 +5,9 @@ import zlib
 from typing import Any
 
 import cloudpickle
+from sklearn import tree
+
+_TREES = {tree.DecisionTreeClassifier, tree.DecisionTreeRegressor, tree.ExtraTreeClassifier, tree.ExtraTreeRegressor}
 
 
 def fingerprint(model: Any) -> int | None:
@@ -14,10 +17,22 @@ def fingerprint(model: Any) -> int | None:
     """
     checksum = _Checksum()
     try:
-        cloudpickle.dump(model, checksum, protocol=5)  # in this protocol, large arrays are not copied
+        _Pickler(checksum, protocol=5).dump(model)  # in this protocol, large arrays are not copied
     except Exception:  # whatever the model holds decides how it is pickled, and can raise anything
         return None
     return checksum.value
+
+
+class _Pickler(cloudpickle.Pickler):
+    """A forest or a booster of scikit-learn has hundreds of trees, and a pickle spends most of its time around them."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) not in _TREES or "tree_" not in (fields := vars(value)):
+            return super().reducer_override(value)
+        state = value.tree_.__getstate__()
+        checksum = zlib.crc32(state["values"], zlib.crc32(state["nodes"]))
+        # Its other fields are settings for training. But a new one could be a method of the user's.
+        return tuple, ((checksum, len(fields), fields.get("classes_"), fields.get("feature_names_in_")),)
 
 
 class _Checksum:

@@ -20,7 +20,8 @@ from treeproof.model.formulas.terms import Term
 MONOTONE, NEARLY_MONOTONE, BINNED, ENCODED, FILLED, FLAGGED, UNKNOWN = range(7)
 
 # It gets the dtype of the output, and a function that gives the term of an input. It gives None if it is not known.
-Formula = Callable[[np.dtype, Callable[[int], Term]], Term | None]
+# That function also takes a place `Inside` the code with the inputs that it reads, and then has the code asked there.
+Formula = Callable[[np.dtype, Callable[[Any], Term]], Term | None]
 
 
 class Inside(NamedTuple):

@@ -61,10 +61,12 @@ def of_one_column(step: Any, column: Hashable, j: int, dtype: np.dtype, x: Input
     """What a step makes of a column in its own place."""
     name = type(step).__name__
     if name in ("ArbitraryNumberImputer", "EndTailImputer", "MeanMedianImputer"):
-        return call("fill", x(j), step.imputer_dict_[column], dtype=dtype)
+        value = step.imputer_dict_[column]
+        return None if numpy_formulas.may_widen(dtype, value) else call("fill", x(j), value, dtype=dtype)
     if name in ("ArbitraryOutlierCapper", "Winsorizer"):
         low, high = step.left_tail_caps_.get(column, -np.inf), step.right_tail_caps_.get(column, np.inf)
-        return numpy_formulas.clip(dtype, x(j), low, high) if low <= high else None
+        keeps_dtype = not numpy_formulas.may_widen(dtype, low, high) and (dtype.kind == "f" or dtype.itemsize == 8)
+        return numpy_formulas.clip(dtype, x(j), low, high) if low <= high and keeps_dtype else None
     if name in ("LogTransformer", "LogCpTransformer"):
         shift = getattr(step, "C_", 0)
         shifted = call("add", x(j), shift[column] if isinstance(shift, dict) else shift, dtype=dtype)

@@ -32,6 +32,7 @@ from treeproof.tables.grids import grid_of, limits
 from treeproof.tables.table import Table, same
 
 MAX_MADE = 5000
+_WHAT_NOW = "So nothing is proved. If pandas has chosen a dtype by the values, start the step with astype(float)."
 COMPARED = 2000  # rows on which each formula has to give just what its step does
 # A formula of only these gives a blank or an infinity only if it reads one, or overflows.
 _TAME = ("add", "subtract", "multiply", "negative", "absolute", "square", "minimum", "maximum", "cast", "fill", "where")
@@ -103,7 +104,7 @@ class Making:
             if not (same(ours, theirs) | (is_rough[k] & np.isclose(ours, theirs, 1e-3, 1e-3))).all():
                 i = int(np.argmin(same(ours, theirs)))
                 cause = f"whose output {made.position} is {theirs[i]!r} in row {i}, where our formula gives {ours[i]!r}"
-                raise refusal(made.step, cause.replace("np.float64", ""), "So nothing can be proved of it.")
+                raise refusal(made.step, cause.replace("np.float64", ""), _WHAT_NOW)
             is_kept = dtype is not None and (dtype.kind in "fb" or (term.is_whole and tame[k]))
             self.dtypes.append(dtype if dtype is not None and is_kept else FLOAT)
             self.is_tame.append(tame[k])

@@ -19,7 +19,8 @@ PAIRWISE = 8  # NumPy adds so many numbers or more in an order that depends on h
 _ON_TRUTHS = {"bitwise_and": "logical_and", "multiply": "logical_and", "bitwise_or": "logical_or", "add": "logical_or"}
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 # A nullable column can hold a NaN that is not missing, and a test of a missing value is missing. Arithmetic is alike.
-ON_NULLABLE = (*terms.UNARY, *terms.INEXACT, "add", "subtract", "multiply", "divide", "cast", "clip", "round")
+_ON_NULLABLE_WHOLE = ("fill", "isnan", "replace")
+_ON_NULLABLE = (*terms.UNARY, *terms.INEXACT, "add", "subtract", "multiply", "divide", "cast", "clip", "round")
 
 
 def plain_dtype(dtype: Any) -> np.dtype | None:
@@ -30,6 +31,20 @@ def plain_dtype(dtype: Any) -> np.dtype | None:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real | np.bool_) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
+
+
+def is_settled(name: str, dtypes: Sequence[Any], operands: Sequence[Any]) -> bool:
+    """Whether an operation has one formula in every batch of rows. The first of the dtypes is that of its result."""
+    for dtype in dtypes[:1] if name == "cast" else dtypes:
+        if (plain := plain_dtype(dtype)) is None:
+            return False
+        if plain is not dtype and name not in _ON_NULLABLE and not (plain.kind in "iu" and name in _ON_NULLABLE_WHOLE):
+            return False
+        # pandas widens a column only if some row takes a value that it cannot hold. Narrow integers wrap until then.
+        is_narrow = may_widen(plain, *operands) or (plain.kind in "iu" and plain.itemsize < 8 and name != "fill")
+        if name in ("where", "clip", "replace", "fill") and is_narrow:
+            return False
+    return True
 
 
 def of_ufunc(name: str) -> Formula:
@@ -49,10 +64,13 @@ def of_ufunc(name: str) -> Formula:
 def _compared(name: str, *x: Any) -> Term | None:
     """A Python number is rounded to the column's dtype first. With one of NumPy's, pandas and NumPy can differ."""
     dtype = np.result_type(*(part.dtype for part in x if isinstance(part, Term)))
-    constants = [part for part in x if isinstance(part, np.generic | np.ndarray)]
-    if any(terms.cast(float(constant), dtype).data != constant for constant in constants):
-        return None
-    return call(name, *x, dtype=dtype)
+    return None if may_widen(dtype, *x) else call(name, *x, dtype=dtype)
+
+
+def may_widen(dtype: np.dtype, *operands: Any) -> bool:
+    """Whether one is a number of NumPy's that a narrow float cannot hold. pandas widens a column once it takes that."""
+    constants = [float(x) for x in operands if isinstance(x, np.generic | np.ndarray)]
+    return any(terms.cast(x, dtype).data != x and x == x for x in constants)
 
 
 def where(dtype: np.dtype, condition: Term, a: Operand, b: Operand) -> Term:
@@ -78,9 +96,7 @@ def clip(dtype: np.dtype, x: Term, low: Operand, high: Operand) -> Term | None:
 
 
 def nan_to_num(dtype: np.dtype, x: Term, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Term:
-    if dtype.kind != "f":
-        return x
-    largest = float(np.finfo(dtype).max)
+    largest = float(np.finfo(dtype if dtype.kind == "f" else FLOAT).max)
     ends = {np.inf: largest if posinf is None else posinf, -np.inf: -largest if neginf is None else neginf}
     return replaced(dtype, x, {np.nan: nan, **ends}) or x
 
@@ -101,7 +117,7 @@ def along_row(name: str, skips_blanks: bool, ddof: int = 1) -> Formula:
         return terms.cast(reduce(lambda a, b: call(operation, a, b, dtype=dtype), values), dtype)
 
     def filled(values: Sequence[Term], value: float, dtype: np.dtype) -> list[Term]:
-        return [fill(dtype, x, value) if skips_blanks and x.dtype.kind == "f" else x for x in values]
+        return [fill(dtype, x, value) if skips_blanks else x for x in values]
 
     def formula(dtype: np.dtype, *x: Term) -> Term | None:
         if name in ("min", "max"):
@@ -112,11 +128,11 @@ def along_row(name: str, skips_blanks: bool, ddof: int = 1) -> Formula:
             return None
         parts, unit = filled(x, 0, dtype), len(x) * float(np.finfo(dtype if dtype.kind == "f" else FLOAT).eps)
         total, size = fold("add", parts, dtype), fold("add", [call("absolute", part) for part in parts], FLOAT)
-        if len(x) >= PAIRWISE and not total.is_whole:
+        if len(x) >= PAIRWISE and dtype.kind == "f":
             total = terms.rough(total, call("multiply", size, unit))
         if name == "sum":
             return total
-        blanks = [call("isnan", part) for part in x if skips_blanks and part.dtype.kind == "f"]
+        blanks = [call("isnan", part) for part in x if skips_blanks]
         count = fold("subtract", [len(x), *blanks], FLOAT)
         mean = call("divide", total, count, dtype=dtype)
         if name == "mean":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import preprocessing as pre
 
-from treeproof.importers.pipelines.numpy_formulas import is_number
+from treeproof.importers.pipelines.numpy_formulas import is_number, may_widen
 from treeproof.model.formulas import terms
 from treeproof.model.formulas.terms import FLOAT, Term, call
 
@@ -52,9 +52,9 @@ def _narrows_its_constants() -> bool:
 
 def flagged(step: Any, j: int, dtype: np.dtype, x: Inputs) -> Term | None:
     marker = step.missing_values
-    if not is_number(marker):
+    if not is_number(marker) or may_widen(np.dtype(np.float32), np.float64(marker)):  # its input's dtype would matter
         return None
-    return call("isnan", x(j)) if marker != marker else call("equal", x(j), marker, dtype=x(j).dtype)
+    return call("isnan", x(j)) if marker != marker else call("equal", x(j), marker)
 
 
 def imputed(step: Any, j: int, dtype: np.dtype, x: Inputs) -> Term | None:

@@ -153,10 +153,15 @@ class Tracer:
             partial(_compose, stage, partial(transform, [step])),
             f"The pipeline has a {type(step).__name__} step, {doing}",
         )
-        dtypes, given = (
-            cache(lambda: _dtypes_of(result(copy_of(self.sample)))),
-            cache(lambda j: term_of(traces[j], stage, j)),
-        )
+        dtypes = cache(lambda: _dtypes_of(result(copy_of(self.sample))))
+
+        @cache
+        def given(place: Any) -> Term:
+            if not isinstance(place, tuple):
+                return term_of(traces[place], stage, place)
+            (_, input_of, position), reads = place
+            inside = Trace(0, reads=frozenset().union(*(traces[j].reads for j in reads)), mixed_by=cause)
+            return term_of(inside, partial(_compose, stage, input_of), position)
 
         def formula_of(k: int, output: StepOutput) -> Term | None:
             dtype = plain_dtype(dtypes()[k])

@@ -74,8 +74,8 @@ class _TermFormula:
 
     term: Term
 
-    def __call__(self, dtype: np.dtype, inputs: Callable[[int], Term]) -> Term:
-        return substituted([self.term], lambda leaf: inputs(leaf.data))[0]
+    def __call__(self, dtype: np.dtype, inputs: Callable[[Any], Term]) -> Term:
+        return substituted([self.term], lambda leaf: inputs(leaf.data), knows_dtypes=False)[0]
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,11 @@ def _cell(operand: Any, k: int) -> tuple[Any, Any]:
         value = operand[k] if isinstance(operand, list) else operand
         return value if numpy_formulas.is_number(value) else None, None
     formula = operand._outputs[k := k % len(operand._outputs)].formula
-    return formula.term if isinstance(formula, _TermFormula) else None, _dtypes(operand._real)[k]
+    term, dtype = formula.term if isinstance(formula, _TermFormula) else None, _dtypes(operand._real)[k]
+    # Widening changes no value, but it does change how a constant beside it is rounded.
+    if term and (plain := plain_dtype(dtype)) is not None and plain.kind == "f" and plain != term.dtype:
+        term = Term("cast", (term,), plain)
+    return term, dtype
 
 
 def _may_fail(before: Any, after: Any) -> bool:
@@ -198,24 +202,9 @@ class Traced(NDArrayOperatorsMixin):
         for k, (output, dtype) in enumerate(zip(self._outputs, _dtypes(self._real), strict=True)):
             parts = [_cell(x, k) for x in operands]
             dtypes = [dtype, *(own for _, own in parts if own is not None)]
-            is_plain = all(
-                isinstance(own, np.dtype)
-                or name in numpy_formulas.ON_NULLABLE
-                or (own.kind in "iu" and name in ("fill", "isnan"))
-                for own in dtypes
-            )
-            # Whether pandas leaves a column of whole numbers as that depends on its values, and narrow ones wrap soon.
-            may_wrap = name in ("where", "clip", "replace") and any(
-                own.kind in "iu" and own.itemsize < 8 for own in dtypes
-            )
-            is_known = all(part is not None for part, _ in parts) and all(
-                plain_dtype(own) is not None for own in dtypes[: 1 if name == "cast" else None]
-            )
-            term = (
-                formula(plain_dtype(dtype), *(part for part, _ in parts))
-                if is_plain and is_known and not may_wrap
-                else None
-            )
+            given = [part for part, _ in parts]
+            is_known = all(part is not None for part in given) and numpy_formulas.is_settled(name, dtypes, given)
+            term = formula(plain_dtype(dtype), *given) if is_known else None
             self._outputs[k] = output._replace(formula=_TermFormula(term) if term else None)
         return self
 
@@ -232,7 +221,7 @@ class Traced(NDArrayOperatorsMixin):
     def _joined(self, real: Any, name: str, inputs: Sequence[Any], formula: numpy_formulas.Formula) -> Traced:
         """The result of an operation on several values, each of which has its cells in the same rows."""
         traced = [x for x in inputs if type(x) is Traced]
-        operands = [x if type(x) is Traced else traced[0]._constants(x) * len(_dtypes(real)) for x in inputs]
+        operands = [x._asked() if type(x) is Traced else traced[0]._constants(x) * len(_dtypes(real)) for x in inputs]
         names = {tuple(x._real.columns) for x in traced if isinstance(x._real, pd.DataFrame)}
         if len({len(x._real.shape) for x in traced}) > 1 or len(names) > 1:
             raise Untraceable("combines tables of different shapes")
@@ -246,6 +235,17 @@ class Traced(NDArrayOperatorsMixin):
             outputs.append(combining(reads) if len(reads) > 1 else StepOutput(parts[0].source, effects))
         found = self._new(real, outputs)._after(real, Effect(MONOTONE), name in numpy_steps.WRAPPING)
         return found._by(name, formula, *operands)
+
+    def _asked(self) -> Traced:
+        """The same cells. For those without a formula, such as `X.job == "fixed"`, the code itself will be asked."""
+        order, outputs = len(self._run.inputs), []
+        self._run.inputs.append(copy_of(self._real))
+        for j, (output, dtype) in enumerate(zip(self._known(), _dtypes(self._real), strict=True)):
+            inside = Inside(order, partial(_input_of, self._run.step, order), j)
+            term = Term("input", (), plain_dtype(dtype) or terms.FLOAT, (inside, output.reads))
+            is_asked = output.formula is None and plain_dtype(dtype) is not None
+            outputs.append(output._replace(formula=_TermFormula(term)) if is_asked else output)
+        return self._new(self._real, outputs)
 
     def _along_row(self, name: str, axis: Any = None, *, keepdims: bool = False) -> Traced:
         """A sum or the like of each row. Any other axis would mix the rows."""
@@ -478,7 +478,7 @@ class Traced(NDArrayOperatorsMixin):
             for own in _dtypes(self._real)
         ]
         formula = partial(numpy_formulas.replaced, new=dict(zip(map(float, olds), map(float, news), strict=True)))
-        return self._after(real, effects)._by("replace", formula, self)
+        return self._after(real, effects)._by("replace", lambda dtype, x, *_: formula(dtype, x), self, *news)
 
     def _do_reshape(self, *shape: Any) -> Traced:
         if shape not in ((-1, 1), ((-1, 1),)) or len(self._outputs) != 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treeproof.model.formulas.terms import TESTS, Term, cast
+from treeproof.model.formulas.terms import FLOAT, TESTS, Term, cast
 from treeproof.tables.decimals import as_printed
 from treeproof.tables.grids import EXACT, limits
 
@@ -49,20 +49,25 @@ def content(data: Any) -> Hashable:
     return data.tobytes() if isinstance(data, np.ndarray) else data.hex() if isinstance(data, float) else data
 
 
-def terms_of(program: Program, leaf: Callable[[Term], Term] = lambda term: term) -> list[Term]:
-    """A term for each operation, with `leaf(term)` in the place of each one that has no operands and is no number."""
+def terms_of(program: Program, leaf: Callable[[Term], Term], knows_dtypes: bool = True) -> list[Term]:
+    """A term for each operation, with `leaf(term)` in the place of each one that has no operands and is no number.
+
+    pandas turns whole numbers into floats only once a fraction or a blank turns up, so the dtype that an operation had
+    on a few rows can be too narrow. If the new leaves have their true dtypes, it is widened.
+    """
     terms: list[Term] = []
-    for name, operands, dtype, data, is_whole in program:
-        term = Term(name, tuple(terms[k] for k in operands), dtype, data, is_whole)
-        if name == "cast":  # the new operand may not need it
-            term = cast(term.operands[0], dtype)
+    for name, places, dtype, data, _ in program:
+        operands = tuple(terms[k] for k in places)
+        if knows_dtypes and dtype.kind in "iu" and name != "trunc" and not all(x.is_integer for x in operands):
+            dtype = FLOAT
+        term = cast(operands[0], dtype) if name == "cast" else Term(name, operands, dtype, data)
         terms.append(leaf(term) if not operands and name != "number" else term)
     return terms
 
 
-def substituted(terms: Sequence[Term], leaf: Callable[[Term], Term]) -> list[Term]:
+def substituted(terms: Sequence[Term], leaf: Callable[[Term], Term], knows_dtypes: bool = True) -> list[Term]:
     program, places = flattened(terms)
-    made = terms_of(program, leaf)
+    made = terms_of(program, leaf, knows_dtypes)
     return [made[k] for k in places]
 
 

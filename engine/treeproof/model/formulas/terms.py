@@ -14,7 +14,7 @@ A truth is 1 or 0. Every value is carried as a float64.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -28,7 +28,8 @@ UNARY = ["negative", "absolute", "square", "sqrt", "floor", "ceil", "rint", "tru
 INEXACT = ["log", "log2", "log10", "log1p", "exp", "expm1", "tanh", "arctan", "arcsinh", "cbrt"]
 BINARY = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "minimum", "maximum"]
 TESTS = ["less", "less_equal", "equal", "isnan"]
-_KEEPS_WHOLE = "negative absolute square floor ceil rint trunc sign add subtract multiply minimum maximum cast fill"
+_MAKES_WHOLE = (*TESTS, "floor", "ceil", "rint", "trunc", "sign", "floor_divide")
+_KEEPS_WHOLE = (*UNARY[:3], "add", "subtract", "multiply", "minimum", "maximum", "cast", "printed", "fill", "where")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,18 +38,35 @@ class Term:
     operands: tuple[Term, ...] = ()
     dtype: np.dtype = FLOAT
     data: Any = None
-    is_whole: bool = False  # whether it is a whole number wherever it is finite
+    is_whole: bool = field(init=False)  # whether it is a whole number wherever it is finite
+
+    def __post_init__(self) -> None:
+        if self.name in ("number", "steps"):
+            values = np.append(self.data[0][:, 1], self.data[1]) if self.operands else self.data
+            is_whole = bool(np.all((np.rint(values) == values) | np.isnan(values)))
+        elif self.name in _KEEPS_WHOLE:
+            is_whole = all(operand.is_whole for operand in self.operands)
+        else:
+            is_whole = self.name in _MAKES_WHOLE or self.dtype.kind in "iub"
+        vars(self)["is_whole"] = is_whole
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether a dtype of whole numbers can hold it, which has no blanks and no infinities."""
+        if self.name in ("number", "steps"):
+            return self.is_whole and bool(np.isfinite(self.data[0][:, 1] if self.operands else self.data).all())
+        return self.dtype.kind in "iub"
 
 
 Operand = Term | float
 
 
 def column(j: int, dtype: np.dtype = FLOAT, name: str = "column") -> Term:
-    return Term(name, (), dtype, j, dtype.kind in "iub")
+    return Term(name, (), dtype, j)
 
 
 def number(value: Any) -> Term:
-    return Term("number", (), FLOAT, float(value), bool(np.rint(float(value)) == value))
+    return Term("number", (), FLOAT, float(value))
 
 
 def cast(x: Operand, dtype: np.dtype) -> Term:
@@ -58,7 +76,7 @@ def cast(x: Operand, dtype: np.dtype) -> Term:
         return x
     if x.name == "number":
         return number(round_nearest(np.array(x.data), grid_of(dtype)))
-    return Term("cast", (x,), dtype, None, x.is_whole)
+    return Term("cast", (x,), dtype)
 
 
 def call(name: str, *given: Operand, dtype: np.dtype = FLOAT) -> Term:
@@ -68,11 +86,7 @@ def call(name: str, *given: Operand, dtype: np.dtype = FLOAT) -> Term:
         return _COMPOSED[name](dtype, *operands)
     if name == "power" and operands[1].name == "number" and operands[1].data in _SHORTCUTS:
         return _SHORTCUTS[operands[1].data](dtype, operands[0])
-    if name in TESTS:
-        return Term(name, operands, TRUTH, None, True)
-    stays_whole = name in _KEEPS_WHOLE.split() and all(x.is_whole for x in operands)
-    is_rounded = name in ("floor", "ceil", "rint", "trunc", "sign", "floor_divide")
-    return Term(name, operands, dtype, None, stays_whole or is_rounded)
+    return Term(name, operands, TRUTH if name in TESTS else dtype)
 
 
 def knows(name: str) -> bool:
@@ -81,7 +95,7 @@ def knows(name: str) -> bool:
 
 def where(condition: Term, a: Operand, b: Operand, dtype: np.dtype = FLOAT) -> Term:
     a, b = cast(a, dtype), cast(b, dtype)
-    return Term("where", (condition, a, b), dtype, None, a.is_whole and b.is_whole)
+    return Term("where", (condition, a, b), dtype)
 
 
 def negated(truth: Term) -> Term:
@@ -99,8 +113,7 @@ def any_of(truths: Sequence[Term]) -> Term:
 def steps(x: Term, cuts: Any, values: Any, if_blank: float = np.nan) -> Term:
     """`values[k]` where x is above `cuts[k - 1]` and at most `cuts[k]`. The last value holds beyond the last cut."""
     table = np.column_stack([np.append(cuts, np.inf), np.asarray(values, np.float64)])
-    results = np.append(table[:, 1], if_blank)
-    return Term("steps", (x,), FLOAT, (table, float(if_blank)), bool((np.nan_to_num(results) % 1 == 0).all()))
+    return Term("steps", (x,), FLOAT, (table, float(if_blank)))
 
 
 def by_code(x: Term, values: Any, if_blank: float = np.nan) -> Term:
@@ -122,7 +135,7 @@ def rough(x: Operand, error: Term) -> Term:
 
 def rounded(x: Term, places: int, dtype: np.dtype) -> Term:
     """`np.round`, which scales by a power of ten that is an exact float."""
-    if not places or (places > 0 and dtype.kind != "f"):
+    if not places or (places > 0 and dtype.kind != "f" and dtype.itemsize < 8):
         return call("rint", x, dtype=dtype)
     there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
     scale, dtype = 10.0 ** min(abs(places), 308), dtype if dtype.kind == "f" else FLOAT

@@ -45,11 +45,7 @@ def is_true(x: Term) -> Term:
 
 def as_printed(x: Term, dtype: np.dtype) -> Term:
     """The decimal that each number prints as, in float64."""
-    return (
-        x
-        if dtype.kind != "f" or grid_of(dtype) == FLOAT64
-        else Term("printed", (x,), FLOAT, grid_of(dtype), x.is_whole)
-    )
+    return x if dtype.kind != "f" or grid_of(dtype) == FLOAT64 else Term("printed", (x,), FLOAT, grid_of(dtype))
 
 
 def _rounded(dtype: np.dtype, x: Term, places: Term | None = None) -> Term:
