@@ -14,7 +14,7 @@ from sklearn import ensemble as sk
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
@@ -245,7 +245,7 @@ class Louder(DecisionTreeClassifier):
         (LogisticRegression(), "LogisticRegression is not a supported tree model"),
         (make_pipeline(StandardScaler(), LogisticRegression()), "LogisticRegression is not"),
         (make_pipeline(PCA(), TREE), "a PCA step"),
-        (make_pipeline(make_column_transformer((make_pipeline(PCA()), [0, 1])), TREE), "a PCA step"),
+        (make_pipeline(make_column_transformer((make_pipeline(KernelPCA()), [0, 1])), TREE), "a KernelPCA step"),
         (CalibratedClassifierCV(GridSearchCV(LogisticRegression(), {})), "LogisticRegression is not"),
         (sk.VotingClassifier([("a", TREE), ("b", LogisticRegression())]), "LogisticRegression is not"),
         (sk.BaggingClassifier(LogisticRegression()), "LogisticRegression is not"),

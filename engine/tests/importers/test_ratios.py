@@ -34,7 +34,7 @@ LIMITS = {"n_jobs": 1, "timeout": None, "max_nodes": 200_000}
 def table(seed, zeros=True, blanks=True):
     X, y = applicants(seed, blanks=blanks, infinities=zeros, rows=300)
     y = np.where(X.ratio.abs() < 0.4, 1, y)
-    return X.drop(columns=["ratio", "high"]).assign(tenure=np.arange(300) % 7 / 2, age=20 + 9.0 * y + X.paid), y
+    return X.drop(columns=["ratio", "high"]).assign(tenure=np.arange(300) % 7 / 2, age=20.0 + y + np.arange(300) % 5), y
 
 
 def booster():
@@ -71,6 +71,15 @@ def test_each_way_to_combine_columns_is_exact(name, seed):
     steps, refuses = STEPS[name]
     X, y = table(seed, zeros=refuses is None)
     assert_as_enumerated(make_pipeline(*steps(), booster()).fit(X, y), X, [seed, len(name)], refuses)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", STEPS)
+def test_each_way_is_read_without_a_search(name):
+    """The other sets of versions run this one, since they would each take minutes to compile the tied search."""
+    X, y = table(0, zeros=STEPS[name][1] is None)
+    model = make_pipeline(*STEPS[name][0](), booster()).fit(X[:200], y[:200])
+    np.testing.assert_allclose(as_ensemble(model, X).predict_proba(X), model.predict_proba(X), 1e-9)
 
 
 def cleaned(model):

@@ -39,7 +39,7 @@ def lost_points(op, knots, a, b, z, chosen):
     return outside, ruled_out, intervals.is_single(found)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, ["f8", "f4"]), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype("f8"), np.dtype("f4")], ids=str)
 @pytest.mark.parametrize("name", [name for name in intervals.NAMES if name not in ("rough", "where")])
 def test_no_value_is_lost_in_either_direction(name, dtype):
     rng, (a, b) = np.random.default_rng(0), (terms.column(j, dtype) for j in range(2))

@@ -26,6 +26,7 @@ from treeproof.importers.imported import ImportedEnsemble, import_renamed
 from treeproof.importers.libraries.lightgbm_categories import OpenCategories
 from treeproof.importers.libraries.xgboost import best_rounds, missing_of
 from treeproof.importers.registry import library_of
+from treeproof.model.formulas.program import content
 from treeproof.model.trees import LEAF, sides
 from treeproof.tables.table import Table, same
 from treeproof.threats import Threat
@@ -233,7 +234,16 @@ def _differ(a: Reading, b: Reading) -> bool:
     fields = ["feature", "left", "right"]
     if not (np.array_equal(first.nodes[fields], second.nodes[fields]) and np.array_equal(first.value, second.value)):
         return True
-    for j in np.unique(first.nodes["feature"][first.nodes["feature"] != LEAF]):
+    if first.formulas or second.formulas:
+        read, is_made = a.ensemble.formula_columns, first.nodes["feature"] < LEAF
+        if (
+            content(first.formulas) != content(second.formulas)
+            or not same(*(r.table.values[:, read] for r in (a, b))).all()
+        ):
+            return True
+        if not (first.nodes[is_made] == second.nodes[is_made]).all():
+            return True
+    for j in np.unique(first.nodes["feature"][first.nodes["feature"] > LEAF]):
         at = first.nodes["feature"] == j
         pairs = pd.DataFrame({"a": a.table.values[:, j], "b": b.table.values[:, j]}).drop_duplicates().to_numpy()
         if a.table.columns[j].categories is b.table.columns[j].categories is None:

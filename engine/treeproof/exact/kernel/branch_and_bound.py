@@ -172,6 +172,7 @@ def judge(
 
 @helper(inline=True)
 def cut_for_ties(w: Workspace, t: Ties | None) -> tuple[int, int]:
+    """A cut that the formulas ask for, or else variable -1."""
     if t is None:
         return -1, 0
     return choose_tied_cut(w, t)

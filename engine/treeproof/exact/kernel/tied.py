@@ -188,7 +188,7 @@ def propagate(task: Any, w: Workspace, t: Ties) -> tuple[int, int]:
             return REFUTED, 0
         if start == variable.blank and stop > start + 1:
             found, variable.choice = v.column if found == OPEN else found, start + (not math.isnan(v.own))
-            undecided += 1 if i >= state.inputs else -len(t.variables)
+            undecided += 1 if i >= state.inputs else -len(t.variables)  # an input's own blank goes first
         elif start > variable.start or stop < variable.stop:
             narrow(w, v.column, start, stop)
     if found == OPEN and _is_kept(w, t):

@@ -17,12 +17,12 @@ from treeproof.errors import UnsupportedModelError
 from treeproof.importers.pipelines.effects import UNKNOWN, refusal
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
 from treeproof.importers.pipelines.pieces import LIMIT
-from treeproof.importers.pipelines.steps import Asked, Stage, Trace, Tracer, term_of, transform
+from treeproof.importers.pipelines.steps import Asked, Made, Stage, Trace, Tracer, term_of, transform
 from treeproof.importers.pipelines.taps import ProbeTable, Taps
 from treeproof.importers.predictor import Predictor
 from treeproof.model.formulas import terms
 from treeproof.model.formulas.made import made_feature
-from treeproof.model.formulas.program import evaluate, flattened, row_keys, substituted
+from treeproof.model.formulas.program import Program, depending, evaluate, flattened, row_keys, substituted
 from treeproof.model.formulas.terms import FLOAT, Term, call
 from treeproof.model.splits import TreesAndColumns, with_formulas
 from treeproof.model.trees import Trees
@@ -32,7 +32,6 @@ from treeproof.tables.grids import grid_of, limits
 from treeproof.tables.table import Table, same
 
 MAX_MADE = 5000
-_WHAT_NOW = "So nothing is proved. If pandas has chosen a dtype by the values, start the step with astype(float)."
 COMPARED = 2000  # rows on which each formula has to give just what its step does
 # A formula of only these gives a blank or an infinity only if it reads one, or overflows.
 _TAME = ("add", "subtract", "multiply", "negative", "absolute", "square", "minimum", "maximum", "cast", "fill", "where")
@@ -81,33 +80,20 @@ class Making:
         """Ask the steps that have no formula, and check the others. `position` has each raw column's in the table."""
         self.table, self.samples, self.position = table, samples, position
         self.ask = cache(lambda stage, rows: source_of(stage(rows.to_native())))
-        self.formulas, first = substituted(self.formulas, self._leaf), table.take(slice(COMPARED))
+        self.formulas = substituted(self.formulas, self._leaf)
         program, places = flattened(self.formulas)
-        found = evaluate(program, table.values.T, len(table))
+        found, is_tame = evaluate(program, table.values.T, len(table)), _are_tame(program, table)
+        is_rough = depending(program, [operation.name == "rough" for operation in program])
         self.values = np.array([found[k] for k in places]).reshape(len(places), len(table)).T
-        self.dtypes, self.is_tame = list[np.dtype](), list[bool]()
-        is_odd, is_rough = ~np.isfinite(table.values).all(axis=0), list[bool]()
-        tame: list[bool] = []
-        for name, operands, _, data, _ in program:
-            is_plain = (
-                not is_odd[data] if name == "column" else np.isfinite(data) if name == "number" else name in _TAME
-            )
-            tame.append(
-                bool(is_plain and all(tame[k] for k in operands))
-                or (name == "steps" and np.isfinite(data[0][:, 1]).all() and not is_odd.any())
-            )
-            is_rough.append(name == "rough" or any(is_rough[k] for k in operands))
-        for made, term, k, ours in zip(self.made, self.formulas, places, self.values.T, strict=True):
-            given = self.ask(made.stage, table if term.name == "given" or len(table) <= COMPARED else first)
+        self.dtypes, self.is_tame = list[np.dtype](), [is_tame[k] for k in places]
+        first = table if len(table) <= COMPARED else table.take(slice(COMPARED))
+        for made, term, k in zip(self.made, self.formulas, places, strict=True):
+            given = self.ask(made.stage, table if term.name == "given" else first)
             theirs, dtype = self._read(given, made.position), plain_dtype(given.frame([made.position]).dtypes.iloc[0])
-            ours = ours[: len(theirs)]
-            if not (same(ours, theirs) | (is_rough[k] & np.isclose(ours, theirs, 1e-3, 1e-3))).all():
-                i = int(np.argmin(same(ours, theirs)))
-                cause = f"whose output {made.position} is {theirs[i]!r} in row {i}, where our formula gives {ours[i]!r}"
-                raise refusal(made.step, cause.replace("np.float64", ""), _WHAT_NOW)
-            is_kept = dtype is not None and (dtype.kind in "fb" or (term.is_whole and tame[k]))
+            _compare(made, found[k][: len(theirs)], theirs, is_rough[k])
+            # On other rows, pandas may give floats where these have whole numbers.
+            is_kept = dtype is not None and (dtype.kind in "fb" or (term.is_whole and is_tame[k]))
             self.dtypes.append(dtype if dtype is not None and is_kept else FLOAT)
-            self.is_tame.append(tame[k])
 
     def _read(self, given: Any, position: int, column: Column | None = None) -> np.ndarray:
         try:
@@ -231,6 +217,28 @@ class Making:
         if column.categories is not None:
             term = term_of(replace(self.outputs[k], formula=None), partial(transform, self.steps), k)
         return self._leaf(term, lenient) if term.name == "asked" else substituted([term], self._leaf)[0]
+
+
+def _are_tame(program: Program, table: Table) -> list[bool]:
+    """Which operations can give a blank or an infinity only by overflowing."""
+    is_finite = np.isfinite(table.values).all(axis=0)
+
+    def is_wild(name: str, data: Any) -> bool:
+        if name == "steps":
+            return not np.isfinite(data[0][:, 1]).all()
+        return not (is_finite[data] if name == "column" else np.isfinite(data) if name == "number" else name in _TAME)
+
+    return [not own for own in depending(program, [is_wild(op.name, op.data) for op in program])]
+
+
+def _compare(made: Made, ours: np.ndarray, theirs: np.ndarray, is_rough: bool) -> None:
+    if not (agrees := same(ours, theirs) | (is_rough & np.isclose(ours, theirs, 1e-3, 1e-3))).all():
+        i = int(np.argmin(agrees))
+        raise refusal(
+            made.step,
+            f"whose output {made.position} is {float(theirs[i])} in row {i}, where our formula gives {float(ours[i])}",
+            "So nothing is proved. If pandas has chosen a dtype by the values, start the step with astype(float).",
+        )
 
 
 def _takes(stage: Stage, X: Any) -> bool:

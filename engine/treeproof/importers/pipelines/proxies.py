@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treeproof.importers.pipelines.stand_in import is_traced
 
-def with_proxies(function: Any, is_traced: Callable[[Any], bool]) -> Any:
-    """The same code. A stand-in has to have the methods `_as_array`, `_side_by_side` and `_as_frame`."""
+
+def with_proxies(function: Any) -> Any:
+    """The same code, as a function, a method or a `partial` of one."""
     if isinstance(function, partial):
-        return partial(with_proxies(function.func, is_traced), *function.args, **function.keywords)
+        return partial(with_proxies(function.func), *function.args, **function.keywords)
     if isinstance(function, MethodType):
-        return MethodType(with_proxies(function.__func__, is_traced), function.__self__)
+        return MethodType(with_proxies(function.__func__), function.__self__)
     if not isinstance(function, FunctionType):
         return function
-    proxies = {id(np): _Proxy(np, _numpy(is_traced)), id(pd): _Proxy(pd, _pandas(is_traced))}
+    proxies = {id(np): _Proxy(np, _numpy()), id(pd): _Proxy(pd, _pandas())}
     names = {name: proxies.get(id(value), value) for name, value in function.__globals__.items()}
     copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
@@ -36,7 +38,7 @@ class _Proxy:
         return getattr(self._module, name)
 
 
-def _numpy(is_traced: Callable[[Any], bool]) -> dict[str, Any]:
+def _numpy() -> dict[str, Any]:
     def converted(function: Callable[..., Any], table: Any, *more: Any, **options: Any) -> Any:
         return table._as_array(function, *more, **options) if is_traced(table) else function(table, *more, **options)
 
@@ -49,7 +51,7 @@ def _numpy(is_traced: Callable[[Any], bool]) -> dict[str, Any]:
     return {"asarray": partial(converted, np.asarray), "array": partial(converted, np.array), "c_": Columns()}
 
 
-def _pandas(is_traced: Callable[[Any], bool]) -> dict[str, Any]:
+def _pandas() -> dict[str, Any]:
     def concat(parts: Any, **options: Any) -> Any:
         if (
             options in ({"axis": 1}, {"axis": "columns"})

@@ -35,8 +35,8 @@ from treeproof.importers.pipelines.effects import (
 )
 from treeproof.importers.pipelines.feature_engine_formulas import refused_at_zero
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
+from treeproof.importers.pipelines.stand_in import Untraceable
 from treeproof.importers.pipelines.trace_check import followed_run
-from treeproof.importers.pipelines.tracing import Untraceable
 from treeproof.importers.predictor import AnyCategory, Predictor, copy_of
 from treeproof.importers.registry import STEP_LIBRARIES, custom_method, importer, package_of
 from treeproof.model.formulas import terms

@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treeproof.importers.pipelines.tracing import RAISED, TracedRun, Untraceable, code_of, traced_run
+from treeproof.importers.pipelines.stand_in import RAISED, TracedRun, Untraceable
+from treeproof.importers.pipelines.tracing import code_of, traced_run
 from treeproof.importers.predictor import copy_of
 from treeproof.tables.frames import source_of
 

@@ -75,6 +75,14 @@ def columns_read(program: Program) -> list[int]:
     return sorted({operation.data for operation in program if operation.name == "column"})
 
 
+def depending(program: Program, marks: Sequence[bool]) -> list[bool]:
+    """Which operations are marked, or depend on one that is."""
+    found: list[bool] = []
+    for operation, is_marked in zip(program, marks, strict=True):
+        found.append(is_marked or any(found[k] for k in operation.operands))
+    return found
+
+
 def evaluate(program: Program, cells: Cells, n_rows: int, old: Cells | None = None) -> list[np.ndarray]:
     """Each operation's value in each row. `old` has the cells before the attack, if those are others."""
     found: list[np.ndarray] = []

@@ -8,7 +8,7 @@ import numpy as np
 from treeproof._support.threads import interruptible
 from treeproof.model.formulas import terms
 from treeproof.model.formulas.made import Formulas
-from treeproof.model.formulas.program import flattened
+from treeproof.model.formulas.program import depending, flattened
 from treeproof.model.formulas.terms import Term
 from treeproof.tables.grids import FLOAT64, FLOATS, WHOLE, grid_of
 from treeproof.tables.table import Table
@@ -16,10 +16,14 @@ from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.segments import Pricing, Segments, of_points, with_range
 from treeproof.threats.moves.variables import ROUNDING, Choices
 from treeproof.threats.ties.boxes import bound_rows, find_points
-from treeproof.threats.ties.layout import Ties, Variable, moving_operations, pack_ties
+from treeproof.threats.ties.layout import Ties, Variable, pack_ties
 
 MAX_TRIED = 1_000_000  # boxes of one row, to rule out that a formula gives what its column cannot hold
 ENDLESS = 1e25  # where a range without an end ends for a model with steps, which are followed no further
+UNSETTLED = (
+    "The search could not rule out that a formula in `derived` gives a value which its column or the model refuses. "
+    "Say what your own code gives there, with finite(...), fill(..., value) or round(...)."
+)
 
 
 class Tied(NamedTuple):
@@ -91,12 +95,6 @@ def with_open_formulas(allowed: AllowedMoves, table: Table) -> AllowedMoves:
     return allowed.marked_incomplete(is_open, reasons)
 
 
-UNSETTLED = (
-    "The search could not rule out that a formula in `derived` gives a value which its column or the model refuses. "
-    "Say what your own code gives there, with finite(...), fill(..., value) or round(...)."
-)
-
-
 class _Gathered:
     """The inputs, and the threat's formulas in terms of those."""
 
@@ -108,7 +106,10 @@ class _Gathered:
                 self._add(segments)
         choices = [choice for choice in allowed.choices if not any(j in read for j in choice.columns)]
         for choice in (choice for choice in allowed.choices if any(j in read for j in choice.columns)):
-            self._add(of_points(choice)) if len(choice.columns) == 1 else self._add_states(choice)
+            if len(choice.columns) == 1:
+                self._add(of_points(choice))
+            else:
+                self._add_states(choice)
         for j in (j for j in read if (allowed.low[:, j] < allowed.high[:, j]).any()):
             self._add(_range_of(allowed, table, j))
         self.others = allowed._replace(groups=(), choices=choices)
@@ -172,7 +173,7 @@ class _Gathered:
         program, places = flattened(made)
         keys = {variable.term.data for variable in self.inputs}
         starts = [op.name == "rough" or (op.name == "column" and op.data in keys) for op in program]
-        return np.array(moving_operations(program, starts), bool)[places].tolist()
+        return np.array(depending(program, starts), bool)[places].tolist()
 
     def packed(self, outputs: Sequence[Variable], conditions: Sequence[Term]) -> Ties:
         ties = pack_ties(self.inputs, [*outputs, *map(Variable, conditions)], self.cells, len(self.table))

@@ -16,7 +16,7 @@ import numpy as np
 
 from treeproof._support.arrays import record
 from treeproof.model.formulas import intervals
-from treeproof.model.formulas.program import Cells, Program, content, evaluate, flattened
+from treeproof.model.formulas.program import Cells, Program, content, depending, evaluate, flattened
 from treeproof.model.formulas.terms import Term
 from treeproof.tables.grids import EXACT, FLOAT64, grid_of, limits
 from treeproof.threats.moves.segments import SEGMENT, Pricing, Segments
@@ -134,14 +134,6 @@ def pack_ties(inputs: Sequence[Variable], outputs: Sequence[Variable], cells: Ce
     )
 
 
-def moving_operations(program: Program, is_input: Sequence[bool]) -> list[bool]:
-    """Which operations depend on one of those that are marked."""
-    moves: list[bool] = []
-    for operation, is_marked in zip(program, is_input, strict=True):
-        moves.append(is_marked or any(moves[k] for k in operation.operands))
-    return moves
-
-
 def _operations(
     program: Program, inputs: Sequence[int], needed: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray, Mapping[int, int]]:
@@ -150,8 +142,8 @@ def _operations(
     One that no input leads to becomes a constant of each row, and its operands are left out.
     """
     starts = set(inputs)
-    varies = moving_operations(program, [k in starts or op.name == "rough" for k, op in enumerate(program)])
-    moves, wanted = moving_operations(program, [k in starts for k in range(len(program))]), set(needed)
+    varies = depending(program, [k in starts or op.name == "rough" for k, op in enumerate(program)])
+    moves, wanted = depending(program, [k in starts for k in range(len(program))]), set(needed)
     for k in reversed(range(len(program))):
         varies[k] &= moves[k] or program[k].name != "given"
         wanted.update(program[k].operands if varies[k] and k in wanted else ())
