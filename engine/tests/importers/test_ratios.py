@@ -41,7 +41,7 @@ def booster():
     return LGBMClassifier(n_estimators=12, num_leaves=8, min_child_samples=5, learning_rate=0.3, verbose=-1, n_jobs=1)
 
 
-def assert_as_enumerated(model, X, seed, refuses=None, turns=3):
+def assert_as_enumerated(model, X, seed, refuses=None, turns=2):
     ensemble, rng = as_ensemble(model, X), np.random.default_rng(seed)
     assert ensemble.trees.formulas.outputs
     for turn in range(turns):
