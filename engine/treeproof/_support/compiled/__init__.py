@@ -15,7 +15,7 @@ from typing import Any
 from numba import njit
 
 from treeproof._support.compiled.cache import Cache
-from treeproof._support.compiled.helpers import helper
+from treeproof._support.compiled.helpers import OptimisingOnce, helper
 
 __all__ = ["compiled", "helper"]
 
@@ -29,7 +29,7 @@ def compiled(*, allocates: bool = True) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
-        dispatcher: Any = njit(**options)(function)
+        dispatcher: Any = njit(**options, pipeline_class=OptimisingOnce)(function)
         if dispatcher is function:  # NUMBA_DISABLE_JIT is set
             return function
         dispatcher.compile = _without_collections(dispatcher.compile)

@@ -13,6 +13,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
+from treeproof._support.compiled.references import promise_no_writes, referred
+
 
 def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Let compiled functions call this one, with positional arguments. To Python it stays a plain function."""
@@ -25,6 +27,7 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
             flags.nrt, flags.forceinline, flags.error_model = allocates, inline, "numpy"
             target = cpu_target.target_context
             library = _ForLinking(target.codegen(), function.__qualname__)
+            library.arguments = dict(zip(function.__code__.co_varnames, arguments, strict=False))
             return compiler.compile_extra(target.typing_context, target, function, arguments, None, flags, {}, library)
 
         class Signature(templates.AbstractTemplate):
@@ -50,16 +53,35 @@ def helper(*, allocates: bool = False, inline: bool = False) -> Callable[[Callab
 
 
 def _general(kind: Any) -> Any:
-    """One type for all constants and widths of signed integer, so that they share one copy of the function."""
+    """One type for integers of several widths, and for constants, so that they share one copy of the function."""
     kind = types.unliteral(kind)
-    return types.int64 if kind in types.signed_domain else kind
+    return types.int64 if kind in types.signed_domain or kind == types.uint32 else referred(kind)
 
 
-class _ForLinking(codegen.JITCodeLibrary):
-    """A function's LLVM code, which is left as it is until its outermost caller links it, with all that it calls."""
+class _Unoptimised(codegen.JITCodeLibrary):
+    """LLVM code that is optimised only as a whole, once it is linked, and not first a function at a time."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
 
+
+class _ForLinking(_Unoptimised):
+    """A helper's LLVM code, which is left as it is until its outermost caller links it, with all that it calls."""
+
+    arguments: dict[str, Any]  # their types, by name
+
+    def add_ir_module(self, module: Any) -> None:
+        promise_no_writes(module, cpu_target.target_context, self.arguments)
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self._finalized = True
+
+
+class OptimisingOnce(compiler.Compiler):
+    """The compiler for an outermost function."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
