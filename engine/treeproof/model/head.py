@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treeproof._support.arrays import record
 from treeproof._support.compiled import compiled, helper
 
 # STEP is 1 above 0, and 0 elsewhere. KNOTS joins points by straight lines.
@@ -38,6 +39,13 @@ UNIT = np.dtype(
 TERM = np.dtype([("source", "i8"), ("weight", "f8")])
 # The library gives at least `least` from x on, and at most `most` up to x. Rounding can set those apart from y.
 KNOT = np.dtype([("x", "f8"), ("y", "f8"), ("least", "f8"), ("most", "f8")])
+INPUT = record(
+    least="f8",  # the range of a curve's input
+    most="f8",
+    error="f8",  # how much of that is error
+    floor="f8",  # a search may keep to the points at which the input is between these two
+    ceiling="f8",
+)
 
 
 class Head(NamedTuple):
@@ -57,10 +65,17 @@ def no_head(n_sums: int, float32: bool, rounding: float) -> Head:
     return Head(units, terms, knots, np.arange(n_sums), np.empty(0, np.int64), *each)
 
 
+def inputs_for(head: Head) -> np.ndarray:
+    """Room for `bound_units`, with no input held to a range."""
+    inputs = np.zeros(len(head.units), INPUT)
+    inputs["floor"], inputs["ceiling"] = -np.inf, np.inf
+    return inputs
+
+
 def score_ranges(head: Head, sums: np.ndarray, with_errors: bool) -> np.ndarray:
     """The least and greatest scores that the library can give, as (2, rows, classes). Without errors, both are ours."""
     found, values = np.empty((2, len(sums), len(head.outputs))), np.empty((2, sums.shape[1] + len(head.units)))
-    _bound_rows(head, sums, float(with_errors), values, np.empty((len(head.units), 3)), found)
+    _bound_rows(head, sums, float(with_errors), values, inputs_for(head), found)
     return found
 
 
@@ -77,25 +92,28 @@ def _bound_rows(
 
 
 @helper()
-def bound_units(head: Head, low: np.ndarray, high: np.ndarray, inputs: np.ndarray, allows_error: float) -> None:
+def bound_units(head: Head, low: np.ndarray, high: np.ndarray, inputs: np.ndarray, allows_error: float) -> bool:
     """From the ranges of the sums, write those of the units' values. `allows_error` is 1 or 0.
 
-    `inputs` gets the two ends of each curve's input, and how much of that range is error.
+    `inputs` gets the range of each curve's input. False if one has nothing between its floor and its ceiling.
     """
     for u in range(len(head.units)):
-        unit = head.units[u]
+        unit, fed = head.units[u], inputs[u]
         least = most = unit.bias
         size = abs(unit.bias)
         for term in head.terms[unit.first : unit.stop]:
             a, b = term.weight * low[term.source], term.weight * high[term.source]
             least, most, size = least + min(a, b), most + max(a, b), size + max(abs(a), abs(b))
         error = allows_error * (unit.input_error + unit.error * size / unit.divisor * (unit.curve != KNOTS))
-        least, most = least / unit.divisor - error, most / unit.divisor + error
-        inputs[u, 0], inputs[u, 1], inputs[u, 2] = least, most, error + size / unit.divisor * 2.0**-45
+        least, most = max(least / unit.divisor - error, fed.floor), min(most / unit.divisor + error, fed.ceiling)
+        if least > most:
+            return False
+        fed.least, fed.most, fed.error = least, most, error + size / unit.divisor * 2.0**-45
         low[~u], high[~u] = curve_at(head, unit, least, -allows_error), curve_at(head, unit, most, allows_error)
         above, below = unit.numerator, unit.denominator
         if above != below and low[above] == high[above] and low[below] == high[below]:
             low[~u] = high[~u] = low[above] / low[below] if low[below] else unit.if_empty
+    return True
 
 
 @helper()

@@ -19,6 +19,7 @@ from treeproof.exact.kernel.branch_and_bound import (
     leaf_slack,
     trim_options,
 )
+from treeproof.exact.kernel.curve_cuts import cut_curve, next_part
 from treeproof.exact.kernel.layout import UNKNOWN, VULNERABLE, PackedMoves, Workspace
 from treeproof.exact.kernel.multipliers import lagrangian_slack
 from treeproof.exact.kernel.problem import branch, is_spent, narrow, next_branch
@@ -69,6 +70,8 @@ def lagrangian_search(
                 if outcome in (WON, AGAIN):
                     task.answer = VULNERABLE if outcome == WON else UNKNOWN
                     continue
+                if outcome == LOST and cut_curve(w, s, slack):
+                    continue
                 if outcome == LOST:
                     v, cut = cut_for_ties(w, t)
                     if v < 0:
@@ -79,7 +82,7 @@ def lagrangian_search(
                         continue
         if v >= 0:
             branch(w, v, cut)
-        if not next_branch(w):
+        if not (next_branch(w) or next_part(w, s)):
             task.answer = final_answer(t)
             break
     task.seconds = task.deadline - clock[0]

@@ -7,18 +7,29 @@ the search. Whether a point wins is always decided by the head itself.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from treeproof._support.arrays import record
 from treeproof._support.compiled import helper
 from treeproof.exact.kernel.layout import Workspace
-from treeproof.model.head import LINE, Head, curve_at
+from treeproof.model.head import KNOTS, LINE, Head, curve_at, inputs_for
 
 SAMPLES = 24  # a curve is known at so many steps, and between two of them it stays under the higher one
+FINER = 8  # parts of a step on which a line may touch the curve
 HALVINGS = 12  # to find the part of a range in which a point can still win
 FLATTEST, STEEPEST = 0.02, 8.0  # slopes, as multiples of the slope across the whole range
 NEED_ROUNDING = 2.0**-40  # as a share of the sizes of all the terms that have gone into a need
+TOWARDS_TOUCH = 0.2  # a range is cut this far on from where its line is loosest, towards where it touches the curve
+
+LINE_OVER = record(  # the line over a unit's curve
+    gap="f8",  # the most that it lies above the curve, in gain
+    place="f8",  # the input at which a cut would mend most of that
+    slope="f8",  # its size, which stays as it was once the unit is cut
+    may_be_cut="?",
+)
+CUT = record(unit="i8", is_below="?", undos="i8", runs="i8")  # see `curve_cuts`
 
 
 class SumRanges(NamedTuple):
@@ -38,14 +49,39 @@ class SumRanges(NamedTuple):
     tree_low: np.ndarray  # for each tree
     tree_high: np.ndarray
     is_open: np.ndarray  # for each fork: whether the path to it is
+    lines: np.ndarray  # for each unit
+    cuts: np.ndarray  # a stack, with at most one for each unit
+    n_cuts: np.ndarray
 
 
 def sum_ranges_for(head: Head, w: Workspace) -> SumRanges:
     n_values, n_units = len(head.float32) + len(head.units), len(head.units)
-    shapes: dict[str, Any] = {"inputs": (n_units, 3), "guess_inputs": (n_units, 3), "samples": SAMPLES + 1}
-    shapes |= dict.fromkeys(("tree_low", "tree_high"), len(w.tops))
-    numbers = {name: np.zeros(shapes.get(name, n_values)) for name in SumRanges._fields[1:-1]}
-    return SumRanges(head, **numbers, is_open=np.empty(len(w.forks), bool))
+    sizes = dict.fromkeys(("low", "high", "guess_low", "guess_high", "anchor", "mixture", "weight"), n_values)
+    sizes |= {"samples": SAMPLES + 1, "tree_low": len(w.tops), "tree_high": len(w.tops)}
+    lines = np.zeros(n_units, LINE_OVER)
+    lines["may_be_cut"] = _first_curves(head)
+    return SumRanges(
+        head,
+        **{name: np.zeros(size) for name, size in sizes.items()},
+        inputs=inputs_for(head),
+        guess_inputs=inputs_for(head),
+        is_open=np.empty(len(w.forks), bool),
+        lines=lines,
+        cuts=np.zeros(n_units, CUT),
+        n_cuts=np.zeros(1, np.int64),
+    )
+
+
+def _first_curves(head: Head) -> np.ndarray:
+    """Mark the units whose input is a weighted sum of leaves, since a cut there also narrows all that follows.
+
+    An isotonic head has none. Its many small steps keep the lines loose however the ranges are cut.
+    """
+    is_first, is_linear = np.zeros(len(head.units), bool), np.ones(len(head.float32) + len(head.units), bool)
+    for u, unit in enumerate(head.units):
+        is_first[u] = is_linear[head.terms["source"][unit["first"] : unit["stop"]]].all()
+        is_linear[~u] = is_first[u] and unit["curve"] == LINE
+    return is_first & (KNOTS not in head.units["curve"])
 
 
 @helper()
@@ -56,12 +92,13 @@ def relax(s: SumRanges, need: float) -> float:
         best, size = best + _best_term(s, v), size + abs(_best_term(s, v))
     for u in range(len(head.units) - 1, -1, -1):
         unit, slope, offset = head.units[u], s.weight[~u], 0.0
+        s.lines[u].gap = 0.0
         if slope == 0:
             continue
         best -= _best_term(s, ~u)
         if unit.curve != LINE:
             slope, offset = _line_over(s, u, need - best - NEED_ROUNDING * size)
-        offset += slope * unit.bias / unit.divisor + abs(slope) * s.inputs[u, 2]
+        offset += slope * unit.bias / unit.divisor + abs(slope) * s.inputs[u].error
         need, size, s.weight[~u] = need - offset, size + abs(offset), 0.0
         for term in head.terms[unit.first : unit.stop]:
             best -= _best_term(s, term.source)
@@ -75,6 +112,8 @@ def relax(s: SumRanges, need: float) -> float:
     is_useful = 1e-200 < total < math.inf and size < math.inf
     for c in range(len(head.float32)):
         s.weight[c] = s.weight[c] / total if is_useful else 0.0
+    for line in s.lines:
+        line.gap = line.gap / total if is_useful else 0.0
     return (need - NEED_ROUNDING * size) / total if is_useful else -1.0
 
 
@@ -86,14 +125,17 @@ def _best_term(s: SumRanges, v: int) -> float:
 @helper()
 def _line_over(s: SumRanges, u: int, floor: float) -> tuple[float, float]:
     """The slope and offset of a line over a unit's weighted curve, wherever that reaches `floor`."""
-    unit, weight, heights = s.head.units[u], s.weight[~u], s.samples
+    unit, weight, fed, heights = s.head.units[u], s.weight[~u], s.inputs[u], s.samples
     way = 1.0 if weight > 0 else -1.0  # the weighted curve rises with `way` times its input, which is called x here
-    start, end = (s.inputs[u, 0], s.inputs[u, 1]) if weight > 0 else (-s.inputs[u, 1], -s.inputs[u, 0])
+    start, end = (fed.least, fed.most) if weight > 0 else (-fed.most, -fed.least)
     top, bottom = weight * curve_at(s.head, unit, way * end, way), weight * curve_at(s.head, unit, way * start, way)
     if not (start < end and bottom < top):
         return 0.0, top
-    chord, is_cut = (top - bottom) / (end - start), bottom < floor
-    if is_cut:
+    if way * s.anchor[u] > end and end == (fed.ceiling if weight > 0 else -fed.floor):
+        # The guesses are beyond a cut. A line that falls to the curve's top makes them pay for that.
+        return -way * s.lines[u].slope, top + s.lines[u].slope * end
+    chord, is_short = (top - bottom) / (end - start), bottom < floor
+    if is_short:
         reaches = end
         for _ in range(HALVINGS):
             middle = start / 2 + reaches / 2
@@ -107,11 +149,42 @@ def _line_over(s: SumRanges, u: int, floor: float) -> tuple[float, float]:
     place = (way * s.anchor[u] - start) / step if step > 0 else 0.0
     slope = _envelope_slope(heights, int(min(max(place, 0.0), SAMPLES - 1.0))) / step if step > 0 else 0.0
     # A line that is too flat leaves the guesses adrift. Where they fall short of `start`, a steep one pulls them in.
-    slope = max(slope, chord * (STEEPEST if is_cut and place < 0 else FLATTEST))
-    offset = -math.inf
-    for i in range(SAMPLES):
-        offset = max(offset, heights[i] - slope * (start + i * step))
+    slope = max(slope, chord * (STEEPEST if is_short and place < 0 else FLATTEST))
+    offset = _offset_over(s, u, slope, start, step)
+    if fed.floor == -math.inf and fed.ceiling == math.inf:
+        _note_gap(s, u, slope, offset + slope * start, start, step)
     return way * slope, offset
+
+
+@helper(inline=True)
+def _offset_over(s: SumRanges, u: int, slope: float, start: float, step: float) -> float:
+    """The offset that puts a line over the samples. The steps on which it could touch the curve are sampled again."""
+    unit, weight, heights, way = s.head.units[u], s.weight[~u], s.samples, np.sign(s.weight[~u])
+    rough = offset = -math.inf
+    for i in range(SAMPLES):
+        rough = max(rough, heights[i] - slope * (start + i * step))
+    for i in range(SAMPLES):
+        parts = FINER if heights[i] - slope * (start + (i - 1) * step) > rough else 1
+        for k in range(parts):
+            x, height = start + (i + (k + 1) / parts) * step, heights[i]
+            if k + 1 < parts:
+                height = weight * curve_at(s.head, unit, way * x, way)
+            offset = max(offset, height - slope * (start + (i + k / parts) * step))
+    return offset
+
+
+@helper(inline=True)
+def _note_gap(s: SumRanges, u: int, slope: float, at_start: float, start: float, step: float) -> None:
+    """Write how loose a line is before it touches its curve, and where a cut would help."""
+    line, touch, loosest, least = s.lines[u], 0, 0, math.inf
+    for i in range(SAMPLES // 8, SAMPLES):  # every line is close at the very start
+        gap = at_start + slope * step * (i + 1) - s.samples[i]
+        touch, least = i if gap < least else touch, min(gap, least)
+    for i in range(touch):
+        gap = at_start + slope * step * (i + 1) - s.samples[i]
+        loosest, line.gap = i if gap > line.gap else loosest, max(gap, line.gap)
+    line.place = np.sign(s.weight[~u]) * (start + step * (loosest + 1 + TOWARDS_TOUCH * (touch - loosest)))
+    line.slope = slope
 
 
 @helper(inline=True)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from treeproof._support.compiled import helper
+from treeproof.exact.kernel.curve_cuts import forget_cuts
 from treeproof.exact.kernel.layout import (
     BEAT_ALL,
     CLOSED,
@@ -41,6 +42,7 @@ TOLERANCE = 1e-9  # log-odds that are this close to the best so far are no impro
 @helper()
 def answer_by_ranges(trees: Trees, task: Any, w: Workspace, s: SumRanges, x: np.ndarray) -> int:
     """The answer that a row has before any search, or else UNKNOWN."""
+    forget_cuts(s)
     _bound_sums(trees, w, s)
     if task.maximises:
         task.bound = min(task.bound, _best_lead(trees, task, s, s.low, s.high) + TOLERANCE * (task.aim != OVERTAKE))
@@ -95,7 +97,7 @@ def _guess(trees: Trees, task: Any, w: Workspace, s: SumRanges, x: np.ndarray, s
             s.guess_low[c] = s.guess_high[c] = add(s.guess_low[c], trees.value[leaf, j], s.head.float32[c])
     bound_units(s.head, s.guess_low, s.guess_high, s.guess_inputs, 1.0)
     for u in range(len(s.head.units)):
-        s.anchor[u] = (1 - share) * s.anchor[u] + share * s.guess_inputs[u, 0]
+        s.anchor[u] = (1 - share) * s.anchor[u] + share * s.guess_inputs[u].least
     best, outputs = 1 if task.target == 0 else 0, s.head.outputs
     for k in range(len(outputs)):
         s.mixture[k] *= 1 - share
@@ -129,8 +131,7 @@ def _bound_sums(trees: Trees, w: Workspace, s: SumRanges) -> bool:
                 return False
             s.low[c] = add(s.low[c], s.tree_low[t], s.head.float32[c])
             s.high[c] = add(s.high[c], s.tree_high[t], s.head.float32[c])
-    bound_units(s.head, s.low, s.high, s.inputs, 1.0)
-    return True
+    return bound_units(s.head, s.low, s.high, s.inputs, 1.0)
 
 
 @helper()
