@@ -21,7 +21,7 @@ from xgboost import XGBClassifier
 
 import paperlib
 
-ROWS, REPEATS, LIMIT = 20, 5, 0.5  # the limit is seconds a row, on all sides
+ROWS, REPEATS, LIMIT = 20, 15, 0.5  # the limit is seconds a row, on all sides
 MOST_RATIO = 1.5
 CASES = (("ionosphere", 200, 5), ("credit_data", 100, 4), ("diabetes", 30, 3), ("phoneme", 100, 6), ("wine", 50, 3))
 
@@ -40,15 +40,15 @@ def cases() -> Iterator[tuple[str, XGBClassifier, pd.DataFrame, pd.Series]]:
         yield f"{name} ({X.shape[1]}) | {trees} of depth {depth}", model, X, X_train.std()
 
 
-def ours(model: XGBClassifier, X: pd.DataFrame, threat: Any) -> tuple[float, Any]:
-    """The median of whole calls, each on rows that count as new. Conversion is left out on all sides."""
+def ours(model: XGBClassifier, X: pd.DataFrame, *threats: Any) -> tuple[np.ndarray, list[Any]]:
+    """For each threat, the median of whole calls on rows that count as new. Conversion is left out on all sides."""
     ensemble, rng, seconds = paperlib.as_ensemble(model, X), np.random.default_rng(0), []
-    found = paperlib.cheapest(ensemble, X, threat, timeout=LIMIT, n_jobs=1)
-    for rows in (X.iloc[rng.permutation(len(X))] for _ in range(REPEATS)):
-        start = time.process_time()
+    found = [paperlib.cheapest(ensemble, X, threat, timeout=LIMIT, n_jobs=1) for threat in threats]
+    for threat in threats * REPEATS:  # in turn, so that other work on the machine slows both alike
+        rows, start = X.iloc[rng.permutation(len(X))], time.process_time()
         paperlib.cheapest(ensemble, rows, threat, timeout=LIMIT, n_jobs=1)
         seconds.append(time.process_time() - start)
-    return float(np.median(seconds)), found
+    return np.median(np.reshape(seconds, (REPEATS, -1)), axis=0), found
 
 
 def theirs(model: XGBClassifier, X: pd.DataFrame, units: pd.Series) -> dict[str, Any]:
@@ -69,8 +69,8 @@ def main() -> bool:
     is_met = True
     for title, model, X, units in cases():
         anywhere = {name: {"up": np.inf, "down": np.inf, "unit_cost": 1 / unit} for name, unit in units.items()}
-        seconds, found = ours(model, X, paperlib.Changes(anywhere))
-        (ball_seconds, ball), peer = ours(model, X, paperlib.Ball(np.inf, 1, units)), theirs(model, X, units)
+        threats = paperlib.Changes(anywhere), paperlib.Ball(np.inf, 1, units)
+        ((seconds, ball_seconds), (found, ball)), peer = ours(model, X, *threats), theirs(model, X, units)
         is_exact = found.lower == found.upper
         np.testing.assert_allclose(*(own.upper[is_exact & (ball.lower == ball.upper)] for own in (found, ball)), 1e-6)
         np.testing.assert_allclose(*(own[is_exact & peer["proved"]] for own in (found.upper, peer["costs"])), 0, 1e-4)

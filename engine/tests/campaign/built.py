@@ -173,8 +173,9 @@ def _on_numbers(rng, column, is_pandas, is_regressor):
         lambda X: np.where(high < X, low, X / 3),
         lambda X: np.sin(X * 2.0),
     ]
+    imputer = None if column.style == "sparse" else SimpleImputer()  # it would misread a shifted sparse column
     choices = [
-        *[[pre.FunctionTransformer(pick(rng, functions)), pick(rng, [None, SimpleImputer()])]] * 4,
+        *[[pre.FunctionTransformer(pick(rng, functions)), pick(rng, [None, imputer])]] * 4,
         [pre.StandardScaler(), pre.PowerTransformer()],
         [pre.QuantileTransformer(n_quantiles=9, output_distribution=pick(rng, ["uniform", "normal"]))],
         [SimpleImputer(), bins(4, encode=pick(rng, ["ordinal", "onehot", "onehot-dense"]))],

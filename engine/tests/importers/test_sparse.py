@@ -1,9 +1,13 @@
 """Sparse matrices, whose absent cells each library reads its own way."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import treeproof
@@ -66,3 +70,16 @@ def test_a_table_that_the_model_itself_refuses_is_refused_in_its_words():
     A, y = counts()
     with pytest.raises(ValueError, match=r"own predict refuses this table.*(?i:sparse)"):
         verify(HistGradientBoostingClassifier(max_iter=2).fit(A, y), sp.csr_matrix(A), y, Ball(1))
+
+
+@pytest.mark.parametrize(
+    ("fill", "steps"),
+    [(5, []), (0, [FunctionTransformer(np.exp)]), (0, [FunctionTransformer(lambda X: X + 5), SimpleImputer()])],
+)
+def test_a_sparse_column_that_comes_to_leave_out_another_number_than_zero_is_refused(fill, steps):
+    X = pd.DataFrame({"c": np.arange(-4.0, 8)})
+    model = make_pipeline(*steps, DecisionTreeClassifier()).fit(X, X.c > -1)
+    sparse = X.astype(pd.SparseDtype(float, fill))
+    with pytest.raises(ValueError, match=r"is given column 'c' as a sparse one that leaves out the value [15],"):
+        verify(model if steps else model[0], sparse[10:], None, Ball(7))
+    assert (verify(model, sparse.sparse.to_dense()[10:], None, Ball(6.25)).verdict == "robust").all()

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from treeproof.errors import UnsupportedModelError
+from treeproof.importers.checking.sparse_frames import refuse_shifted_fills
 from treeproof.importers.predictor import Output, ParsedModel, Predictor
 from treeproof.importers.registry import import_model
 from treeproof.importers.statements import ASK_OUTPUT, read_as
@@ -57,6 +58,7 @@ class ImportedEnsemble(Ensemble):
         _refuse_unread_mixing(predictor)
         if source is not None:
             given = source.select(find_columns(source, predictor.columns, predictor.named))
+            refuse_shifted_fills(given.X, predictor.model)
             if convert or parsed.must_convert(given) or not (_is_plain(given, predictor) or predictor.accepts(given.X)):
                 given = source_of(predictor.as_trained(given))
             else:

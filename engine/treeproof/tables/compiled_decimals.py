@@ -6,8 +6,10 @@ import numpy as np
 
 from treeproof._support.compiled import compiled, helper
 from treeproof.tables.compiled_grids import closest
-from treeproof.tables.decimals import DIGITS, POWERS
+from treeproof.tables.decimals import DIGITS
 from treeproof.tables.grids import FLOAT16, FLOAT32
+
+POWERS = np.array([float(10**places) for places in range(23)])  # the powers of ten that are exact floats
 
 
 @helper()

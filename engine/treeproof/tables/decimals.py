@@ -47,6 +47,3 @@ def first_from(decimals: np.ndarray, grid: int) -> np.ndarray:
         return decimals
     near = round_nearest(decimals, grid)
     return np.where(as_printed(near, grid) < decimals, next_above(near, grid), near)
-
-
-POWERS = np.array([float(10**places) for places in range(23)])  # the powers of ten that are exact floats

@@ -7,6 +7,8 @@ import numpy as np
 FLOAT64, FLOAT32, WHOLE, FLOAT16 = range(4)
 FLOATS: dict[int, Any] = {FLOAT64: np.float64, FLOAT32: np.float32, FLOAT16: np.float16}
 EXACT = 2.0**53  # past this, float64 skips whole numbers
+LARGEST = float(np.finfo(np.float64).max)
+LIMIT = 1e25  # a pipeline's steps are followed only for raw values up to this size
 
 
 def grid_of(dtype: Any) -> int:

@@ -87,6 +87,11 @@ class Table:
         """pandas takes long to list them, and a threat asks once for each of its columns."""
         return list(self.frame.dtypes.tolist())
 
+    @cached_property
+    def names(self) -> list[Hashable]:
+        """Likewise for the user's names of the columns."""
+        return list(self.frame.columns.tolist())
+
     @property
     def is_array(self) -> bool:
         return not self.source.named
@@ -101,11 +106,10 @@ class Table:
 
     def position(self, name: Hashable) -> int:
         """Where the column is that the user, or else the model, calls `name`."""
-        names = list(self.frame.columns)
-        for known in (names, [column.name for column in self.columns]):
+        for known in (self.names, [column.name for column in self.columns]):
             if name in known:
                 return known.index(name)
-        raise ValueError(f"there is no column {name!r}{did_you_mean(name, names)}")
+        raise ValueError(f"there is no column {name!r}{did_you_mean(name, self.names)}")
 
     def code(self, j: int, category: Any) -> float:
         """How `values` writes a category or a flag of column `j`."""

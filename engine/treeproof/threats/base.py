@@ -270,5 +270,5 @@ def holds_numbers(table: Table, j: int) -> bool:
 
 def position(table: Table, name: Hashable) -> int:
     """Where a column is that a rule or a formula names. Those names are text, so "3" finds an array's column 3."""
-    spelt = [j for j, other in enumerate(table.frame.columns.tolist()) if str(other) == str(name)]
+    spelt = [j for j, other in enumerate(table.names) if str(other) == str(name)]
     return spelt[0] if len(spelt) == 1 else table.position(name)

@@ -40,7 +40,7 @@ class IdleColumns:
         with self._lock:
             self.n_rows, self.allowed = self.n_rows + len(table), allowed
             self.idle -= set(allowed.derived)
-            for rows in np.split(np.arange(len(table)), [FIRST_ROWS] * bool(allowed.groups)):
+            for rows in np.split(np.arange(len(table)), [FIRST_ROWS]):
                 if self.idle and len(rows):
                     self._look(table.take(rows), allowed.of_rows(rows))
 

@@ -15,10 +15,10 @@ from treeproof.tables.table import Table, same
 from treeproof.threats import Threat
 from treeproof.threats.idle import IdleColumns
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import for_search, row_blocks, split_groups
+from treeproof.threats.moves.listing import blocks_for_search
 from treeproof.threats.moves.partitions import model_classes
-from treeproof.threats.moves.variables import Partition
 from treeproof.threats.thinning import without_equivalent_categories
+from treeproof.threats.ties.gathering import with_open_formulas
 
 
 class Block(NamedTuple):
@@ -92,16 +92,13 @@ def search_blocks(
         tasks["seconds"][rows] -= np.where(is_in_time, allowed.seconds, 0)
         tasks["nodes"][rows] *= is_in_time
         partitions = None if allowed.is_listed else model_classes(ensemble, part)
-        for some in row_blocks(split_groups(allowed, ensemble.formula_columns)[0], part, partitions):
-            if clock[0] < np.inf:
-                solve(rows[some], part.take(some), allowed.of_rows(some), partitions, clock)
+        for some, own, moves, listed in blocks_for_search(allowed, part, partitions, ensemble.formula_columns):
+            if clock[0] == np.inf:
+                return
+            solve(rows[some], Block(own, tasks[rows[some]], moves, with_open_formulas(listed, own), clock))
 
-    def solve(
-        rows: np.ndarray, part: Table, allowed: AllowedMoves, partitions: list[Partition] | None, clock: np.ndarray
-    ) -> None:
-        block = Block(
-            part, tasks[rows], allowed, for_search(allowed, part, partitions, ensemble.formula_columns), clock
-        )
+    def solve(rows: np.ndarray, block: Block) -> None:
+        part, allowed = block.table, block.allowed
         values[rows] = search(block)
         tasks[rows], reason[rows] = block.tasks, block.listed.reasons()
         exact = allowed.whole_numbers(part, values[rows])

@@ -14,10 +14,10 @@ from treeproof.tables.grids import WHOLE, round_nearest
 from treeproof.tables.table import Table, same
 from treeproof.threats.base import Threat
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.moves.listing import for_search, row_blocks, split_groups
+from treeproof.threats.moves.listing import blocks_for_search
 from treeproof.threats.moves.metric import moves_between
 from treeproof.threats.moves.partitions import column_classes, crossings, model_classes
-from treeproof.threats.moves.variables import ROUNDING, Choices, Unlisted
+from treeproof.threats.moves.variables import ROUNDING, Choices
 from treeproof.threats.thinning import without_equivalent_categories
 
 TRIED = 8  # shorter moves that are tried at a time, evenly spread, for each row and variable
@@ -54,13 +54,11 @@ def readable_witnesses(
     threat = without_equivalent_categories(ensemble, table, threat.in_name_order())
     allowed, values = threat.allowed_moves(table), witnesses.copy()
     partitions = None if allowed.is_listed else model_classes(ensemble, table)
-    for rows in row_blocks(split_groups(allowed, ensemble.formula_columns)[0], table, partitions):
+    for rows, part, moves, listed in blocks_for_search(allowed, table, partitions, ensemble.formula_columns):
 
         def wins(some: np.ndarray, points: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
             return accepts(rows[some], ensemble.predict_encoded(points))
 
-        part, moves = table.take(rows), allowed.of_rows(rows)
-        listed = for_search(moves, part, partitions, ensemble.formula_columns)
         work = _Simplifier(ensemble, part, moves, listed, values[rows], wins)
         while work.improve(drops=True):
             pass
@@ -114,30 +112,30 @@ class _Simplifier:
             is_candidate = changed[:, choice.columns].any(axis=1)[choice.rows] & (choice.cost <= spent[choice.rows])
             taken = self._take_best(choice.take(is_candidate), drops)
             spent[taken.rows], changed[:, choice.columns] = taken.cost, False
-        for group in self.listed.unlisted:
-            for j in (j for j in group.columns if self.is_own_move[j]):
-                self._improve_tied(group, j, np.flatnonzero(changed[:, j]), drops)
-            changed[:, group.columns] = False
+        for j in self.listed.unlisted_columns:
+            if self.is_own_move[j]:
+                self._improve_tied(j, np.flatnonzero(changed[:, j]), drops)
+            changed[:, j] = False
         for j in np.flatnonzero(changed.any(axis=0)).tolist():  # the columns that move in a range
             self._take_best(self._ways_back(j, np.flatnonzero(changed[:, j]), drops), drops)
         return bool(self.is_stale[drops].any())
 
-    def _improve_tied(self, group: Unlisted, j: int, rows: np.ndarray, drops: bool) -> None:
-        """Take back a tied column's move, with its whole group's or alone, or else a part of that move."""
+    def _improve_tied(self, j: int, rows: np.ndarray, drops: bool) -> None:
+        """Take back a tied column's move, alone or with all that it is tied to, or else a part of that move."""
         is_moved = ~same(self.values[rows, j], self.before[rows, j])
         rows = rows[is_moved & (drops or (self.table.is_quantity[j] & np.isfinite(self.before[rows, j])))]
         owner = np.repeat(rows, 2 if drops else len(SHARES_KEPT))
-        own, points = self.before[owner], self.values[owner]
+        (alone, columns), own, points = self.listed.of_variable(j), self.before[owner], self.values[owner]
         if drops:
-            points[::2, group.columns], points[:, j] = own[::2, group.columns], own[:, j]
+            points[::2, columns], points[:, j] = own[::2, columns], own[:, j]
         else:
             move, wanted = points[:, j] - own[:, j], points.copy()
             wanted[:, j] = round_nearest(own[:, j] + np.tile(SHARES_KEPT, len(rows)) * move, self.table.grid[j])
-            points[:, j] = group.nearest(own, wanted, False)[j]
+            points[:, j] = alone.nearest(j, own, wanted)
             share = (points[:, j] - own[:, j]) / move
             is_shorter = (share >= 0) & (share < 1) & (np.diff(points[:, j], prepend=np.nan) != 0)
             owner, own, points = owner[is_shorter], own[is_shorter], points[is_shorter]
-        group.follow(own, points)
+        points = alone.followed(own, points)
         at = np.flatnonzero(self.wins(owner, points))
         allowed = self.allowed.of_rows(owner[at])
         limit = allowed.cost(own[at], self.values[owner[at]]) * (1 + ROUNDING)

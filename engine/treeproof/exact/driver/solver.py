@@ -97,10 +97,12 @@ class Solver:
             for rank in range(targets.shape[1]):
                 rows = np.flatnonzero(is_open[:, rank])
                 if len(rows):
-                    part = tasks[rows]
+                    part = tasks if len(rows) == len(tasks) else tasks[rows]  # NumPy is slow to copy records
                     part["target"] = targets[rows, rank]
                     method(self, part)
-                    tasks[rows], is_open[rows, rank] = part, part["answer"] == UNKNOWN
+                    if part is not tasks:
+                        tasks[rows] = part
+                    is_open[rows, rank] = part["answer"] == UNKNOWN
                     is_open[rows[(part["answer"] == VULNERABLE) | (part["answer"] == MISCLASSIFIED)]] = False
         tasks["answer"][is_open.any(axis=1)] = UNKNOWN
         # The search knows a derived value only to within an option.

@@ -76,9 +76,8 @@ def lagrangian_search(
                     v, cut = cut_for_ties(w, t)
                     if v < 0:
                         v, cut = choose_live_cut(w, p)
-                    if (
-                        v < 0 and tally.runs > runs
-                    ):  # the trimming has settled every cut, which leaves a smaller problem
+                    # The trimming may have settled every cut, which leaves a smaller problem.
+                    if v < 0 and tally.runs > runs:
                         continue
         if v >= 0:
             branch(w, v, cut)

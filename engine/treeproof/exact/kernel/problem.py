@@ -1,7 +1,6 @@
 """One row's options, and narrowing them down in a way that can be taken back. See `layout` for the words."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,7 @@ from treeproof.exact.kernel.layout import CLOSED, RANGE, STATES, TIED, PackedMov
 from treeproof.model.evaluation import goes_left
 from treeproof.model.trees import Trees
 from treeproof.tables.compiled_grids import above, at_most
-from treeproof.threats.moves.metric import HUGE
-
-LARGEST = sys.float_info.max
+from treeproof.threats.moves.compiled_metric import move_cost
 
 
 @helper(inline=True)
@@ -107,10 +104,7 @@ def _list_numbers(
         if column.kind == RANGE:
             value = above(after, column.grid) if x <= after else at_most(up_to, column.grid) if x > up_to else x
             if after < value <= up_to and moves.low[row, v] <= value <= moves.high[row, v]:
-                # This is `metric.column_costs` for one value. A move that overflowed would look out of reach.
-                unit = column.unit if value > x else column.unit_down
-                move = min(abs(value - x) / unit, LARGEST) if unit < math.inf else 0.0
-                cost = move if moves.power == 1 else min(move * move, HUGE) if moves.power == 2 else 1.0 * (value != x)
+                cost = move_cost(x, value, column.unit, column.unit_down, moves.power)
         else:
             while entry < moves.first[v, row + 1] and moves.entries[entry, 0] <= up_to:
                 if moves.cost[entry] < cost or (moves.cost[entry] == cost and moves.changes[entry] < changes):

@@ -131,12 +131,8 @@ def _load(w: Workspace, t: Ties, chosen_inputs: bool, chosen_outputs: bool) -> N
                 fit(v, t.cells, t.boxes[ROOT, i], ANYTHING)
                 continue
             target = NOTHING
-            for o in (
-                np.int64(start),
-                min(start + 1, stop - 1),
-                max(stop - 2, start),
-                stop - 1,
-            ):  # a blank is at one end
+            # A blank is at one end of the run.
+            for o in (np.int64(start), min(start + 1, stop - 1), max(stop - 2, start), stop - 1):
                 target = hull(target, span(t.cells[o].low, t.cells[o].high))
             v.low, v.high, v.marks = target[0], target[1], target[2] | ANYTHING[2] & ~BLANK
 

@@ -21,7 +21,7 @@ from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.listing import moves_of_column, values_in_reach
 
 MAX_LISTED = 200_000  # values of one column
-FAR = 1e20  # well short of `pieces.LIMIT`, so that a change by a percentage stays within that
+FAR = 1e20  # well short of `grids.LIMIT`, so that a change by a percentage stays within that
 ColumnValues = dict[int, np.ndarray]  # for some columns, the values to add to the table
 Additions = tuple[Sequence[Column], ColumnValues]  # the columns list every category among those values
 

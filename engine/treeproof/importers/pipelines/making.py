@@ -16,7 +16,6 @@ import pandas as pd
 from treeproof.errors import UnsupportedModelError
 from treeproof.importers.pipelines.effects import UNKNOWN, refusal
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
-from treeproof.importers.pipelines.pieces import LIMIT
 from treeproof.importers.pipelines.steps import Asked, Made, Stage, Trace, Tracer, term_of, transform
 from treeproof.importers.pipelines.taps import ProbeTable, Taps
 from treeproof.importers.predictor import Predictor
@@ -28,7 +27,7 @@ from treeproof.model.splits import TreesAndColumns, with_formulas
 from treeproof.model.trees import Trees
 from treeproof.tables.column import Column
 from treeproof.tables.frames import source_of
-from treeproof.tables.grids import grid_of, limits
+from treeproof.tables.grids import LIMIT, grid_of, limits
 from treeproof.tables.table import Table, same
 
 MAX_MADE = 5000

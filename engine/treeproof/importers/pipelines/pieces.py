@@ -17,13 +17,11 @@ from treeproof.importers.pipelines.effects import UNKNOWN
 from treeproof.importers.pipelines.steps import Break, Stage, Trace
 from treeproof.model.splits import last_true
 from treeproof.tables.column import Column
-from treeproof.tables.grids import EXACT, FLOAT16, FLOAT32, next_above, round_nearest
+from treeproof.tables.grids import EXACT, FLOAT16, FLOAT32, LARGEST, LIMIT, next_above, round_nearest
 from treeproof.tables.table import Table
 
-LIMIT = 1e25  # the steps are followed only for raw values up to this size
 PROBE_CELLS = 2_000_000
 PROBE_ROWS = 2000  # a transform of this many rows takes little longer than one of a single row
-LARGEST = float(np.finfo(np.float64).max)
 Reader = Callable[[Table], np.ndarray]  # from raw rows to some outputs, as numbers
 
 

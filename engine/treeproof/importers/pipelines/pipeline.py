@@ -19,9 +19,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from treeproof.importers.checking.sparse_frames import refuse_shifted_fills, sparse_dtypes
 from treeproof.importers.pipelines.effects import BINNED, NEARLY_MONOTONE, UNKNOWN
 from treeproof.importers.pipelines.making import COMPARED, Making
-from treeproof.importers.pipelines.pieces import LIMIT, Pieces, Prober, raw_pieces, reader_of
+from treeproof.importers.pipelines.pieces import Pieces, Prober, raw_pieces, reader_of
 from treeproof.importers.pipelines.pullback import pulled_back
 from treeproof.importers.pipelines.steps import (
     Stage,
@@ -42,7 +43,7 @@ from treeproof.model.splits import TreesAndColumns, absent_as_missing, on_column
 from treeproof.model.trees import LEAF, Trees, sides
 from treeproof.tables.column import Column, describe, is_numeric, mixed_markers_error, unseen_error
 from treeproof.tables.frames import Source, SparseSource, source_of
-from treeproof.tables.grids import grid_of, limits, round_down
+from treeproof.tables.grids import LIMIT, grid_of, limits, round_down
 from treeproof.tables.table import Table
 
 SAMPLE_ROWS = 3
@@ -71,9 +72,8 @@ def parse_pipeline(model: Any, X: Any) -> ParsedModel:
     def trees_for(source: Source | None) -> TreesAndColumns:
         own_steps, own_traces, making = steps, traces, None
         rows = sample if source is None else source.head(SAMPLE_ROWS)
-        anew, found = (
-            _traced(Tracer(rows, len(names)), steps) if tracer.has_code and source is not None else (tracer, outputs)
-        )
+        may_differ = source is not None and (tracer.has_code or sparse_dtypes(rows))
+        anew, found = _traced(Tracer(rows, len(names)), steps) if may_differ else (tracer, outputs)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             if anew.made or combines:
                 own_steps = [taps := Taps(), *map(copied, steps)]
@@ -124,6 +124,7 @@ def _converted(
         if any(column.mixed_by for column in inner.predictor.columns):  # it has to be asked about each row
             shown = shown.extended(table.values)
         outputs = source_of(transform(steps, shown.to_native()))
+        refuse_shifted_fills(outputs.X, inner.predictor.model)
         trees, own = inner.trees_for(outputs)
         if is_last or not any(column.excluded or column.is_listed or column.unread_code for column in own):
             break

@@ -17,14 +17,7 @@ import pandas as pd
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from treeproof.importers.pipelines import numpy_formulas, numpy_steps
-from treeproof.importers.pipelines.effects import (
-    MONOTONE,
-    UNKNOWN,
-    Effect,
-    Inside,
-    StepOutput,
-    combining,
-)
+from treeproof.importers.pipelines.effects import MONOTONE, UNKNOWN, Effect, Inside, StepOutput, combining
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
 from treeproof.importers.predictor import copy_of
 from treeproof.model.formulas import terms

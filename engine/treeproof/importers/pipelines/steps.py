@@ -20,6 +20,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from treeproof.importers.checking.sparse_frames import refuse_shifted_fills, sparse_dtypes
 from treeproof.importers.pipelines.effects import (
     BINNED,
     ENCODED,
@@ -130,6 +131,8 @@ class Tracer:
         return traces
 
     def _one_step(self, step: Any, traces: list[Trace], stage: Stage) -> list[Trace]:
+        if sparse_dtypes(self.sample):
+            refuse_shifted_fills(stage(copy_of(self.sample)), step)
         is_code = package_of(type(step)) not in STEP_LIBRARIES or (type(step) is FunctionTransformer and step.func)
         if is_code or custom_method(step):
             outputs, unread, doing = self._outputs_of_code(step, len(traces), stage)

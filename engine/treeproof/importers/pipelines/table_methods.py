@@ -11,20 +11,9 @@ import numpy as np
 import pandas as pd
 
 from treeproof.importers.pipelines import numpy_formulas, numpy_steps
-from treeproof.importers.pipelines.effects import (
-    BINNED,
-    FILLED,
-    MONOTONE,
-    UNKNOWN,
-    Effect,
-)
+from treeproof.importers.pipelines.effects import BINNED, FILLED, MONOTONE, UNKNOWN, Effect
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
-from treeproof.importers.pipelines.stand_in import (
-    StandIn,
-    Untraceable,
-    dtypes_of,
-    real_of,
-)
+from treeproof.importers.pipelines.stand_in import StandIn, Untraceable, dtypes_of, real_of
 from treeproof.model.formulas import terms
 
 _ALONG_ROW = ("sum", "prod", "mean", "min", "max", "std", "var")

@@ -15,18 +15,10 @@ import pandas as pd
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 
-from treeproof.importers.pipelines.effects import (
-    StepOutput,
-    refusal,
-)
+from treeproof.importers.pipelines.effects import StepOutput, refusal
 from treeproof.importers.pipelines.numpy_formulas import plain_dtype
 from treeproof.importers.pipelines.proxies import with_proxies
-from treeproof.importers.pipelines.stand_in import (
-    TermFormula,
-    TracedRun,
-    Untraceable,
-    dtypes_of,
-)
+from treeproof.importers.pipelines.stand_in import TermFormula, TracedRun, Untraceable, dtypes_of
 from treeproof.importers.pipelines.table_methods import Traced
 from treeproof.importers.predictor import copy_of
 from treeproof.importers.registry import custom_method

@@ -46,7 +46,8 @@ class Formulas(NamedTuple):
 
     def accepts(self, values: np.ndarray) -> np.ndarray:
         """Which rows the model surely takes, and the formulas surely hold for."""
-        found, is_taken = evaluate(self.program, values.T, len(values)), self.covers(values)
+        found = evaluate(self.program, values.T, len(values))
+        is_taken = self._is_known(found)
         for k in self.conditions:
             is_taken &= found[k] != 0
         for k in (*self.outputs, *self.conditions):
@@ -56,8 +57,12 @@ class Formulas(NamedTuple):
 
     def covers(self, values: np.ndarray) -> np.ndarray:
         """Which rows the steps without a formula have been asked about."""
-        is_known, given = np.ones(len(values), bool), [op for op in self.program if op.name == "given"]
-        found = evaluate(self.program, values.T, len(values)) if given else []
+        if not any(op.name == "given" for op in self.program):
+            return np.ones(len(values), bool)
+        return self._is_known(evaluate(self.program, values.T, len(values)))
+
+    def _is_known(self, found: Sequence[np.ndarray]) -> np.ndarray:
+        is_known, given = np.ones(len(found[0]), bool), [op for op in self.program if op.name == "given"]
         for operands, (keys, _) in {op.operands: op.data for op in given}.items():
             wanted = row_keys([found[k] for k in operands])
             is_known &= keys.take(np.searchsorted(keys, wanted), mode="clip") == wanted

@@ -9,13 +9,11 @@ import numpy as np
 from treeproof._support.arrays import runs
 from treeproof._support.validation import is_finite, show
 from treeproof.tables.decimals import as_printed, decimal_sum, first_from, tidy
-from treeproof.tables.grids import WHOLE, limits, round_nearest
+from treeproof.tables.grids import LARGEST, WHOLE, limits, round_nearest
 from treeproof.tables.table import Table
 from treeproof.threats.changes.entry import Change, in_digits
 from treeproof.threats.moves.segments import Pricing, Segments, of_points, with_range
 from treeproof.threats.moves.variables import ROUNDING, Choices, Partition, mismatch
-
-LARGEST = float(np.finfo(np.float64).max)
 
 
 class ColumnMoves:
@@ -26,7 +24,7 @@ class ColumnMoves:
 
     def __init__(self, table: Table, j: int, change: Change, budget: float) -> None:
         self.j, self.change, self.budget, self.grid = j, change, budget, table.grid[j]
-        self.name, self.is_quantity = table.frame.columns[j], bool(table.is_quantity[j])
+        self.name, self.is_quantity = table.names[j], bool(table.is_quantity[j])
         self.least, self.most, self.fill_range = -math.inf, math.inf, None
         if self.is_quantity:
             least, most = limits(table.dtypes[j])

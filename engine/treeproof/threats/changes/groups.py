@@ -17,9 +17,8 @@ from treeproof.threats.changes.functions import is_true
 from treeproof.threats.moves.segments import Segments
 from treeproof.threats.moves.variables import BARRED, ROUNDING, Choices, Partition, group_leaders
 
-MAX_STATES_PER_ROW = (
-    1_000_000  # where they have to be listed, as for training on every perturbation. No search lists them.
-)
+# Where they have to be listed, as for training on every perturbation. No search lists them.
+MAX_STATES_PER_ROW = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -185,7 +185,7 @@ class Changes(PricedThreat):
         # A column can have two spellings, the table's and the model's, so only its position says what reads what.
         at = {formula.j: formula for formula in (Derived(text, table, name) for name, text in self._derived.items())}
         needs = {j: [read for read in formula.reads if read in at] for j, formula in at.items()}
-        return [at[j] for j in _in_order(needs, table.frame.columns.tolist().__getitem__)]
+        return [at[j] for j in _in_order(needs, table.names.__getitem__)]
 
     def movable(self, table: Table) -> np.ndarray:
         columns = [j for group in self._groups(table) for j in group.columns]

@@ -178,9 +178,13 @@ class AllowedMoves(NamedTuple):
         return alone, next((variable.columns for variable in alone.other_variables), (j,))
 
     @property
-    def unlisted(self) -> Sequence[Unlisted]:
-        """The variables that are neither a range nor a list. Of the moves that a search has, those are tied."""
-        return self.groups
+    def unlisted_columns(self) -> list[int]:
+        """The columns that have neither a plain range nor a list. In the moves that a search has, those are tied."""
+        return [j for group in self.groups for j in group.columns]
+
+    def nearest(self, j: int, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The values nearest to those wanted that one of the `unlisted_columns` could take if it stood alone."""
+        return next(group for group in self.groups if j in group.columns).nearest(before, wanted, False)[j]
 
     def without(self, values: np.ndarray, columns: Sequence[int]) -> AllowedMoves:
         """Only the moves that leave these columns as they are in `values`."""

@@ -9,7 +9,7 @@ from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.partitions import representatives
 from treeproof.threats.moves.variables import BARRED, Choices, Partition, Unlisted
-from treeproof.threats.ties.gathering import extremes, with_open_formulas
+from treeproof.threats.ties.gathering import extremes
 
 STATES_AT_ONCE = 1_000_000  # which bounds the memory that listing takes, however many rows there are
 FEW_STATES = 10_000  # of one row's tied columns, up to which a box around them, or a draw, comes from their list
@@ -87,18 +87,18 @@ def _extremes(states: Choices, k: int, is_quantity: bool) -> tuple[np.ndarray, n
     return np.repeat(rows[first], len(ends)), np.column_stack(ends).ravel()
 
 
-def for_search(
+def blocks_for_search(
     allowed: AllowedMoves, table: Table, partitions: Sequence[Partition] | None, read: Collection[int]
-) -> AllowedMoves:
-    """List the columns that stand alone. Tied ones stay as groups, and so do those that the model's formulas `read`."""
-    alone, tied = split_groups(allowed, read)
-    return with_open_formulas(listed(alone, table, partitions)._replace(groups=tied), table)
+) -> Iterator[tuple[np.ndarray, Table, AllowedMoves, AllowedMoves]]:
+    """Runs of rows, each with its table, its moves, and those again with the columns that stand alone listed.
 
-
-def split_groups(allowed: AllowedMoves, read: Collection[int] = ()) -> tuple[AllowedMoves, list[Unlisted]]:
-    """The moves with only the groups that stand alone, and the others."""
-    tied = [group for group in allowed.groups if group.is_tied or group.columns[0] in read]
-    return allowed._replace(groups=[group for group in allowed.groups if all(group is not g for g in tied)]), tied
+    Tied columns stay as groups, and so do those that the model's formulas `read`.
+    """
+    alone = [group for group in allowed.groups if not (group.is_tied or group.columns[0] in read)]
+    tied = [group for group in allowed.groups if all(group is not other for other in alone)]
+    for rows in row_blocks(allowed._replace(groups=alone), table, partitions):
+        part, moves = table.take(rows), allowed.of_rows(rows)
+        yield rows, part, moves, listed(moves._replace(groups=alone), part, partitions)._replace(groups=tied)
 
 
 def moves_of_column(allowed: AllowedMoves, j: int) -> AllowedMoves:

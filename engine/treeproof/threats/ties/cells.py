@@ -1,7 +1,6 @@
 """One input: the values that its cells hold, and what they cost. These follow `ColumnMoves` and `Metric` to the bit."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from treeproof._support.compiled import helper
 from treeproof.model.formulas.intervals import BLANK, PLUS_ZERO, ZEROS, Interval, between, point
 from treeproof.tables.compiled_decimals import printed, sum_of_decimals, tidied
 from treeproof.tables.compiled_grids import above, at_most, closest
-from treeproof.tables.grids import WHOLE
+from treeproof.tables.grids import LARGEST, WHOLE
+from treeproof.threats.moves.compiled_metric import move_cost
 from treeproof.threats.moves.metric import HUGE
-
-LARGEST = sys.float_info.max
 
 
 @helper()
@@ -45,9 +43,7 @@ def price(v: Any, cell: Any, x: float) -> float:
     if (cell.low == cell.high and not math.isnan(cell.cost)) or math.isnan(x):
         return cell.cost
     if v.power >= 0:
-        unit = v.unit if x > v.own else v.unit_down
-        move = min(abs(x - v.own) / unit, LARGEST) if unit < math.inf else 0.0
-        return move if v.power == 1 else min(move * move, HUGE) if v.power == 2 else 1.0
+        return move_cost(v.own, x, v.unit, v.unit_down, v.power)
     if not v.unit_cost:
         return v.cost
     move = 0.0

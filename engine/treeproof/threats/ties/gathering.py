@@ -10,7 +10,7 @@ from treeproof.model.formulas import terms
 from treeproof.model.formulas.made import Formulas
 from treeproof.model.formulas.program import depending, flattened
 from treeproof.model.formulas.terms import Term
-from treeproof.tables.grids import FLOAT64, FLOATS, WHOLE, grid_of
+from treeproof.tables.grids import FLOAT64, FLOATS, LIMIT, WHOLE, grid_of
 from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.segments import Pricing, Segments, of_points, with_range
@@ -19,7 +19,6 @@ from treeproof.threats.ties.boxes import bound_rows, find_points
 from treeproof.threats.ties.layout import Ties, Variable, pack_ties
 
 MAX_TRIED = 1_000_000  # boxes of one row, to rule out that a formula gives what its column cannot hold
-ENDLESS = 1e25  # where a range without an end ends for a model with steps, which are followed no further
 UNSETTLED = (
     "The search could not rule out that a formula in `derived` gives a value which its column or the model refuses. "
     "Say what your own code gives there, with finite(...), fill(..., value) or round(...)."
@@ -195,7 +194,7 @@ class _Gathered:
 def _range_of(allowed: AllowedMoves, table: Table, j: int) -> Segments:
     own = table.values[:, j]
     points = of_points(Choices((j,), np.arange(len(own)), own[:, None], np.zeros(len(own))))
-    low, high = (ends[:, j].clip(-ENDLESS, ENDLESS) for ends in (allowed.low, allowed.high))
+    low, high = (ends[:, j].clip(-LIMIT, LIMIT) for ends in (allowed.low, allowed.high))
     down = allowed.unit if allowed.unit_down is None else allowed.unit_down
     pricing = Pricing(power=allowed.power, unit=allowed.unit[j], unit_down=down[j])
     return with_range(points, np.where(np.isfinite(own), low, np.nan), high, table.grid[j], 0)._replace(pricing=pricing)
