@@ -32,6 +32,15 @@ def guarded(X):
     return X
 
 
+def banded(X):
+    X = X.assign(weight=0.5)
+    burden = X.debt / X.income
+    X["band"] = np.select([burden > 2, burden > 0.5, X.late > X.paid], [3, X.rate, 0.1], default=-1)
+    X["flag"] = 0
+    X.loc[(burden < 0) | (X.late > 1), "flag"] = 1
+    return X.assign(weighted=X.weight * X.band + X.flag).drop(columns=["debt", "late"])
+
+
 def on_array(X):
     X = np.asarray(X, dtype=np.float32)
     safe = np.divide(X[:, 1], X[:, 0], out=np.zeros_like(X[:, 0]), where=X[:, 0] != 0)
@@ -104,6 +113,7 @@ STEPS = {
         ),
         None,
     ),
+    "bands": (lambda: on_numbers(own(banded)), None),
     "array": (lambda: on_numbers(own(on_array)), None),
     "new frames": (lambda: on_numbers(own(new_frames), own(without_infinities)), None),
     "class": (lambda: on_numbers(Margins(), pre.RobustScaler()), None),

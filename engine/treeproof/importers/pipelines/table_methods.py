@@ -69,14 +69,10 @@ class Traced(StandIn):
             found = self._after(function(self._real, **options), Effect(MONOTONE))
             return found._by(name, partial(numpy_formulas.nan_to_num, **options), self)
         if first is self and function in (np.zeros_like, np.ones_like, np.full_like) and options.keys() <= {"dtype"}:
-            value = (
-                self._constants(rest[0], by_column=False)
-                if function is np.full_like
-                else 1.0 * (function is np.ones_like)
-            )
-            return self._after(function(self._real, *rest, **options), Effect(BINNED))._by(
-                "cast", lambda dtype, x: numpy_formulas.cast(dtype, terms.number(x)), value
-            )
+            value = rest[0] if function is np.full_like else 1.0 * (function is np.ones_like)
+            return self._filled(function(self._real, *rest, **options), value)
+        if function is np.select:
+            return self._selected(*arguments, **options)
         if function is np.where and len(arguments) == 3:
             return self._joined(np.where(*map(real_of, arguments)), "where", arguments, numpy_formulas.where)
         is_flat = len(self._real.shape) == 1
@@ -85,6 +81,25 @@ class Traced(StandIn):
         if ((is_stack and not options) or is_joined) and all(type(part) is Traced for part in first):
             return self._side_by_side(first, lambda parts: function(parts, *rest, **options))
         raise Untraceable(f"calls {function.__name__}")
+
+    def _filled(self, real: Any, value: Any) -> Traced:
+        """A table of this one's shape that has one value throughout."""
+        each = self._constants(value, by_column=False)
+        found = self._after(real, Effect(BINNED))
+        return found._by("cast", lambda dtype, x: numpy_formulas.cast(dtype, terms.number(x)), each)
+
+    def _selected(self, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+        """`np.select` is one `np.where` inside another, once all its choices are in the dtype of its result."""
+        if not all(type(condition) is Traced for condition in condlist):
+            raise Untraceable("uses a table of its own")
+        dtype = np.select(list(map(real_of, condlist)), list(map(real_of, choicelist)), real_of(default)).dtype
+        *choices, found = (
+            x._as_array(np.asarray, dtype) if type(x) is Traced else np.asarray(x).astype(dtype)[()]
+            for x in (*choicelist, default)
+        )
+        for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+            found = np.where(condition, choice, found)
+        return found
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__array"):
@@ -270,6 +285,10 @@ class Traced(StandIn):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         positions = self._positions(key)
+        if type(value) in (bool, int, float) and type(key) is str:
+            numbers = [name for name, dtype in self._real.dtypes.items() if dtype.kind in "fiu"]
+            for beside in map(self.__getitem__, numbers[:1]):  # the new column counts as a function of that one
+                value = beside._filled(pd.Series(value, self._real.index), value)
         if type(value) is not Traced or len(value._outputs) != len(positions):
             raise Untraceable("uses a table of its own")
         parent, place = vars(value).get("_place", (None, None))
