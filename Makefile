@@ -23,7 +23,7 @@ test: $(READY)
 
 # The long tests, over many models and seeds.
 sweeps: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m sweep
+	SHARE="$(SWEEP_SHARE)" $(BIN)/python -m pytest -n 2 --dist loadfile -m sweep
 
 # One after the other, so that the sweeps use the code that the tests have compiled.
 both-tests: $(READY)

@@ -14,10 +14,11 @@ gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_collection_modifyitems(config, items):
-    """With SHARE=k/n, only the k-th of n parts of the tests in the subfolders runs. See .ci/check-versions."""
+    """With SHARE=k/n, only the k-th of n parts of the tests in the subfolders runs, and with ~k/n the others do."""
     if share := os.environ.get("SHARE"):
-        k, n = map(int, share.split("/"))
-        runs = [item.path.parent.name == "tests" or zlib.crc32(item.nodeid.encode()) % n == k for item in items]
+        k, n = map(int, share.removeprefix("~").split("/"))
+        parts = set(range(n)) - {k} if share.startswith("~") else {k}
+        runs = [item.path.parent.name == "tests" or zlib.crc32(item.nodeid.encode()) % n in parts for item in items]
         config.hook.pytest_deselected(items=[item for item, is_run in zip(items, runs, strict=True) if not is_run])
         items[:] = [item for item, is_run in zip(items, runs, strict=True) if is_run]
 

@@ -68,6 +68,9 @@ def draw_case(seed, n_rows, built=False, derived=False, in_model=False):
             columns, formula = with_formula(rng, columns, kind in ("pandas", "polars", "arrow"))
         if in_model and any(c.style != "plain" for c in columns[:3]):
             continue
+        has_blank_codes = any(c.has_gaps and c.style in ("category", "ordered") for c in columns)
+        if derived and has_blank_codes and all(c.dtype.kind == "i" for c in columns[:3]):
+            continue  # beside only integers, pandas hands scikit-learn the least int64 for a blank, and we refuse that
         may_be_arrow = with_steps or built or kind in ("polars", "arrow")
         if library == "lightgbm" and may_be_arrow and any(c.dtype == np.float16 for c in columns):
             continue  # and so can that
@@ -146,7 +149,7 @@ def run_trial(seed, n_rows, n_threats, built=False, derived=False, n_asked=1, in
             try:
                 with lagrangian_only(seed // (4 if built else 1) % 2), unfolded(seed % 5 < 2):
                     report = treeproof.verify(given, X, y, attacker.threat, **options)
-            except ValueError as error:
+            except (ValueError, TypeError) as error:
                 if "not known to be monotone" not in str(error):
                     raise
                 counts["threats that cannot be listed"] += 1

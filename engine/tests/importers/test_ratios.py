@@ -259,3 +259,12 @@ def test_formulas_hold_whatever_dtype_pandas_chooses(name):
     ]
     span = score_range(model, rows, threat, **LIMITS)
     assert (span.lower == np.min(tries, axis=0)).all() and (span.upper == np.max(tries, axis=0)).all()
+
+
+def test_whole_numbers_go_through_a_function_to_members_whose_own_steps_could_wrap_around():
+    X, y = table(0, zeros=False, blanks=False)
+    X = X[NUMBERS].astype({"paid": "int64"})
+    negated = make_column_transformer((make_pipeline(own(np.negative), SimpleImputer()), ["paid", "load"]))
+    members = [("a", booster()), ("b", make_pipeline(negated, booster()))]
+    model = make_pipeline(own(lambda X: X.assign(load=X.rate * X.debt)), VotingClassifier(members, voting="soft"))
+    np.testing.assert_allclose(as_ensemble(model.fit(X, y), X).predict_proba(X), model.predict_proba(X), 1e-9)

@@ -80,6 +80,10 @@ def test_a_sparse_column_that_comes_to_leave_out_another_number_than_zero_is_ref
     X = pd.DataFrame({"c": np.arange(-4.0, 8)})
     model = make_pipeline(*steps, DecisionTreeClassifier()).fit(X, X.c > -1)
     sparse = X.astype(pd.SparseDtype(float, fill))
+    try:
+        (sparse + 1).sparse.to_coo()
+    except ValueError:
+        pytest.skip("This pandas refuses to misread such a column.")
     with pytest.raises(ValueError, match=r"is given column 'c' as a sparse one that leaves out the value [15],"):
         verify(model if steps else model[0], sparse[10:], None, Ball(7))
     assert (verify(model, sparse.sparse.to_dense()[10:], None, Ball(6.25)).verdict == "robust").all()

@@ -43,7 +43,7 @@ from treeproof.model.splits import TreesAndColumns, absent_as_missing, on_column
 from treeproof.model.trees import LEAF, Trees, sides
 from treeproof.tables.column import Column, describe, is_numeric, mixed_markers_error, unseen_error
 from treeproof.tables.frames import Source, SparseSource, source_of
-from treeproof.tables.grids import LIMIT, grid_of, limits, round_down
+from treeproof.tables.grids import LIMIT, WHOLE, grid_of, limits, round_down
 from treeproof.tables.table import Table
 
 SAMPLE_ROWS = 3
@@ -144,7 +144,10 @@ def _rows_for_inner(prober: Prober, pieces: Pieces, traces: Sequence[Trace], inn
     """
     is_shown = np.isin(pieces.column, [t.column for t in traces if t.kind in (BINNED, UNKNOWN) or inner.is_pipeline])
     shown = pieces.take(is_shown)
-    return prober.samples.extended(prober.table(shown.column, np.array([shown.low, shown.high]))[0].values)
+    columns, ends = np.tile(shown.column, 2), np.append(shown.low, shown.high)
+    # At the very ends of int64 an inner step could wrap around, and so refuse a value that only we have made up.
+    is_kept = ~((prober.samples.grid[columns] == WHOLE) & (abs(ends) > 0.999 * 2.0**63) & inner.is_pipeline)
+    return prober.samples.extended(prober.table(columns[is_kept], ends[is_kept])[0].values)
 
 
 def _input_names(steps: Sequence[Any], X: Any) -> tuple[list[Hashable], bool]:
