@@ -64,7 +64,7 @@ def on_census() -> None:
         for title, threat in threats.items():
             cells, results = [], []
             for question, rows in ((partial(paperlib.cheapest, goal=1), ROWS), (paperlib.score_range, RANGE_ROWS)):
-                question(model, X[:50], threat)  # compiles
+                question(model, X[:rows], threat)  # only the hard rows compile all of the search
                 (tenth, _), (seconds, found) = (timed(question, model, X[:n], threat) for n in (rows // 10, rows))
                 exact = getattr(found, "exact", found.lower == found.upper).mean()
                 cells += [f"{seconds:.1f}", f"{exact:.2%}", f"{seconds / tenth:.1f}"]

@@ -39,7 +39,7 @@ def add_ratios(X: pd.DataFrame) -> pd.DataFrame:
 
 def measured(title: str, model: Any, X: pd.DataFrame, name: str, threat: Any) -> tuple[float, float]:
     """Print a line, and give the rate of the whole call, with its conversion, and the share that is unknown."""
-    paperlib.verify(model, X[:100], None, threat, n_jobs=1, max_nodes=1000)  # which compiles
+    paperlib.verify(model, X, None, threat, n_jobs=1, timeout=1)  # on all rows, since only hard ones compile everything
     start = time.process_time()
     paperlib.as_ensemble(model, X)
     converted = time.process_time()
