@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 import skops.io
 from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
+from sklearn.ensemble import VotingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 
 import treeproof
 from engine.tests.support.built import CATBOOST
@@ -168,3 +172,16 @@ def test_several_targets_and_too_many_combinations_are_refused(usual, monkeypatc
     monkeypatch.setattr("treeproof.importers.libraries.catboost.MAX_COMBINATIONS", 20)
     with pytest.raises(TypeError, match="max_ctr_complexity=1"):
         as_ensemble(*usual)
+
+
+def test_a_step_in_front_of_a_vote_in_which_only_catboost_takes_a_number_for_a_category():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=300), "k": rng.integers(5, size=300)})
+    y = X.a + 2 * X.k.isin([1, 3]) > 1
+    cat = CatBoostClassifier(iterations=8, cat_features=(1,), one_hot_max_size=9, verbose=0, allow_writing_files=False)
+    vote = VotingClassifier([("cat", cat), ("tree", DecisionTreeClassifier(max_depth=2))], voting="soft")
+    model = make_pipeline(FunctionTransformer(lambda X: X.assign(a=2 * X.a)), vote).fit(X, y)
+    rows = X[X.k == 0]
+    breaks = model.predict(rows.assign(k=3)) != model.predict(rows)
+    verdict = verify(model, rows, None, Changes({"k": {"to": [3]}})).verdict
+    assert (verdict == np.where(breaks, "vulnerable", "robust")).all() and breaks.any()

@@ -126,7 +126,7 @@ def _converted(
         outputs = source_of(transform(steps, shown.to_native()))
         refuse_shifted_fills(outputs.X, inner.predictor.model)
         trees, own = inner.trees_for(outputs)
-        if is_last or not any(column.excluded or column.is_listed or column.unread_code for column in own):
+        if is_last or not any(c.excluded or c.is_listed or c.unread_code or c.is_number_too for c in own):
             break
         traces[:n_outputs] = (
             with_limits(t, k, own[k], partial(transform, steps)) for k, t in enumerate(traces[:n_outputs])

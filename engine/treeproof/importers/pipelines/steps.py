@@ -332,7 +332,7 @@ def with_limits(t: Trace, k: int, column: Column, stage: Stage) -> Trace:
     t = replace(t, unread_code=t.unread_code or column.unread_code)
     if t.categories is not None or t.kind in (BINNED, UNKNOWN):
         return t
-    if column.is_listed:
+    if column.is_listed or column.is_number_too:  # one member of a committee takes these numbers for categories
         return replace(t, kind=UNKNOWN)
     return replace(t, breaks=(*t.breaks, Break(2**62, stage, k, tuple(column.excluded_ends.ravel().tolist()))))
 
