@@ -97,12 +97,10 @@ class Solver:
             for rank in range(targets.shape[1]):
                 rows = np.flatnonzero(is_open[:, rank])
                 if len(rows):
-                    part = tasks if len(rows) == len(tasks) else tasks[rows]  # NumPy is slow to copy records
+                    part = tasks[rows]
                     part["target"] = targets[rows, rank]
                     method(self, part)
-                    if part is not tasks:
-                        tasks[rows] = part
-                    is_open[rows, rank] = part["answer"] == UNKNOWN
+                    tasks[rows], is_open[rows, rank] = part, part["answer"] == UNKNOWN
                     is_open[rows[(part["answer"] == VULNERABLE) | (part["answer"] == MISCLASSIFIED)]] = False
         tasks["answer"][is_open.any(axis=1)] = UNKNOWN
         # The search knows a derived value only to within an option.

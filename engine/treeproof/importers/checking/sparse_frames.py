@@ -15,7 +15,9 @@ def refuse_shifted_fills(X: Any, reader: Any) -> None:
     The model's answer then jumps at every value that comes to the one left out, which no split shows.
     """
     dtypes = sparse_dtypes(X)
-    for name, dtype in zip(X.columns, dtypes, strict=True) if dtypes and len(dtypes) == X.shape[1] else ():
+    if not dtypes or len(dtypes) < X.shape[1]:
+        return
+    for name, dtype in zip(X.columns, dtypes, strict=True):
         if dtype.kind in "fiub" and not pd.isna(dtype.fill_value) and dtype.fill_value:
             raise ValueError(
                 f"{type(reader).__name__} is given column {name!r} as a sparse one that leaves out the value "

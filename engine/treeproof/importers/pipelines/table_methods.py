@@ -287,8 +287,8 @@ class Traced(StandIn):
         positions = self._positions(key)
         if type(value) in (bool, int, float) and type(key) is str:
             numbers = [name for name, dtype in self._real.dtypes.items() if dtype.kind in "fiu"]
-            for beside in map(self.__getitem__, numbers[:1]):  # the new column counts as a function of that one
-                value = beside._filled(pd.Series(value, self._real.index), value)
+            if numbers:  # the new column counts as a function of the first of them
+                value = self[numbers[0]]._filled(pd.Series(value, self._real.index), value)
         if type(value) is not Traced or len(value._outputs) != len(positions):
             raise Untraceable("uses a table of its own")
         parent, place = vars(value).get("_place", (None, None))
