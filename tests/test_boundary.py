@@ -26,7 +26,7 @@ LAYERS = [
     ["_support"],
     ["errors", "types"],
 ]
-ROOMS = [["questions"], ["bounds", "driver"], ["kernel"]]  # likewise within `exact`
+ROOMS = [["questions"], ["pairs"], ["bounds", "driver"], ["kernel"]]  # likewise within `exact`
 PUBLIC = {f"treeproof{part}" for part in ("", ".attacks", ".audit", ".defences", ".extend", ".types", ".utils")}
 FILES = {
     ".".join(path.relative_to(top).with_suffix("").parts).removesuffix(".__init__"): path

@@ -28,6 +28,12 @@ def no_default_timeout():
     """A search that is given no `timeout` gets a day for each row, so that a busy machine leaves none unknown."""
     import treeproof
 
-    for search in (treeproof.verify, treeproof.min_distance, treeproof.cheapest, treeproof.score_range):
+    for search in (
+        treeproof.verify,
+        treeproof.min_distance,
+        treeproof.cheapest,
+        treeproof.score_range,
+        treeproof.prove,
+    ):
         search.__signature__ = inspect.signature(search)  # the tests of the interface still see the real default
         search.__kwdefaults__["timeout"] = 86_400

@@ -8,6 +8,7 @@ from .exact.bounds.ceiling import accuracy_ceiling as accuracy_ceiling
 from .exact.bounds.clique import clique_bound as clique_bound
 from .exact.questions.cheapest import cheapest as cheapest
 from .exact.questions.min_distance import min_distance as min_distance
+from .exact.questions.prove import prove as prove
 from .exact.questions.score_range import score_range as score_range
 from .exact.questions.scorer import robust_scorer as robust_scorer
 from .exact.questions.verify import verify as verify
@@ -21,3 +22,4 @@ from .threats import Box as Box
 from .threats import Changes as Changes
 from .threats import Rules as Rules
 from .threats import load_threat as load_threat
+from .threats.domains.domain import Domain as Domain

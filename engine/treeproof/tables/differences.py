@@ -37,3 +37,9 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def labels_of(table: Table, j: int, values: np.ndarray) -> list[str]:
+    """Encoded values of one column, as people would write them."""
+    column = table.of_columns([j]).take(np.zeros(len(values), int)).moved(values[:, None])
+    return ["blank" if pd.isna(cell) else _cell(cell) for cell in column.frame.iloc[:, 0].array]

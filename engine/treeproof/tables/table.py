@@ -104,6 +104,19 @@ class Table:
         parts = {name: getattr(self, name)[rows] for name in ("values", "rows", "changed")}
         return replace(self, frame=self.frame.iloc[rows], **parts)
 
+    def of_columns(self, columns: Sequence[int]) -> "Table":
+        """Some of the columns, which may repeat."""
+        parts = {
+            name: getattr(self, name)[..., columns] for name in ("values", "grid", "is_quantity", "origin", "changed")
+        }
+        return replace(
+            self, frame=self.frame.iloc[:, columns], columns=tuple(self.columns[j] for j in columns), **parts
+        )
+
+    def without_exclusions(self) -> "Table":
+        """The same table, whose rows can be moved to any value."""
+        return replace(self, columns=tuple(replace(column, excluded=()) for column in self.columns))
+
     def position(self, name: Hashable) -> int:
         """Where the column is that the user, or else the model, calls `name`."""
         for known in (self.names, [column.name for column in self.columns]):

@@ -96,6 +96,9 @@ class Ball(Threat):
         """The L-infinity ball contains the L1 and L2 balls of its radius. An L0 ball has no bounds at all."""
         return None if self.norm == 0 else replace(self, norm="inf")
 
+    def of_column(self, table: Table, j: int) -> Self:
+        return replace(self, scale=float(self.metric.units(table)[j]))
+
     def movable(self, table: Table) -> np.ndarray:
         return self.metric.units(table) > 0
 

@@ -2,20 +2,35 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from treeproof._support.stored import Stored
 from treeproof._support.validation import is_non_negative, is_number, require
+from treeproof.model.formulas.program import flattened
+from treeproof.model.formulas.terms import Term
 from treeproof.tables.column import describe
 from treeproof.tables.frames import source_of
 from treeproof.tables.table import Table
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.types import Labels, TableLike
+
+
+class RowFacts(NamedTuple):
+    """What a threat says of several columns together. See `Threat.row_facts`."""
+
+    derived: Mapping[int, Term] = {}
+    of_rows: Sequence[Term] = ()  # conditions that it takes for granted of every row
+    of_moves: Sequence[Term] = ()  # and those on a row that has moved, which may read its old values
+    flags: Collection[int] = ()  # columns of numbers that it takes for 0 or 1
+
+    @property
+    def reads_old(self) -> bool:
+        return any(operation.name == "old" for operation in flattened(self.of_moves)[0])
 
 
 class Threat(Stored, ABC):
@@ -129,6 +144,22 @@ class Threat(Stored, ABC):
     def for_box_learners(self) -> "Threat | None":
         """A threat that the learners against boxes take, and that allows all that this one does, or None."""
         return None
+
+    def of_column(self, table: Table, j: int) -> "Threat":
+        """A threat for a table of column j alone. It allows all that this one can do there, at no more cost."""
+        raise TypeError(f"A {type(self).__name__} cannot be taken one column at a time.")
+
+    def without_steps(self, table: Table) -> "Threat":
+        """For a threat `of_column`: one that allows at least as much, and whose reach is a range or a fixed list.
+
+        The furthest and the cheapest moves from a run of numbers then start at its ends. It is this threat itself if
+        that is so already. Otherwise it may fall short by the rounding of a step.
+        """
+        return self
+
+    def row_facts(self, table: Table) -> RowFacts:
+        """What `of_column` leaves out, as far as formulas can say it."""
+        return RowFacts()
 
     def fixed_for(self, table: Table) -> Self:
         """The threat with all that it infers from a whole table written in, so that it means the same on any part."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,9 @@ from treeproof._support.validation import (
     require,
     show,
 )
+from treeproof.model.formulas.terms import call, column
 from treeproof.tables.table import STORED_ZERO, Table, same
-from treeproof.threats.base import Threat, holds_numbers, range_moves, thinned_list, times
+from treeproof.threats.base import RowFacts, Threat, holds_numbers, range_moves, thinned_list, times
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.variables import Choices
 from treeproof.types import AttackerLabels
@@ -125,6 +127,21 @@ class Box(Threat):
 
     def for_box_learners(self) -> Self:
         return self
+
+    def of_column(self, table: Table, j: int) -> Self:
+        entry = next((entry for name, entry in self.ranges.items() if _position(table, name) == j), [False, True])
+        return replace(self, ranges={table.names[j]: list(entry) if isinstance(entry, _List) else entry}, one_hot=())
+
+    def row_facts(self, table: Table) -> RowFacts:
+        flags, sums = (
+            [_position(table, name) for name, entry in self.ranges.items() if entry and _lists_flags(entry)],
+            [],
+        )
+        for group in self.fixed_for(table).one_hot:
+            flags += (columns := [_position(table, name) for name in group if name is not None])
+            total = reduce(partial(call, "add"), map(column, columns))
+            sums.append(call("less_equal" if None in group else "equal", total, 1))
+        return RowFacts(of_rows=sums, flags=[j for j in flags if table.is_quantity[j]])
 
     def thinned(self, table: Table, keep: Callable[[int, np.ndarray], np.ndarray]) -> Self:
         self.allowed_moves(table.take(slice(1)))  # a list that does not fit is reported as it stands

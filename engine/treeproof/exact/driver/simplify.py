@@ -34,13 +34,7 @@ def simplified(ensemble: Ensemble, block: Block, witnesses: np.ndarray) -> np.nd
         return witnesses
     moves, wins = (block.allowed.of_rows(rows), block.listed.of_rows(rows)), partial(_wins, ensemble, block.tasks[rows])
     work, witnesses = _Simplifier(ensemble, block.table.take(rows), *moves, witnesses[rows], wins), witnesses.copy()
-    # Each step can make room for another, since a model need not be monotone.
-    while block.clock[0] < np.inf and (work.improve(drops=True) or work.improve(drops=False)):
-        pass
-    work.round()
-    while work.improve(drops=True):
-        work.round()
-    witnesses[rows] = work.values
+    witnesses[rows] = work.simplify(block.clock)
     return witnesses
 
 
@@ -67,6 +61,13 @@ def readable_witnesses(
         values[rows] = np.where(moves.allows(part.values, work.values)[:, None], work.values, values[rows])
     is_confirmed = accepts(np.arange(len(table)), ensemble.predict_original(table.moved(values)))
     return np.where(is_confirmed[:, None], values, witnesses)
+
+
+def brought_near(ensemble: Ensemble, table: Table, points: np.ndarray, is_witness: Wins) -> np.ndarray:
+    """Witnesses that may be anywhere, each brought as near to its row as it can stay one, and then rounded."""
+    anywhere = np.full(table.values.shape, np.inf)
+    allowed = AllowedMoves(-anywhere, anywhere, np.ones(len(table.columns)), power=0.0)
+    return _Simplifier(ensemble, table, allowed, allowed, points.copy(), is_witness).simplify(np.zeros(1))
 
 
 def _wins(ensemble: Ensemble, tasks: np.ndarray, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -103,6 +104,15 @@ class _Simplifier:
         return np.asarray(
             self.is_witness(rows, points) & ~is_excluded & (formulas.accepts(points) if formulas else True)
         )
+
+    def simplify(self, clock: np.ndarray) -> np.ndarray:
+        # Each step can make room for another, since a model need not be monotone.
+        while clock[0] < np.inf and (self.improve(drops=True) or self.improve(drops=False)):
+            pass
+        self.round()
+        while self.improve(drops=True):
+            self.round()
+        return self.values
 
     def improve(self, *, drops: bool) -> bool:
         """Give each variable in turn a state of fewer changes, or else a shorter move. False if none has one."""

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
 
-from treeproof.exact.driver.bisection import PROOF_SHARE
-from treeproof.exact.driver.blocks import Block, attacking_rows, search_blocks
+from treeproof.exact.driver.blocks import attacking_rows, search_blocks
+from treeproof.exact.driver.maximising import maximise
 from treeproof.exact.driver.reasons import ProofResult
-from treeproof.exact.driver.solver import ALL_METHODS, solve_within_budget
-from treeproof.exact.driver.tasks import has_limits_left, new_tasks, share_of_limits
+from treeproof.exact.driver.tasks import new_tasks
 from treeproof.exact.kernel.layout import LOWER_ODDS, RAISE_ODDS, ROBUST, UNKNOWN, index_of
 from treeproof.exact.questions.outcomes import link_of
 from treeproof.importers.prepare import labels_of, original_proba, position_of, prepare_rows
@@ -37,7 +36,6 @@ from treeproof.tables.table import Table
 from treeproof.threats import Threat
 from treeproof.types import Cutoff, Labels, Model, TableLike
 
-HALVINGS = 8  # of the gap that a row has at its limit
 MARGIN = 1e-6  # on a bound without a witness: more than the rounding of any library's link
 
 
@@ -172,7 +170,7 @@ def furthest(
     """How far up (`way` = 1) or down (-1) the attacking rows can take the probability of class `k`."""
     require_probabilities(ensemble.trees)
     score = _score_of(ensemble, k)
-    tasks, search = score.tasks(score.at(table, way), way, timeout, max_nodes), partial(_search, score.ensemble)
+    tasks, search = score.tasks(score.at(table, way), way, timeout, max_nodes), partial(maximise, score.ensemble)
     found = search_blocks(
         ensemble, table, threat, tasks, attacking, search, n_jobs=n_jobs, progress=progress, warns=warns
     )
@@ -250,30 +248,3 @@ _score_of = per_ensemble(_Score)
 
 def _are_opposite(value: np.ndarray) -> bool:
     return bool((value[:, 0] == -value[:, 1]).all())
-
-
-def _search(ensemble: Ensemble, block: Block) -> np.ndarray:
-    """Give each row's best point. A row that reaches its limit spends the last of it on lowering its `bound`."""
-    tasks, best = block.tasks, block.table.values.copy()
-
-    def probe(rows: np.ndarray, lead: np.ndarray, share: float) -> np.ndarray:
-        """Look for the best point beyond a lead. Gives whether the search finished."""
-        part, allowed = tasks[rows], block.listed.of_rows(rows)
-        part["lead"] = lead
-        with share_of_limits(part, share):
-            witness = solve_within_budget(ensemble, block.table.take(rows), allowed, part, block.clock, ALL_METHODS)
-        found, finished = part["cost"] < np.inf, part["answer"] == ROBUST
-        part["bound"] = np.where(finished, part["lead"], np.maximum(part["bound"], part["lead"]))
-        part["lead"] = np.where(found, part["lead"], tasks["lead"][rows])
-        part["answer"][part["lead"] < part["bound"]] = UNKNOWN
-        tasks[rows], best[rows[found]] = part, witness[found]
-        return np.asarray(finished)
-
-    probe(np.arange(len(tasks)), tasks["lead"], PROOF_SHARE)
-    too_hard = tasks["lead"].copy()
-    for _ in range(HALVINGS):
-        if not len(rows := np.flatnonzero((tasks["answer"] != ROBUST) & has_limits_left(tasks, block.clock))):
-            break
-        lead = np.maximum(too_hard, tasks["lead"])[rows] / 2 + tasks["bound"][rows] / 2
-        too_hard[rows] = np.where(probe(rows, lead, 0.5), too_hard[rows], lead)
-    return best

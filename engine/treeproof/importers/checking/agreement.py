@@ -6,13 +6,21 @@ from itertools import zip_longest
 import numpy as np
 
 from treeproof.importers.checking.fingerprint import fingerprint
-from treeproof.importers.checking.probes import split_probes
+from treeproof.importers.checking.probes import (
+    MAX_CELLS,
+    MIN_PROBES,
+    Probes,
+    every_test,
+    probes_at,
+    probes_to,
+    split_probes,
+)
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.model.cutoffs import linked_proba
-from treeproof.model.evaluation import leaf_sums
+from treeproof.model.evaluation import leaf_counts, leaf_sums
 from treeproof.model.formulas.program import content
 from treeproof.model.head import score_ranges
-from treeproof.model.trees import COUNTS, VALUE, VOTES, Trees
+from treeproof.model.trees import COUNTS, LEAF, VALUE, VOTES, Trees
 from treeproof.tables.table import Table
 from treeproof.threats import Threat
 
@@ -32,10 +40,7 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
     digest = hashlib.sha1(table.values.data, usedforsecurity=False).digest()
 
     if not to_probe <= passed:
-        rows, values, probed = split_probes(ensemble.trees, table, movable, rng)
-        if formulas := ensemble.trees.formulas:  # a probe may divide by zero, or change what a step has mixed
-            values = table.take(rows).moved(table.snapped(values)).values
-            rows, values, probed = (part[formulas.accepts(values)] for part in (rows, values, probed))
+        rows, values, probed = _accepted(ensemble, table, split_probes(ensemble.trees, table, movable, rng))
         n_first = min(len(table), BLOCK)
         tried = table.take(np.append(np.arange(n_first), rows))
         tried = tried.moved(np.vstack([table.values[:n_first], table.snapped(values)]))
@@ -46,6 +51,39 @@ def check_agreement(ensemble: ImportedEnsemble, table: Table, threat: Threat) ->
     elif digest not in passed:
         checked_proba(ensemble, table)
     passed |= {digest, *to_probe}
+
+
+def check_every_split(ensemble: ImportedEnsemble, table: Table) -> None:
+    """Compare them at every threshold and category, and then in each leaf that those probes have not come to."""
+    trees, rng, size = ensemble.trees, np.random.default_rng(0), min(BLOCK, MAX_CELLS // len(table.columns) + 1)
+    key = "every split", np.isnan(table.values).any(axis=0).tobytes(), table.columns[: len(ensemble.columns)]
+    if key in ensemble.memo.passed:
+        return
+    is_unseen, (splits, variants) = trees.nodes["feature"] == LEAF, every_test(trees, table, rng)
+
+    def compare(probes: Probes) -> None:
+        rows, values, probed = _accepted(ensemble, table, probes)
+        if len(rows):
+            checked_proba(ensemble, tried := table.take(rows).moved(table.snapped(values)), probed)
+            is_unseen[leaf_counts(trees, tried.values) > 0] = False
+
+    for start in range(0, len(splits), size):
+        compare(probes_at(trees, table, splits[start : start + size], variants[start : start + size], rng))
+    waiting = rng.permutation(np.flatnonzero(is_unseen))
+    # A probe ends in a leaf of every tree, so each block spares many of the next.
+    while len(waiting := waiting[is_unseen[waiting]]):
+        leaves, waiting = np.split(waiting, [min(size, max(len(waiting) // 8, MIN_PROBES))])
+        compare(probes_to(trees, table, leaves, rng))
+    ensemble.memo.passed.add(key)
+
+
+def _accepted(ensemble: ImportedEnsemble, table: Table, probes: Probes) -> Probes:
+    """Without the probes that divide by zero, or change what a step has mixed."""
+    if not (formulas := ensemble.trees.formulas):
+        return probes
+    rows, values, probed = probes
+    is_taken = formulas.accepts(values := table.take(rows).moved(table.snapped(values)).values)
+    return rows[is_taken], values[is_taken], probed[is_taken]
 
 
 def check_unchanged(ensemble: ImportedEnsemble, table: Table) -> None:

@@ -1,7 +1,9 @@
 """Probes: made-up rows on which a misread split would show as a different answer."""
 
 import numpy as np
+import pandas as pd
 
+from treeproof._support.arrays import runs
 from treeproof.model.trees import LEAF, Trees, sides
 from treeproof.tables.grids import next_above, round_down
 from treeproof.tables.table import Table
@@ -21,7 +23,7 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     large one at a sample, half of which is on the `movable` columns.
     """
     has_missing = np.isnan(table.values).any(axis=0)
-    sizes = np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
+    sizes = _n_variants(table)
     splits = np.flatnonzero(trees.nodes["feature"] > LEAF)  # a made column has been compared with its step
     counts = (sizes + has_missing)[trees.nodes["feature"][splits]]
     budget = int(np.clip(MAX_WALKS // len(trees.roots), MIN_PROBES, MAX_PROBES))
@@ -37,7 +39,31 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
         at = rng.integers(len(splits), size=budget)
         at[::2] = rng.choice(preferred, len(at[::2])) if len(preferred) else at[::2]
         variant = rng.integers(counts[at].clip(1))
-    node, rows = splits[at], rng.integers(len(table), size=len(at))
+    return probes_at(trees, table, splits[at], variant, rng)
+
+
+def every_test(trees: Trees, table: Table, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Splits and variants for `probes_at`: both sides of each threshold, each category, and each way for a blank."""
+    splits = rng.permutation(np.flatnonzero(trees.nodes["feature"] > LEAF))
+    tests, has_missing = trees.nodes[splits], np.isnan(table.values).any(axis=0)
+    sizes = _n_variants(table)
+    keys = np.where(tests["subset"] < 0, tests["threshold"], 0), tests["missing_left"] & has_missing[tests["feature"]]
+    first = splits[~pd.MultiIndex.from_arrays([tests["feature"], *keys]).duplicated()]
+    at, variant = runs(np.zeros(len(first), int), (sizes + has_missing)[trees.nodes["feature"][first]])
+    return first[at], variant
+
+
+def probes_to(trees: Trees, table: Table, leaves: np.ndarray, rng: np.random.Generator) -> Probes:
+    """Lead a row to each of some leaves."""
+    rows = rng.integers(len(table), size=len(leaves))
+    _lead_to(trees, table, leaves, values := table.values[rows], np.isnan(table.values).any(axis=0), rng)
+    return rows, values, np.full(len(leaves), -1)
+
+
+def probes_at(trees: Trees, table: Table, node: np.ndarray, variant: np.ndarray, rng: np.random.Generator) -> Probes:
+    """A probe for each split. Its `variant` is 0 or 1 for the side, or a category's code, or one more for a blank."""
+    has_missing, rows = np.isnan(table.values).any(axis=0), rng.integers(len(table), size=len(node))
+    sizes = _n_variants(table)
     values, tests, each = table.values[rows], trees.nodes[node], np.arange(len(node))
 
     # Aiming at a leaf below the split, and not only at the split, makes it likelier that its sides score differently.
@@ -46,6 +72,10 @@ def split_probes(trees: Trees, table: Table, movable: np.ndarray, rng: np.random
     beside = np.where(abs(tests["threshold"]) < FAR, _beside(tests, table, variant == 0), values[each, column])
     values[each, column] = np.where(variant >= sizes[column], np.nan, np.where(tests["subset"] >= 0, variant, beside))
     return rows, values, column
+
+
+def _n_variants(table: Table) -> np.ndarray:
+    return np.array([2 if column.categories is None else len(column.categories) for column in table.columns])
 
 
 def _beside(tests: np.ndarray, table: Table, on_left: np.ndarray) -> np.ndarray:

@@ -51,8 +51,7 @@ def _with_rows(table: Table, cells: ColumnValues) -> Table:
     added = np.repeat(table.values[:1], max(map(len, cells.values())), axis=0)
     for j, values in cells.items():
         added[: len(values), j] = values
-    free = replace(table, columns=tuple(replace(column, excluded=()) for column in table.columns))
-    return free.extended(added)
+    return table.without_exclusions().extended(added)
 
 
 def _accepted(ensemble: ImportedEnsemble, table: Table, j: int, values: np.ndarray) -> np.ndarray:

@@ -56,8 +56,8 @@ def combined(
         for at, _, own in parts:
             for j, column in zip(at, own, strict=True):
                 found[j].append(column)
-        columns, builder = tuple(map(_in_common, kept, found)), HeadBuilder()
-        each = [_on_common_columns(trees, own, at, columns) for at, trees, own in parts]
+        columns, builder = tuple(map(in_common, kept, found)), HeadBuilder()
+        each = [on_common_columns(trees, own, at, columns) for at, trees, own in parts]
         return combine(builder, list(map(builder.member, each, predictors))), columns
 
     def must_convert(source: Source) -> bool:
@@ -143,10 +143,10 @@ def _as_trained(name: Any, columns: Sequence[Column]) -> Column:
     listed = [column.categories for column in columns if column.categories is not None]
     is_number = not any(listed) and len(listed) < max(1, len(columns))
     categories = None if is_number else tuple(dict.fromkeys(category for known in listed for category in known))
-    return replace(_in_common(name, columns), categories=categories, allows_unseen=True)
+    return replace(in_common(name, columns), categories=categories, allows_unseen=True)
 
 
-def _in_common(name: Any, columns: Sequence[Column]) -> Column:
+def in_common(name: Any, columns: Sequence[Column]) -> Column:
     """A column that allows only what all members do. How a member treats any other category is not known."""
     listed = [column.categories for column in columns if column.categories]
     categories = None if any(column.categories is None for column in columns) or not columns else ()
@@ -171,7 +171,8 @@ def _in_common(name: Any, columns: Sequence[Column]) -> Column:
     )
 
 
-def _on_common_columns(trees: Trees, own: Sequence[Column], at: np.ndarray, columns: Sequence[Column]) -> Trees:
+def on_common_columns(trees: Trees, own: Sequence[Column], at: np.ndarray, columns: Sequence[Column]) -> Trees:
+    """A member's trees, whose `own` columns are those `at` some places among the common `columns`."""
     values = {}
     read = np.append(trees.nodes["feature"], trees.formulas.reads if trees.formulas else []).astype(int)
     for k in np.intersect1d(read, np.arange(len(own))).tolist():

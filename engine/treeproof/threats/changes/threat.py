@@ -14,7 +14,7 @@ import numpy as np
 from treeproof._support import validation
 from treeproof._support.validation import as_labels, as_tuple, error_prefix, is_finite, is_non_negative, show, warn
 from treeproof.tables.table import Table, same
-from treeproof.threats.base import PricedThreat, thinned_list, times
+from treeproof.threats.base import PricedThreat, RowFacts, thinned_list, times
 from treeproof.threats.changes.columns import ColumnMoves
 from treeproof.threats.changes.entry import Change, in_digits
 from treeproof.threats.changes.expressions import COLUMN, TEXT, Expression, parse_expression
@@ -162,6 +162,24 @@ class Changes(PricedThreat):
 
     def for_box_learners(self) -> Self:
         return self
+
+    def of_column(self, table: Table, j: int) -> Changes:
+        entry = next(entry for name, entry in self.changes.items() if find_column(table, name) == j)
+        return Changes({table.names[j]: entry}, budget=self.budget)
+
+    def without_steps(self, table: Table) -> Changes:
+        ((name, change),) = self._changes.items()
+        entry = dict(self.changes[name])
+        entry.pop("step", None)
+        for way, reach in (("up", change.up), ("down", change.down)):
+            if reach.is_percentage and reach.size > 100 and change.unit_cost and self._budget < math.inf:
+                entry[way] = math.inf  # such a move can pass 0, and is then cheapest from the middle of a run
+        return self if entry == self.changes[name] else replace(self, changes={name: entry})
+
+    def row_facts(self, table: Table) -> RowFacts:
+        conditions = [Formula(expression, table) for expression in self._conditions]
+        derived, of_moves, is_taken = Group([], self._formulas(table), conditions).terms(lambda term: term)
+        return RowFacts(derived, is_taken, of_moves)
 
     def in_name_order(self) -> Self:
         return replace(self, changes={name: self.changes[name] for name in sorted(self.changes, key=str)})

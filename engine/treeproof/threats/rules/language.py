@@ -1,7 +1,7 @@
 """The rule language of Calzavara et al. (2019), parsed and checked as far as it can be without a table."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -138,6 +138,19 @@ def parse_rule(entry: Any, number: int, budget: float) -> Rule:
         rule = Rule(title, condition, column, params.increment, params.value, params.cost, params.cap)
         _check_ends(rule, budget)
     return rule
+
+
+def without_tests(rule: Mapping[str, Any], columns: Collection[Hashable]) -> dict[str, Any]:
+    """A rule as a user would write it, in which every test of these columns counts as passed."""
+
+    def kept(entry: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        if (word := next((word for word in ("all", "any") if word in entry), None)) is None:
+            return None if entry["name"] in columns else entry
+        parts = [part for part in map(kept, entry[word]) if part is not None]
+        return {word: parts} if parts and (word == "all" or len(parts) == len(entry[word])) else None
+
+    condition = kept(rule["conditions"]) if "conditions" in rule else None
+    return {"actions": rule["actions"]} | ({} if condition is None else {"conditions": condition})
 
 
 def _condition(entry: Any, depth: int) -> Condition:

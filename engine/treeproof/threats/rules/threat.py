@@ -11,10 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from treeproof._support.validation import as_labels, is_non_negative, require
+from treeproof.tables.grids import limits
 from treeproof.tables.table import Table
-from treeproof.threats.base import PricedThreat, times
+from treeproof.threats.base import PricedThreat, Threat, position, times
+from treeproof.threats.changes.threat import Changes
 from treeproof.threats.moves.allowed import AllowedMoves
-from treeproof.threats.rules.language import Rule, parse_rule
+from treeproof.threats.moves.variables import ROUNDING
+from treeproof.threats.rules.language import Rule, parse_rule, without_tests
 from treeproof.types import AttackerLabels
 
 MAX_RULES = 1000
@@ -79,6 +82,27 @@ class Rules(PricedThreat):
 
     def movable(self, table: Table) -> np.ndarray:
         return np.isin(np.arange(len(table.columns)), [rule.positions(table)[0] for rule in self._parsed])
+
+    def of_column(self, table: Table, j: int) -> Rules:
+        """Its rules, in which every test of another column counts as passed."""
+        rules = (rule for rule, parsed in zip(self.rules, self._parsed, strict=True) if parsed.positions(table)[0] == j)
+        others = {name for name in self.names if position(table, name) != j}
+        return Rules([without_tests(rule, others) for rule in rules], self.budget)
+
+    def without_steps(self, table: Table) -> Threat:
+        rules = [rule for rule in self._parsed if rule.cost <= self.budget * (1 + ROUNDING)]
+        steps, values = [rule for rule in rules if rule.increment], [rule.value for rule in rules if not rule.increment]
+        entry: dict[str, Any] = {"up": 0.0, "down": 0.0, "cost": 0.0, "to": values or None}
+        for rule in steps:
+            most = min(rule.max_budget, self.budget) / rule.cost * (1 + ROUNDING) if rule.cost else math.inf
+            entry["up" if rule.increment > 0 else "down"] += np.floor(most) * abs(rule.increment)
+        if values:  # a step can follow a jump, and a blank can jump too
+            entry |= dict.fromkeys(("up", "down"), math.inf if steps else 0.0)
+            ends = limits(table.dtypes[0]) if steps else (min(values), max(values))
+            entry |= {"if_missing": list(ends), "cost": min(rule.cost for rule in rules)}
+        elif steps:
+            entry["unit_cost"] = min(rule.cost / abs(rule.increment) for rule in steps)
+        return Changes({table.names[0]: entry}, budget=self.budget)
 
     def allowed_moves(self, table: Table, timeout: float = math.inf) -> AllowedMoves:
         from treeproof.threats.rules.expansion import expand  # it loads Numba, which checking the rules does not need

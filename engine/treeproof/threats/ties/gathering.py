@@ -94,6 +94,15 @@ def with_open_formulas(allowed: AllowedMoves, table: Table) -> AllowedMoves:
     return allowed.marked_incomplete(is_open, reasons)
 
 
+def some_point(allowed: AllowedMoves, table: Table, formulas: Formulas) -> tuple[np.ndarray, bool]:
+    """A move of one row that meets the formulas' conditions, or else the row, and whether there surely is none."""
+    gathered = _Gathered(allowed, table, formulas.reads)
+    ties = gathered.packed([], [*formulas.terms(gathered.leaf)[1], *gathered.possible()])
+    found, row = np.zeros((1, 2 + len(gathered.inputs))), np.zeros(1, np.int64)
+    interruptible(lambda clock: find_points(ties, row, np.inf, np.inf, MAX_TRIED, clock, found))
+    return gathered.points(row, found[:, 2:]) if found[0, 1] < np.inf else table.values, found[0, 0] == np.inf
+
+
 class _Gathered:
     """The inputs, and the threat's formulas in terms of those."""
 
@@ -104,12 +113,13 @@ class _Gathered:
             for segments in group.segments(table.values):
                 self._add(segments)
         choices = [choice for choice in allowed.choices if not any(j in read for j in choice.columns)]
+        ranged = [j for j in read if (allowed.low[:, j] < allowed.high[:, j]).any()]
         for choice in (choice for choice in allowed.choices if any(j in read for j in choice.columns)):
-            if len(choice.columns) == 1:
-                self._add(of_points(choice))
-            else:
+            if len(choice.columns) > 1:
                 self._add_states(choice)
-        for j in (j for j in read if (allowed.low[:, j] < allowed.high[:, j]).any()):
+            elif choice.columns[0] not in ranged:
+                self._add(of_points(choice))
+        for j in ranged:
             self._add(_range_of(allowed, table, j))
         self.others = allowed._replace(groups=(), choices=choices)
         self.derived, self.conditions, self.taken = dict[int, Term](), list[Term](), list[Term]()
@@ -192,9 +202,12 @@ class _Gathered:
 
 
 def _range_of(allowed: AllowedMoves, table: Table, j: int) -> Segments:
-    own = table.values[:, j]
-    points = of_points(Choices((j,), np.arange(len(own)), own[:, None], np.zeros(len(own))))
+    """A column's range, around its list of values if it has one too. Without a list, a blank stays as it is."""
+    own, listed = table.values[:, j], next((choice for choice in allowed.choices if choice.columns == (j,)), None)
     low, high = (ends[:, j].clip(-LIMIT, LIMIT) for ends in (allowed.low, allowed.high))
+    if listed is None:
+        listed = Choices((j,), np.arange(len(own)), own[:, None], np.zeros(len(own)))
+        low = np.where(np.isfinite(own), low, np.nan)
     down = allowed.unit if allowed.unit_down is None else allowed.unit_down
     pricing = Pricing(power=allowed.power, unit=allowed.unit[j], unit_down=down[j])
-    return with_range(points, np.where(np.isfinite(own), low, np.nan), high, table.grid[j], 0)._replace(pricing=pricing)
+    return with_range(of_points(listed), low, high, table.grid[j], 0)._replace(pricing=pricing)

@@ -1,0 +1,164 @@
+"""One score at the first row of a pair, against another at the second: the trees to search, and the judge of a pair."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from treeproof.exact.driver.tasks import HEAD_LEAD
+from treeproof.exact.pairs.scores import MARGIN, NO_MODEL, Score
+from treeproof.importers.committees.heads import HeadBuilder
+from treeproof.model.differences import chosen_trees, differences
+from treeproof.model.ensemble import Ensemble
+from treeproof.model.splits import on_columns, with_formulas
+from treeproof.model.trees import Trees, rounding_error
+from treeproof.tables.table import Table
+from treeproof.threats.domains.layout import PairLayout
+from treeproof.threats.domains.relations import Relation
+
+Band = tuple[float, float]
+
+
+class Demand(NamedTuple):
+    """A pair breaks a claim if the score falls by more than the tolerance, and across the band if there is one."""
+
+    tolerance: float
+    band: Band | None
+
+
+class Comparison:
+    """A pair's *fall* is the first row's score less the second's, times a sign. The claim is about all `signs`."""
+
+    def __init__(self, first: Score, second: Score, relation: Relation, signs: Sequence[int]) -> None:
+        self.first, self.second, self.relation, self.signs = first, second, relation, signs
+        self.is_linear, self.scale = first.is_linear and second.is_linear, max(first.scale, second.scale)
+        self.rows = relation.region.members()
+        self.layout = PairLayout(relation, self.rows.take(slice(1)), first.ensemble)
+        ours, theirs = (_times(score.signed, score.scale / self.scale) for score in (first, second))
+        both = side_by_side([ours, on_columns(theirs, self.layout.second)])
+        n = len(ours.roots)
+        trees, is_merged = differences(both, range(n), range(n, len(both.roots)), self.layout.possible(both))
+        trees = trees._replace(base=ours.base - theirs.base, head=None, link=ours.link)
+        self.conditions = [*self.layout.conditions, *self.layout.order(is_merged and self.is_linear)]
+        self.difference = self._conditioned(trees)
+        # Then a fall needs some tree to fall, since rounding never reverses the order of two numbers.
+        self.goes_by_trees = is_merged and first.rounds_like(second)
+        self.is_exact = first.is_exact and second.is_exact and first.rounds_like(second)
+        self.rounding = first.rounding + second.rounding + self.scale * rounding_error(trees) if self.is_linear else 0.0
+
+    def _conditioned(self, trees: Trees) -> Trees:
+        made, own = trees.formulas.terms() if trees.formulas else ([], [])
+        return with_formulas(trees, made, [*own, *self.conditions])
+
+    def ensemble(self, trees: Trees) -> Ensemble:
+        return Ensemble(trees, self.layout.table.columns, np.arange(trees.n_scores))
+
+    def can_fall(self, sign: int) -> bool:
+        """False if no single tree can fall, which proves at once that the score cannot."""
+        return not self.goes_by_trees or bool((sign * self.difference.value > 0).any())
+
+    def width_of(self, band: Band | None) -> float:
+        """The least fall that can cross a band."""
+        error = 2 * max(self.first.error, self.second.error) * (self.first.rate is not None)
+        return max(self.first.score_at(band[1] - error) - self.first.score_at(band[0] + error), 0) if band else 0.0
+
+    def falls(self, sign: int) -> Trees:
+        """Trees whose score 1 is the fall. A linear one is in units of `scale`, give or take `rounding`."""
+        if self.is_linear:
+            return _times(self.difference, sign)
+        return self._under_head(sign, None, lambda builder, high, low, fall: [fall])
+
+    def breaks(self, sign: int, demand: Demand, is_clear: bool) -> Trees:
+        """Trees whose first score beats all others wherever a pair may break the claim, or clearly does."""
+        way, (tolerance, band) = 1 if is_clear else -1, demand
+        doubt = self.rounding if self.is_linear else HEAD_LEAD * is_clear
+        least = tolerance + way * doubt * (not self.is_exact or tolerance > 0)
+        # Otherwise the pairs whose scores are equal would all be in doubt.
+        counts = not is_clear and self.goes_by_trees and (least < 0 if self.is_linear else least < HEAD_LEAD)
+        counts &= band is None or band[1] - band[0] < HEAD_LEAD
+
+        def shortfalls(builder: HeadBuilder, high: int, low: int, fall: int) -> list[int]:
+            found = [builder.unit([(fall, -1)], bias=np.nextafter(least, np.inf) if least else 1e-300)]
+            if band is not None:
+                error = way * 2 * max(self.first.error, self.second.error) * (self.first.rate is not None)
+                found.append(builder.unit([(high, -1)], bias=self.first.score_at(band[1] + error) + way * doubt))
+                found.append(builder.unit([(low, 1)], bias=way * doubt - self.first.score_at(band[0] - error)))
+            if counts:
+                falling = self.difference._replace(value=1.0 * (sign * self.difference.value > 0), base=np.zeros(2))
+                falling = chosen_trees(falling, np.flatnonzero(np.maximum.reduceat(falling.value[:, 0], falling.roots)))
+                found.append(builder.unit([(builder.member(falling, NO_MODEL).scores[1], -1)], bias=0.5))
+            return found
+
+        return self._under_head(sign, band, shortfalls)
+
+    def _under_head(
+        self, sign: int, band: Band | None, outputs: Callable[[HeadBuilder, int, int, int], list[int]]
+    ) -> Trees:
+        """A head over the score that is to be the higher, the other one, and the fall. Its first output is 0."""
+        builder = HeadBuilder()
+
+        def score(trees: Trees, factor: float = 1.0) -> int:
+            return builder.unit([(builder.member(trees, NO_MODEL).scores[1], factor)])
+
+        if self.is_linear:
+            change = score(self.difference, self.scale)
+            first = score(self.first.signed, self.first.scale) if band else change
+            second, fall = builder.unit([(first, 1), (change, -1)]), builder.unit([(change, sign)])
+        else:
+            first, second = (
+                score(self.first.ensemble.trees),
+                score(on_columns(self.second.ensemble.trees, self.layout.second)),
+            )
+            fall = builder.unit([(first, sign), (second, -sign)])
+        high, low = (first, second)[::sign]
+        return self._conditioned(builder.trees(outputs(builder, high, low, fall), is_value=True))
+
+    def judge(
+        self, pairs: np.ndarray, sign: int, demand: Demand, asks_model: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For pairs as (2, pairs, columns): the fall of each, and by how much it clears the band, if there is one.
+
+        The fall is 0 for one that is no pair of the relation, or that does not cross the band. With `asks_model`, both
+        have to hold by the user's own model too.
+        """
+        scores = np.array([score.at(rows) for score, rows in zip(self.scores, pairs, strict=True)])
+        fall, levels = np.nan_to_num(sign * (scores[0] - scores[1])).clip(0), self.first.level(scores)
+        region = self.relation.region
+        fall *= region.contains(pairs[0]) & region.contains(pairs[1])
+        if len(at := np.flatnonzero(fall)):
+            fall[at] *= self.relation.allows(*pairs[:, at])
+        if asks_model and len(at := np.flatnonzero(fall)):
+            for k, score in enumerate(self.scores):
+                levels[k, at] = score.subject.own_proba(self.as_table(pairs[k, at]))[:, score.k]
+            if self.first.kind != MARGIN:  # a margin has been compared through its probability
+                fall = np.minimum(fall, np.nan_to_num(sign * (levels[0] - levels[1])).clip(0))
+        if demand.band is None:
+            return fall, np.zeros(len(fall))
+        high, low = levels[::sign]
+        clearance = np.minimum(high - demand.band[1], demand.band[0] - low)
+        return fall * ((clearance >= 0) & (high > low)), clearance
+
+    @property
+    def scores(self) -> tuple[Score, Score]:
+        return self.first, self.second
+
+    def as_table(self, values: np.ndarray, row: int = 0) -> Table:
+        """Encoded rows in the user's dtypes, with all other columns as one of the `rows` has them."""
+        return self.rows.take(np.full(len(values), row)).moved(values)
+
+    @cached_property
+    def splits(self) -> Ensemble:
+        """An ensemble on the region's own columns that has the splits of both scores."""
+        trees = self.first.signed if self.first is self.second else side_by_side([s.signed for s in self.scores])
+        return Ensemble(trees, self.rows.columns, np.empty(0))
+
+
+def side_by_side(parts: Sequence[Trees]) -> Trees:
+    """All their trees in one set of arrays, in which equal made columns are one."""
+    builder = HeadBuilder()
+    return builder.trees([builder.member(trees, NO_MODEL).scores[1] for trees in parts])
+
+
+def _times(trees: Trees, factor: float) -> Trees:
+    return trees._replace(value=trees.value * factor, base=trees.base * factor)

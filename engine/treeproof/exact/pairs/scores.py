@@ -1,0 +1,178 @@
+"""The raw score that a claim is about, for one class of one model, and the trees that add up to it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from treeproof.importers.committees.heads import HeadBuilder, Member
+from treeproof.importers.domains import Subject
+from treeproof.importers.predictor import Predictor
+from treeproof.model import links
+from treeproof.model.differences import chosen_trees
+from treeproof.model.ensemble import Ensemble
+from treeproof.model.head import LINE, score_ranges
+from treeproof.model.trees import (
+    COUNTS,
+    LEAF,
+    LOGISTIC,
+    ONE_SCORE,
+    ONE_VS_ALL,
+    SHARE,
+    SOFTMAX,
+    VALUE,
+    Trees,
+    adds_exactly,
+    largest_sums,
+)
+from treeproof.threats.domains.region import Region
+
+MARGIN, PROBABILITY, VOTES, PREDICTION = "margin", "probability", "share of the votes", "prediction"
+NO_MODEL = Predictor(None, np.empty(0), (), True)  # for trees of our own, which have no link but that of `Trees`
+
+
+def kind_of(subject: Subject) -> str:
+    """What a model's raw score is."""
+    trees, link = subject.trees, _predictor(subject).link
+    if trees.link in (VALUE, COUNTS):
+        return PREDICTION if trees.link == VALUE else VOTES
+    is_booster = trees.head is None and trees.link in (LOGISTIC, SOFTMAX, ONE_VS_ALL) and link is not links.identity
+    return MARGIN if is_booster else PROBABILITY
+
+
+def rate_of(subject: Subject) -> float | None:
+    """The log-odds in one unit of a booster's margin, or None if a class's margin does not give its probability so."""
+    trees = subject.trees
+    if trees.n_scores > 2 or (trees.link == ONE_VS_ALL) or _predictor(subject).link is links.step:
+        return None
+    return float(trees.slope / trees.divisor / _factor(subject))
+
+
+def _predictor(subject: Subject) -> Predictor:
+    return getattr(subject.ensemble, "predictor", NO_MODEL)
+
+
+def _factor(subject: Subject) -> float:
+    """The margin in one unit of the trees' sum."""
+    trees, margin = subject.trees, _predictor(subject).margin
+    return float(margin(trees, np.ones(1))[0]) if margin and trees.link in ONE_SCORE else 1 / trees.divisor
+
+
+class Score:
+    """Class k's score, as score 1 of `ensemble`. That adds as the library does, and has one value in each leaf.
+
+    If its head is linear, the score is `scale` times the one sum of `signed`, give or take `rounding`. Otherwise
+    `signed` only has each leaf with the sign of its effect, and has a tree twice if that can go either way.
+    """
+
+    def __init__(self, subject: Subject, region: Region, k: int, kind: str) -> None:
+        self.subject, self.k, self.kind, builder = subject, k, kind, HeadBuilder()
+        member = builder.member(region.folded(subject.trees), _predictor(subject))
+        self.error, self.rate = member.error, rate_of(subject) if kind == MARGIN else None
+        trees = builder.trees([self._value(builder, member)], is_value=True)
+        weight, rises, falls, self.is_linear = _traced(trees)
+        trees = _one_value_each(trees, rises | falls)
+        self.ensemble, self.scale = Ensemble(trees, region.table.columns, np.empty(0)), 1.0
+        sums, n_sums = trees.output, len(trees.base)
+        if self.is_linear:
+            self.scale = float(abs(weight[sums]).max()) or 1.0
+            which, factors = np.arange(len(sums)), weight[sums] / self.scale
+        else:
+            which = np.append(np.flatnonzero(rises[sums] | ~falls[sums]), np.flatnonzero(falls[sums]))
+            factors = np.where(np.arange(len(which)) < len(which) - falls[sums].sum(), 1.0, -1.0)
+        signed = chosen_trees(trees, which)
+        offset = score_ranges(trees.head, trees.base[None], False)[0, 0, 1] / self.scale  # type: ignore[arg-type]
+        value = signed.value * np.repeat(factors, np.diff(signed.roots, append=len(signed.nodes)))[:, None]
+        base, output = np.array([0.0, offset]), np.ones(len(which), np.int64)
+        self.signed = signed._replace(value=value, output=output, base=base, link=SHARE, head=None)
+        self.rounding = _rounding(trees, rises | falls) if self.is_linear else 0.0
+        # Whole votes add up alike in any order, so two rows with equal sums have equal scores.
+        is_small = largest_sums(trees)[-1] < 2**13 and np.count_nonzero(weight[:n_sums]) == 1
+        leaves = np.append(trees.value[trees.nodes["feature"] == LEAF], trees.base)
+        self.is_exact = self.is_linear and is_small and adds_exactly(leaves)
+
+    def _value(self, builder: HeadBuilder, member: Member) -> int:
+        trees, scores = member.trees, member.scores
+        if self.kind == VOTES:
+            total = score_ranges(trees.head, trees.base[None], False)[0].sum()  # type: ignore[arg-type]
+            return builder.unit([(scores[self.k], 1)], divisor=total)
+        if self.kind != MARGIN:
+            return builder.proba(member)[self.k]
+        factor = _factor(self.subject)
+        if trees.link in ONE_SCORE:
+            return builder.unit([(scores[1], factor if self.k else -factor)])
+        against = [(scores[1 - self.k], -factor)] * (len(scores) == 2 and trees.link == SOFTMAX)
+        return builder.unit([(scores[self.k], factor), *against])
+
+    @cached_property
+    def searched(self) -> Trees:
+        """Trees whose score 1 rises with this one."""
+        return self.signed if self.is_linear else self.ensemble.trees
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        """The score of each encoded row, or NaN if the trees do not hold for it."""
+        formulas, scores = self.ensemble.trees.formulas, self.ensemble.scores(values)[:, 1]
+        return np.where(formulas.accepts(values), scores, np.nan) if formulas else scores
+
+    def level(self, scores: np.ndarray) -> np.ndarray:
+        """Scores in the terms of a band, which for a margin is the probability."""
+        return scores if self.rate is None else expit(self.rate * scores)
+
+    def score_at(self, level: float) -> float:
+        return level if self.rate is None else float(logit(np.clip(level, 0, 1)).clip(-1e6, 1e6) / self.rate)
+
+    def rounds_like(self, other: "Score") -> bool:
+        """Whether equal leaves give the two an equal score, to the last bit."""
+        ours, theirs = (
+            (trees.base, trees.output, *(trees.head or ())[:-1])
+            for trees in (self.ensemble.trees, other.ensemble.trees)
+        )
+        return all(map(np.array_equal, ours, theirs))
+
+
+def _traced(trees: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """For each value of the head: its weight in the score, and whether the score can rise with it, and fall.
+
+    The weights hold only if the score is linear, which the last result says.
+    """
+    head, is_linear = trees.head, True
+    assert head is not None
+    weight, (rises, falls) = np.zeros(n := len(trees.base) + len(head.units)), np.zeros((2, n), bool)
+    weight[head.outputs[1]], rises[head.outputs[1]] = 1, True
+    for u, unit in reversed(list(enumerate(head.units))):
+        is_linear &= not (rises[~u] or falls[~u]) or unit["curve"] == LINE
+        for source, factor in head.terms[unit["first"] : unit["stop"]].tolist():
+            weight[source] += weight[~u] * factor / unit["divisor"] if is_linear else 0
+            ways = (rises[~u], falls[~u])[:: 1 if factor > 0 else -1] if factor else (False, False)
+            rises[source], falls[source] = rises[source] or ways[0], falls[source] or ways[1]
+    return weight, rises, falls, bool(is_linear)
+
+
+def _rounding(trees: Trees, is_used: np.ndarray) -> float:
+    """The most that the library's score can differ from the exact one, under a linear head."""
+    head, largest = trees.head, np.maximum.reduceat(abs(trees.value[:, 0]), trees.roots)
+    assert head is not None
+    size, error = np.zeros((2, len(is_used)))
+    for c in np.flatnonzero(is_used[: len(trees.base)]):
+        partial_sums = abs(trees.base[c]) + np.cumsum(np.append(0, largest[trees.output == c]))
+        # Each addition is off by at most half the gap between two floats, and so is a leaf that has to be rounded.
+        gaps = np.spacing((partial_sums * 1.001).astype(np.float32 if head.float32[c] else np.float64))
+        size[c], error[c] = partial_sums[-1], gaps.sum(dtype=float) / 2 + partial_sums[-1] * 2.0**-24 * head.float32[c]
+    for u in (u for u in range(len(head.units)) if is_used[~u]):
+        unit = head.units[u]
+        terms = head.terms[unit["first"] : unit["stop"]]
+        factors = abs(terms["weight"]) / unit["divisor"]
+        size[~u] = abs(unit["bias"]) / unit["divisor"] + factors @ size[terms["source"]]
+        own = unit["input_error"] + (unit["error"] + 2.0**-50 * (len(terms) + 1)) * size[~u]
+        error[~u] = factors @ error[terms["source"]] + own
+    return float(error[head.outputs[1]])
+
+
+def _one_value_each(trees: Trees, is_used: np.ndarray) -> Trees:
+    """A tree for each sum that a tree adds to, without the sums that are not used."""
+    value, width = np.where(trees.nodes["feature"][:, None] == LEAF, trees.value, 0), trees.value.shape[1]
+    adds = (np.maximum.reduceat(abs(value), trees.roots) > 0) & is_used[trees.output[:, None] + np.arange(width)]
+    which, place = np.nonzero(adds) if adds.any() else np.zeros((2, 1), int)
+    kept = chosen_trees(trees._replace(value=value * adds.any()), which)
+    own = kept.value[np.arange(len(kept.nodes)), np.repeat(place, np.diff(kept.roots, append=len(kept.nodes)))]
+    return kept._replace(value=own[:, None], output=kept.output + place, base=trees.base * is_used[: len(trees.base)])
