@@ -2,9 +2,9 @@
 
 import warnings
 from collections import Counter
-from copy import deepcopy
 
 import numpy as np
+from sklearn.base import clone
 
 import treeproof
 from engine.tests.campaign import oracle
@@ -113,7 +113,7 @@ class _Case:
                     if self.is_regressor
                     else self.rng.permutation(np.resize(other.classes_, len(self.scores)))
                 )
-                other = deepcopy(other).fit(X, y)
+                other = clone(other).fit(X, y)
                 self.score(self.grid, other), treeproof.as_ensemble(other, self.X)
             except Exception:
                 other = self.model.fitted
@@ -155,10 +155,7 @@ class _Case:
             found = max(falls(*scores, sign, -noise)[0] for sign in signs)
             assert found > 0 or (is_margin and abs(scores[0] - scores[1]) < noise), f"A false pair at {about}"
             assert pair is not proof.pair or is_margin or abs(found - proof.lower) <= noise, f"A false fall at {about}"
-        return [f"claims that are {'unknown' if proof.verdict == 'unknown' else proof.verdict[:-1] + 'ing'}"] + [
-            "claims",
-            *["exact claims"] * proof.exact,
-        ]
+        return ["claims", f"claims with the verdict {proof.verdict}", *["exact claims"] * proof.exact]
 
     def holds(self, cells):
         """Whether some cells are within the domain."""

@@ -24,6 +24,7 @@ from treeproof.exact.kernel.layout import (
 from treeproof.exact.kernel.pruning import Pruned, pruned_for
 from treeproof.exact.kernel.reach import lanes_for
 from treeproof.exact.kernel.relaxation import SumRanges, sum_ranges_for
+from treeproof.exact.kernel.rungs import Ladders, ladders_for
 from treeproof.exact.kernel.tabu_search import TabuState, tabu_search, tabu_state_for
 from treeproof.exact.kernel.unfolding import unfold, unfolder_for
 from treeproof.model.ensemble import Ensemble
@@ -35,7 +36,7 @@ from treeproof.threats.moves.variables import ROUNDING
 # Branch and bound settles most rows in a few nodes. Its bound is good in a box, and poor under a summed budget.
 BRANCHING_NODES, BRANCHING_NODES_SUMMED = 200, 20
 # A row that the Lagrangian search leaves open after this many nodes first gets a more patient tabu search.
-BRIEF_NODES, PATIENCE, LONG_PATIENCE = 3000, 2, 20
+BRIEF_NODES, PATIENCE, LONG_PATIENCE, GREAT_PATIENCE = 3000, 2, 20, 300
 NODES_A_STEP = 25  # of that patience, where branch and bound stands in for the tabu search
 MAX_COPIES = 8  # trees are unfolded for each row if, written out in full, they would have so many times their nodes
 LONGEST_TRAIL = 2**22  # for one such row, whose search then takes about a gigabyte
@@ -151,11 +152,11 @@ class Solver:
             scratch = self.workspace, self._ranges, self._tabu
             tabu_search(self.trees, self.moves, task, self.clock, *scratch, witness, steps, seed)
 
-    def lagrangian_search(self, tasks: np.ndarray, most: int = NO_LIMIT) -> None:
-        """Branch and bound on the Lagrangian bound, for at most `most` of each task's nodes."""
+    def lagrangian_search(self, tasks: np.ndarray, most: int = NO_LIMIT, by_rungs: bool = False) -> None:
+        """Branch and bound on the Lagrangian bound, or on that of `rungs`, for at most `most` of each task's nodes."""
         with at_most_nodes(tasks, most):
             for task in self._set_up_each(tasks):
-                scratch = self.workspace, self._ranges, self.ties, self._pruned
+                scratch = self.workspace, self._ranges, self.ties, self._pruned, self._ladders if by_rungs else None
                 lagrangian_search(self.trees, self.moves, task, self.clock, *scratch, self.witness[task["row"]])
 
     def _set_up_each(self, tasks: np.ndarray) -> Iterator[np.void]:
@@ -180,6 +181,13 @@ class Solver:
     def _pruned(self) -> Pruned:
         return pruned_for(self.workspace)
 
+    @cached_property
+    def _ladders(self) -> Ladders | None:
+        """None if the trees share nodes, since what a path has paid for is then not known from its last node."""
+        if self.unfolds or self.index.size > len(self.trees.nodes):
+            return None
+        return ladders_for(self.trees, np.isnan(self.moves.low).any(axis=0), self.workspace)
+
 
 Method = Callable[[Solver, np.ndarray], None]
 LAGRANGIAN_METHODS: Sequence[Method] = (
@@ -188,6 +196,14 @@ LAGRANGIAN_METHODS: Sequence[Method] = (
     Solver.lagrangian_search,
 )
 ALL_METHODS: Sequence[Method] = (Solver.branch_and_bound, Solver.tabu_search, *LAGRANGIAN_METHODS)
+# For one hard row on trees of differences, where a good witness spares more nodes than a patient search for it takes.
+RUNG_METHODS: Sequence[Method] = (
+    Solver.branch_and_bound,
+    Solver.tabu_search,
+    partial(Solver.lagrangian_search, most=BRIEF_NODES, by_rungs=True),
+    partial(Solver.tabu_search, patience=GREAT_PATIENCE),
+    partial(Solver.lagrangian_search, by_rungs=True),
+)
 
 
 def solve_within_budget(

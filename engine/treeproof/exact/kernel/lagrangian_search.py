@@ -25,6 +25,7 @@ from treeproof.exact.kernel.multipliers import lagrangian_slack
 from treeproof.exact.kernel.problem import branch, is_spent, narrow, next_branch
 from treeproof.exact.kernel.pruning import Pruned, prune
 from treeproof.exact.kernel.relaxation import SumRanges
+from treeproof.exact.kernel.rungs import Ladders, ladder_slack
 from treeproof.exact.kernel.tied import AGAIN, LOST, OPEN, REFUTED, WON
 from treeproof.exact.kernel.votes import gain_needed
 from treeproof.model.trees import Trees
@@ -44,6 +45,7 @@ def lagrangian_search(
     s: SumRanges | None,
     t: Ties | None,
     p: Pruned,
+    ladders: Ladders | None,
     witness: np.ndarray,
 ) -> None:
     """Search the problem in the workspace, and write the task's answer.
@@ -62,7 +64,7 @@ def lagrangian_search(
         v, is_left = v if is_left else -1, is_left and v == OPEN and trim_options(task, w) and leaf_slack(w) >= 0
         if is_left and prune(budget, w, p):
             need = gain_needed(trees, task, w, p) if s is None else tally.need - tally.fixed
-            slack = lagrangian_slack(task, w, p, need, rounds)
+            slack = _slack(task, w, p, ladders, need, rounds)
             rounds, runs = ROUNDS, tally.runs
             if not slack < 0:  # a bound that has overflowed to NaN rules nothing out
                 choose_cells(w, p, slack)
@@ -85,6 +87,13 @@ def lagrangian_search(
             task.answer = final_answer(t)
             break
     task.seconds = task.deadline - clock[0]
+
+
+@helper(inline=True)
+def _slack(task: Any, w: Workspace, p: Pruned, ladders: Ladders | None, need: float, rounds: int) -> float:
+    if ladders is None:
+        return lagrangian_slack(task, w, p, need, rounds)
+    return ladder_slack(task, w, p, ladders, need, rounds)
 
 
 @helper(inline=True)

@@ -28,25 +28,33 @@ def lagrangian_slack(task: Any, w: Workspace, p: Pruned, need: float, rounds: in
 
     Each round counts as one of the task's nodes.
     """
-    state, slack, price_momentum, cap_momentum = p.state[0], math.inf, 0.0, 0.0
-    _set_step_scales(p)
+    state, slack, momenta = p.state[0], math.inf, (0.0, 0.0)
+    set_step_scales(p)
     for turn in range(rounds):
         slack = _bound(w, p) - need
         task.nodes -= 1
         if slack < 0 or turn == rounds - 1 or task.nodes <= 0:
             break
-        step, spent, made = FIRST_STEP * (1 - turn / rounds) ** 2, 0.0, 0.0
-        for group in p.groups[: state.groups]:
-            spent, made = spent + p.cells[group.choice].cost, made + p.cells[group.choice].changes
-            p.cells[group.choice].visits += turn + 1  # the later choices are the better guide
-        state.price, price_momentum = _moved_price(state.price, price_momentum, spent, state.spare, step)
-        if w.tally[0].cap < math.inf:
-            state.cap_price, cap_momentum = _moved_price(state.cap_price, cap_momentum, made, state.spare_changes, step)
+        step = FIRST_STEP * (1 - turn / rounds) ** 2
+        momenta = move_prices(w, p, turn, step, momenta)
         _move_multipliers(w, p, step)
     for k in range(state.first, state.stop):
         for side in range(2):
             p.multipliers[2 * p.forks[k].fork + side] = p.sides[2 * k + side].multiplier
     return slack
+
+
+@helper(inline=True)
+def move_prices(w: Workspace, p: Pruned, turn: int, step: float, momenta: tuple[float, float]) -> tuple[float, float]:
+    """Count the chosen cells' visits, and take a step with the prices. Gives their new momenta."""
+    state, (price_momentum, cap_momentum), spent, made = p.state[0], momenta, 0.0, 0.0
+    for group in p.groups[: state.groups]:
+        spent, made = spent + p.cells[group.choice].cost, made + p.cells[group.choice].changes
+        p.cells[group.choice].visits += turn + 1  # the later choices are the better guide
+    state.price, price_momentum = _moved_price(state.price, price_momentum, spent, state.spare, step)
+    if w.tally[0].cap < math.inf:
+        state.cap_price, cap_momentum = _moved_price(state.cap_price, cap_momentum, made, state.spare_changes, step)
+    return price_momentum, cap_momentum
 
 
 @helper(inline=True)
@@ -57,7 +65,7 @@ def _moved_price(price: float, momentum: float, used: float, spare: float, step:
 
 
 @helper()
-def _set_step_scales(p: Pruned) -> None:
+def set_step_scales(p: Pruned) -> None:
     """A multiplier's steps are in proportion to the most that taking its side can gain over taking the other."""
     state = p.state[0]
     for side in p.sides[: 2 * state.stop]:
@@ -71,24 +79,37 @@ def _set_step_scales(p: Pruned) -> None:
 
 @helper()
 def _bound(w: Workspace, p: Pruned) -> float:
-    """Let each tree and each variable pick its best, and add those up. The result allows for its own rounding."""
-    state, sides, cells = p.state[0], p.sides, p.cells
+    """Let each tree and each variable pick its best, and add those up."""
+    state, sides = p.state[0], p.sides
     left_total, right_total, terms = 0.0, 0.0, state.stop + state.cells + 1
     for k in range(state.stop - 1, state.first - 1, -1):
         live, left, right = p.forks[U(k)], sides[U(2 * k)], sides[U(2 * k + 1)]
         sides[live.above].gain = max(left.gain - left.multiplier, right.gain - right.multiplier)
         left_total, right_total = left_total + left.multiplier, right_total + right.multiplier
-        # Every cell collects the left multiplier, and those that go right collect the difference on top.
-        if live.cell >= 0:
-            cells[U(live.cell)].rise += right.multiplier - left.multiplier
-            continue
-        if left.multiplier == right.multiplier:  # as most are, at 0, which saves a pass over all the STATES
-            continue
-        group, was_right = p.groups[p.group_of[live.variable]], 0
-        for cell in cells[group.start : group.stop]:
-            is_right = int(side_taken(w, live.fork, cell.option))
-            cell.rise += (right.multiplier - left.multiplier) * (is_right - was_right)
-            was_right, terms = is_right, terms + 1
+        terms += collect(w, p, live, right.multiplier - left.multiplier)
+    return best_cells(w, p, left_total, right_total, terms)
+
+
+@helper(inline=True)
+def collect(w: Workspace, p: Pruned, live: Any, difference: float) -> int:
+    """Every cell collects a fork's left multiplier. Those that go right get the difference on top, in so many terms."""
+    if live.cell >= 0:
+        p.cells[U(live.cell)].rise += difference
+        return 0
+    if difference == 0:  # as most are, which spares going through the STATES
+        return 0
+    group, was_right = p.groups[p.group_of[live.variable]], 0
+    for cell in p.cells[group.start : group.stop]:
+        is_right = int(side_taken(w, live.fork, cell.option))
+        cell.rise += difference * (is_right - was_right)
+        was_right = is_right
+    return group.stop - group.start
+
+
+@helper(inline=True)
+def best_cells(w: Workspace, p: Pruned, left_total: float, right_total: float, terms: int) -> float:
+    """Choose each variable's best cell, and give the whole bound, which allows for its own rounding."""
+    state, sides, cells = p.state[0], p.sides, p.cells
     total = left_total + state.price * state.spare + state.cap_price * state.spare_changes
     size = left_total + right_total + state.price + state.cap_price
     for top in sides[: w.tally[0].tops]:
@@ -113,16 +134,19 @@ def _move_multipliers(w: Workspace, p: Pruned, step: float) -> None:
     state, sides = p.state[0], p.sides
     for k in range(U(state.first), U(state.stop)):
         live, left, right = p.forks[k], sides[k + k], sides[k + k + U(1)]
-        if live.cell >= 0:
-            is_right = p.cells[U(live.cell)].reached
-        else:
-            cell = p.cells[p.groups[p.group_of[live.variable]].choice]
-            is_right = 1.0 * side_taken(w, live.fork, cell.option)
-        taken = sides[live.above].taken
+        is_right, taken = chosen_side(w, p, live), sides[live.above].taken
         right.taken = taken * (right.gain - right.multiplier > left.gain - left.multiplier)
         left.taken = taken - right.taken
         _move_multiplier(left, left.taken - (1 - is_right), step)
         _move_multiplier(right, right.taken - is_right, step)
+
+
+@helper(inline=True)
+def chosen_side(w: Workspace, p: Pruned, live: Any) -> float:
+    """1 if the variable's chosen cell goes right at a fork, and else 0."""
+    if live.cell >= 0:
+        return p.cells[U(live.cell)].reached
+    return 1.0 * side_taken(w, live.fork, p.cells[p.groups[p.group_of[live.variable]].choice].option)
 
 
 @helper(inline=True)

@@ -11,14 +11,13 @@ from treeproof._support.threads import interruptible
 from treeproof.exact.driver.blocks import Block
 from treeproof.exact.driver.maximising import maximise
 from treeproof.exact.driver.reasons import LIMIT, NEAR_TIE, TOO_LARGE, UNCLOSED
-from treeproof.exact.driver.solver import ALL_METHODS, solve_within_budget
+from treeproof.exact.driver.solver import RUNG_METHODS, solve_within_budget
 from treeproof.exact.driver.tasks import new_tasks, share_of_limits
 from treeproof.exact.kernel.layout import BEAT_ALL, ROBUST, UNKNOWN
 from treeproof.exact.pairs.comparison import Comparison, Demand
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.trees import Trees
 from treeproof.tables.table import Table
-from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.threats.moves.listing import blocks_for_search
 from treeproof.threats.moves.partitions import model_classes
 
@@ -114,7 +113,9 @@ class PairSearch:
             tasks = new_tasks(np.full(len(part), way < 0), seconds, int(np.clip(nodes, 0, ROW_NODES)))
             tasks["maximises"], tasks["bound"] = True, np.inf
             tasks["lead"] = way * ensemble.extreme_scores(part.values, way)[:, 1]
-            found[some] = interruptible(partial(_solve, ensemble, part, listed, tasks))
+            found[some] = interruptible(
+                partial(solve_within_budget, ensemble, part, listed, tasks, methods=RUNG_METHODS)
+            )
             self.limits["seconds"] -= (seconds - tasks["seconds"]).sum() if seconds < np.inf else 0
         return relation.region.completed(found)
 
@@ -174,7 +175,9 @@ class PairSearch:
         if lead is None:
             task["aim"], task["target"], task["own"] = BEAT_ALL, 0, 1
         task["lead"] = lead or 0
-        point = interruptible(partial(_solve, ensemble, layout.table, layout.moves(ensemble), task))
+        point = interruptible(
+            partial(solve_within_budget, ensemble, layout.table, layout.moves(ensemble), task, methods=RUNG_METHODS)
+        )
         self._spend(side, task)
         if task["answer"][0] not in (ROBUST, UNKNOWN):
             self._offer_point(side, point[0])
@@ -196,7 +199,11 @@ class PairSearch:
         )
         lead = max(self.lower / scale, ensemble.extreme_scores(layout.table.values, 1)[0, 1])
         task["maximises"], task["lead"], task["bound"], allowed = True, lead, np.inf, layout.moves(ensemble)
-        point = interruptible(lambda clock: maximise(ensemble, Block(layout.table, task, allowed, allowed, clock)))
+        point = interruptible(
+            lambda clock: maximise(
+                ensemble, Block(layout.table, task, allowed, allowed, clock), RUNG_METHODS, RUNG_METHODS[-1:]
+            )
+        )
         reason = side.reason
         self._spend(side, task)
         side.upper = min(side.upper, float(task["bound"][0]) * scale + comparison.rounding)
@@ -209,7 +216,3 @@ class PairSearch:
     def _spend(self, side: Side, task: np.ndarray) -> None:
         self.limits[["seconds", "nodes"]] = task[["seconds", "nodes"]]
         side.reason = TOO_LARGE if task["is_too_large"][0] else UNCLOSED if task["is_unclosed"][0] else LIMIT
-
-
-def _solve(ensemble: Ensemble, table: Table, allowed: AllowedMoves, tasks: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    return solve_within_budget(ensemble, table, allowed, tasks, clock, ALL_METHODS)
