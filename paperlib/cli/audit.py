@@ -52,6 +52,11 @@ def register(commands: Any) -> None:
     add("--fpr", type=_share, metavar="P", help="the false-positive rate at which --metric recall is taken")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib model, which runs its code")
     add("--allow-unseen", action="store_true", help="audit rows with new categories, if the model takes them")
+    add = audit.add_argument_group("properties of every possible row, beside those in the threat's file").add_argument
+    add("--monotone", nargs="+", type=_way, action="extend", metavar="COLUMN=1", help="or =-1 if the score never rises")
+    add("--ignores", nargs="+", action="append", metavar="COLUMN", help="columns that never change the score")
+    add("--matches", action="append", metavar="FILE", help="another model that gives every row the same score")
+    add("--fail-unless-proved", action="store_true", help=f"exit with {GATE_FAILED} unless every property holds")
     _add_statements(audit)
     add = audit.add_argument_group("effort").add_argument
     add("--max-nodes", type=count, default=100_000, metavar="N", help="search nodes before a row is unknown (100000)")
@@ -119,6 +124,12 @@ def _cutoff(text: str) -> float | dict[str, float]:
     return {label.strip(): _share(level.strip())} if label else _share(level)
 
 
+def _way(text: str) -> dict[str, int]:
+    if not (found := re.fullmatch(r"(.+?) *= *([-+]?1)", text)):
+        raise argparse.ArgumentTypeError(f"expected a column with 1 or -1, such as income=1, not {text!r}")
+    return {found[1]: int(found[2])}
+
+
 def _floor(text: str) -> float:
     """A share, or a number under 0 for the negated log loss."""
     return float(text) if re.fullmatch(r"-\d*\.?\d+", text) else _share(text)
@@ -145,13 +156,13 @@ def _with_flags(message: str) -> str:
 
 def _audit(args: argparse.Namespace) -> int:
     from treeproof import load_threat
-    from treeproof.utils import audit_folder, check_folder
+    from treeproof.utils import audit_folder, check_folder, gate_in_words, why_it_fails
 
     if args.fail_under is not None and (args.fail_under < 0) != (args.metric == "neg_log_loss"):
         raise ValueError("--fail-under is a share from 0 to 1, but under 0 for --metric neg_log_loss, as in -0.3.")
     args.out = args.out.expanduser()  # a shell leaves the ~ in --out=~/audit
     args.categories = args.categories and {name: words for name, *words in args.categories}
-    inputs = [Path(path) for path in (args.table, args.threat, args.model) if path]
+    inputs = [Path(path) for path in (args.table, args.threat, args.model, *(args.matches or ())) if path]
     for path in inputs:
         if not path.is_file():
             raise ValueError(f"There is no file {str(path)!r}.")
@@ -168,6 +179,7 @@ def _audit(args: argparse.Namespace) -> int:
         "threat_file": args.threat,
         "reading": _given(args, _READING),
         "stated": _given(args, _STATED),
+        "properties": [{key: each} for key in ("monotone", "ignores", "matches") for each in getattr(args, key) or ()],
         "report_dir": str(args.out),
     }
     try:
@@ -186,30 +198,16 @@ def _audit(args: argparse.Namespace) -> int:
     for sentences in summary["answers"].values():
         if paragraph := " ".join(sentence for sentence in sentences if sentence not in summary["notes"]):
             print(_with_flags(paragraph))
+    for number, proof in enumerate(summary["properties"], 1):
+        print(f"Property {number}, {proof['verdict']}: {proof['sentence']}")
     print("Of all rows: " + ", ".join(f"{n:,} {verdict}" for verdict, n in summary["verdicts"].items()) + ".")
     if args.metric or args.fail_under is not None:
-        print(_gate_in_words(summary["gate"]))
+        print(gate_in_words(summary["gate"]))
     print(f"The report is {args.out / 'report.html'}.")
-    if args.fail_under is not None and (fault := _why_it_fails(summary["gate"], args.fail_under)):
+    if fault := why_it_fails(summary, args.fail_under, args.fail_unless_proved):
         print(f"paperlib: The gate fails: {fault}.", file=sys.stderr)
         return GATE_FAILED
     return 0
-
-
-def _gate_in_words(gate: dict[str, Any]) -> str:
-    name = gate["metric"].replace("least_recall", "the lowest recall")
-    name += f" (class {gate['label']})" if gate["label"] is not None else ""
-    name += f" at a false-positive rate of {gate['fpr']:g}" if gate["fpr"] is not None else ""
-    value = "undefined on these rows" if gate["value"] is None else f"proved to be at least {gate['value']:.6g}"
-    return f"Under attack, {name} is {value}."
-
-
-def _why_it_fails(gate: dict[str, Any], floor: float) -> str | None:
-    if gate["is_constant"]:
-        return "the model treats every row alike"
-    if gate["value"] is None:
-        return "the metric needs rows of both classes"
-    return f"{gate['value']:.6g} is under {floor:g}" if gate["value"] < floor else None
 
 
 def _threat(args: argparse.Namespace) -> int:

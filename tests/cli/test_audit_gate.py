@@ -12,7 +12,7 @@ from engine.tests.audit.test_gate import (
     files,  # noqa: F401
 )
 from paperlib.cli import main
-from paperlib.cli.audit import _why_it_fails
+from treeproof.utils import why_it_fails
 
 
 @pytest.mark.sweep
@@ -31,5 +31,5 @@ def test_the_command_takes_a_named_cutoff_and_a_metric(files, tmp_path, capsys, 
 
 def test_the_gate_fails_under_its_floor_and_for_a_model_with_one_answer():
     gate = audited(cutoff={"bad": 0.2}).summary["gate"]
-    assert not _why_it_fails(gate, gate["value"]) and _why_it_fails(gate, gate["value"] + 1e-9)
-    assert _why_it_fails(gate | {"is_constant": True}, -99)
+    assert not why_it_fails({"gate": gate}, gate["value"]) and why_it_fails({"gate": gate}, gate["value"] + 1e-9)
+    assert why_it_fails({"gate": gate | {"is_constant": True}}, -99)

@@ -9,8 +9,9 @@ import pytest
 import xgboost as xgb
 from catboost import CatBoostClassifier
 from sklearn import ensemble as sk
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -146,8 +147,7 @@ def DecisionTreeOn(columns):
 REGRESSORS = {
     "forest": lambda seed: sk.RandomForestRegressor(3, max_depth=4, random_state=seed),
     "poisson": lambda seed: xgb.XGBRegressor(n_estimators=4, objective="count:poisson", **XGB),
-    "root": lambda seed: lgb.LGBMRegressor(n_estimators=4, learning_rate=0.5, reg_sqrt=True, **LGB),
-    "vote": lambda seed: sk.VotingRegressor([(name, REGRESSORS[name](seed)) for name in ("forest", "root")]),
+    "vote": lambda seed: sk.VotingRegressor([(name, REGRESSORS[name](seed)) for name in ("forest", "poisson")]),
 }
 
 
@@ -155,8 +155,21 @@ REGRESSORS = {
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors(name):
     (X, y), (other_X, other_y) = table(5, 5, missing=True), table(6, 5, missing=True)
-    shift = 0 if name == "poisson" else -2
-    check_all_claims(REGRESSORS[name](0).fit(X, y + shift), REGRESSORS[name](1).fit(other_X, other_y + shift), X)
+    check_all_claims(REGRESSORS[name](0).fit(X, y), REGRESSORS[name](1).fit(other_X, other_y), X)
+
+
+@pytest.mark.sweep
+def test_a_link_that_is_only_sampled_gives_close_bounds():
+    (X, y), trees = table(5, 5, missing=True), lgb.LGBMRegressor(n_estimators=4, learning_rate=0.5, **LGB)
+    grid, domain = every_row(X, VALUES), Domain(X, {name: {"values": values} for name, values in VALUES.items()})
+    for model in (
+        TransformedTargetRegressor(trees, func=np.log1p, inverse_func=np.expm1),
+        clone(trees).set_params(reg_sqrt=True),
+    ):
+        scores = raw_scores(model.fit(X, y), grid)
+        for claim, *relation in CLAIMS.values():
+            proof, truth = prove(model, domain, **claim), largest_fall(scores, grid, *relation)
+            assert proof.lower == pytest.approx(truth) and truth <= proof.upper < truth + 0.01
 
 
 def test_trees_that_are_too_large_to_merge_stand_side_by_side(monkeypatch):

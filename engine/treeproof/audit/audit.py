@@ -17,10 +17,12 @@ from treeproof.audit.measuring import attacks, gate, measures
 from treeproof.audit.measuring.attackers import find_attackers
 from treeproof.audit.measuring.exposure import measure_exposure
 from treeproof.audit.measuring.findings import Findings
+from treeproof.audit.measuring.proofs import prove_properties
 from treeproof.audit.measuring.retraining import retrain
 from treeproof.audit.measuring.rows import Limits, attack_rows
 from treeproof.audit.measuring.training import MAX_TRAINING_ROWS
 from treeproof.audit.report import formatting, outputs, page
+from treeproof.exact.questions.proof import Proof
 
 Part = TypeVar("Part")
 
@@ -38,6 +40,8 @@ class Audit(Result):
         Set by `run`, as in the report of `verify`, but indexed by position. A witness has no needless change.
     summary : dict
         The content of summary.json. Its `answers` are the sentences of the report's first screen.
+    proofs : tuple of Proof
+        What `prove` found for each of the audit's properties.
     hardened : classifier or None
         The model that our trainer fitted against the threat. It takes a DataFrame like `examples`, by name. Deploy it
         with the cut-off in ``summary["hardened"]``.
@@ -45,6 +49,8 @@ class Audit(Result):
         The best candidate on held-out training rows: `hardened`, or a refit of the audited model, which takes the
         tables that the audited model does. Its cut-off is in ``summary["recommended"]``.
     """
+
+    proofs: tuple[Proof, ...] = ()
 
     def __init__(self, inputs: AuditInput, harden: bool) -> None:
         self._inputs, self._harden = inputs, harden
@@ -99,14 +105,14 @@ class Audit(Result):
         metric: str | None = None,
         fpr: float | None = None,
     ) -> pd.DataFrame:
-        """Verify every row, then the attackers at other budgets and with each column frozen, and harden if asked to.
+        """Prove any properties, verify every row, try other budgets and frozen columns, and harden if asked to.
 
-        If any but the first of those fails, the rest is kept, and ``summary["failures"]`` has the error.
+        If any but the first two of those fails, the rest is kept, and ``summary["failures"]`` has the error.
 
         Parameters
         ----------
         max_nodes, timeout, n_jobs
-            The limits for each row and the threads, as in `verify`.
+            The limits for each row or property, and the threads, as in `verify`.
         scheduler : str, optional
             The address of a Dask scheduler, whose workers then verify the rows.
         sample : int, default 5000
@@ -134,6 +140,7 @@ class Audit(Result):
         if not all(map(is_non_negative, budgets)):
             raise ValueError(f"The budgets are multiples of the threat's own, of at least 0, not {budgets!r}.")
         gate.check_gate(inputs, metric, fpr)
+        proofs = prove_properties(inputs, limits)  # first, since a misspelt one should not wait for the long work
         outcome = attack_rows(inputs.model, inputs.X, inputs.y, inputs.threat, limits, scheduler)
         attackers = find_attackers(inputs, outcome, inputs.attacker_classes, limits, scheduler)
         sampled, successful, failures = attackers.sample(sample), attackers.successful.sample(sample), {}
@@ -172,8 +179,10 @@ class Audit(Result):
             features=optional("features", len(successful), measures.rank_columns, attackers, successful, tie_breaker),
             retraining=retraining,
             failures=failures,
+            proofs=proofs,
         )
         self.verdict, self.examples, self.summary = outcome.verdict, outcome.examples, outputs.summarise(self._found)
+        self.proofs = proofs
         self.hardened = retraining and retraining.hardened.new.model
         self.recommended = retraining and retraining.recommended.new.model
         return self._found.scores.copy()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from treeproof._support.spelling import did_you_mean
 from treeproof.audit.audit import Audit
+from treeproof.audit.claims import Claims
 from treeproof.audit.inputs import AuditInput, Origin
 from treeproof.audit.measuring.retraining import why_not_hardenable
 from treeproof.audit.measuring.rows import BLOCK
@@ -22,6 +23,7 @@ from treeproof.model.trees import VALUE
 from treeproof.tables.frames import SparseSource, source_of
 from treeproof.tables.table import Table
 from treeproof.threats import Threat, ThreatWarning
+from treeproof.threats.domains.domain import Domain
 from treeproof.types import Cutoff, Labels, Model, TableLike
 
 
@@ -39,6 +41,8 @@ def audit_model(
     training: tuple[TableLike, Labels] | None = None,
     held_out: float = 0.3,
     seed: int = 0,
+    properties: Sequence[Mapping[str, Any]] | Claims | None = None,
+    domain: Domain | Mapping[str, Any] | None = None,
     origin: Origin | None = None,
     **effort: object,
 ) -> Audit:
@@ -64,6 +68,11 @@ def audit_model(
         Without `training`, the share of each class that the hardened model does not learn from, and is compared on.
     seed : int, default 0
         For the split, the samples and the hardening.
+    properties : list of dict, optional
+        Claims about every row that could occur. Each is some keywords of `prove`, such as ``{"ignores": ["sex"]}``.
+        ``{"stable": True}`` is about this audit's threat.
+    domain : Domain or dict, optional
+        The rows that those are about, or keywords of `Domain` for `X`. The threat's derived columns are added to those.
     origin : optional
         The names of the files and of the classes, for the report. `read_inputs` supplies it.
     **effort
@@ -86,7 +95,8 @@ def audit_model(
     >>> audit.summary["answers"]["checks"][0]
     'Verify worst perimeter first.'
     """
-    inputs = checked_inputs(model, X, y, threat, goal, cutoff, tolerance, by, training, held_out, seed, origin)
+    arguments = goal, cutoff, tolerance, by, training, held_out, seed, origin, properties, domain
+    inputs = checked_inputs(model, X, y, threat, *arguments)
     audit = Audit(inputs, harden and why_not_hardenable(inputs) is None)
     audit.run(**effort)  # type: ignore[arg-type]
     return audit
@@ -105,9 +115,12 @@ def checked_inputs(
     held_out: float,
     seed: int,
     origin: Origin | None,
+    properties: Sequence[Mapping[str, Any]] | Claims | None = None,
+    domain: Domain | Mapping[str, Any] | None = None,
 ) -> AuditInput:
     """Check the arguments of `audit_model` against each other, before any long work."""
     check_settings(cutoff, held_out, tolerance)
+    claims = properties if isinstance(properties, Claims) else Claims.read(properties, domain)
     if isinstance(source_of(X), SparseSource):
         raise TypeError("An audit takes a dense table. For a sparse matrix, use verify and cheapest.")
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -144,6 +157,7 @@ def checked_inputs(
         tolerance=tolerance,
         goal=goal,
         has_labels=y is not None,
+        claims=claims,
     )
 
 

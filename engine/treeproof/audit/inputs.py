@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from treeproof.audit.claims import NO_CLAIMS, Claims
 from treeproof.errors import IdleThreatWarning
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.importers.wrappers import own_cutoff
@@ -56,6 +57,7 @@ class AuditInput:
     tolerance: float | None  # a regressor is right where it is at most this far from `y`
     goal: Any  # the class that the attackers want, if there is just one
     has_labels: bool  # otherwise `y` is the model's own answers
+    claims: Claims = NO_CLAIMS
 
     @property
     def class_names(self) -> tuple[Any, ...]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from treeproof.importers.checking.agreement import check_every_split
-from treeproof.importers.checking.widening import MAX_LISTED, mark_huge_values
+from treeproof.importers.checking.widening import MAX_LISTED, mark_huge_values, widened
 from treeproof.importers.committees.members import in_common, on_common_columns
 from treeproof.importers.imported import ImportedEnsemble
 from treeproof.importers.prepare import original_proba, prepare_rows
@@ -72,6 +72,15 @@ def read_for_domain(
     for subject in subjects:
         region = region.taken_by(subject.trees)
     return subjects, region
+
+
+def widened_for(
+    domain: Domain, threat: Threat, ensemble: ImportedEnsemble, convert: Callable[[Any], Any]
+) -> ImportedEnsemble:
+    """As `widened`, for all the values of a domain."""
+    anywhere = _Anywhere(domain, threat, ())
+    table = ensemble.read(domain.X, anywhere.names)
+    return widened(ensemble, table, anywhere.naming(table), convert)[0]
 
 
 def _places(own: Table, common: Table) -> np.ndarray:

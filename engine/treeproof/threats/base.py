@@ -40,6 +40,7 @@ class Threat(Stored, ABC):
     """
 
     labels: Any  # the classes whose rows attack, or None for all
+    derived: Any = None  # for each column that follows from others, its expression
     is_box = False  # whether each column has a range of its own, or the same categories for all rows, and no budget
     lists_columns = True  # whether its user names each column that moves, and so expects each to matter
     is_discrete = False  # whether every row has a finite list of moves, whatever the model

@@ -18,6 +18,7 @@ from treeproof.threats.changes.threat import Changes
 from treeproof.threats.rules.threat import Rules
 
 VERSION = 1
+BESIDE = "version", "properties", "domain"  # keys that are no part of the threat. The last two are for the audit.
 # The key that names the kind holds its first argument, and the other arguments stand beside it.
 _KINDS = {"changes": Changes, "ball": Ball, "box": Box, "rules": Rules}
 
@@ -62,7 +63,9 @@ def load_threat(path: str | Path) -> Threat:
 def _threat(kind: str, entry: Mapping[str, Any]) -> Threat:
     defaults = {name: argument.default for name, argument in signature(_KINDS[kind]).parameters.items()}
     beside = ["labels"] if kind == "ball" else list(defaults)[1:]  # a ball's other arguments go inside it
-    _check_keys(entry, f"A file with {kind!r}", {kind: None, **{key: defaults[key] for key in beside}, "version": None})
+    _check_keys(
+        entry, f"A file with {kind!r}", {kind: None, **{key: defaults[key] for key in beside}, **dict.fromkeys(BESIDE)}
+    )
     arguments = {key: entry[key] for key in beside if key in entry}
     if kind == "ball" and isinstance(entry[kind], Mapping):
         _check_keys(entry[kind], "'ball'", defaults)

@@ -58,8 +58,9 @@ def read_columns(
     reading: Mapping[str, Any],
     kind: str | None,
     stated: Statements,
+    claimed: Sequence[Hashable] = (),
 ) -> Columns:
-    """Read the columns that the model and the threat use, and the labels, the groups and the deployed scores.
+    """Read the columns that the model, the threat and any properties use, and the labels, groups and deployed scores.
 
     A column takes the threat's spelling of its name, or else the model's. A category takes the model's, or else the
     threat's. The labels' `kind` is "classes", "values" for a regressor, or None for a table without labels.
@@ -83,13 +84,18 @@ def read_columns(
         raise ValueError(f"The target {label!r} is named in `scores` too. Give `target`, if that is another column.")
     in_model = {name: c.name for name, c in wanted.items() if predictor and predictor.named}
     spelling = {name: in_model.get(name, name) for name in file.names}
-    for word in (word for word in (threat.names if threat else ()) if isinstance(word, str) and not word.isdigit()):
-        with error_prefix(threat.place_of(word) if threat else ""):
-            name = file.find(word, "column for the threat's")
-        if name == label:
-            raise ValueError(f"The threat names the target {label!r}. An attacker changes features, not labels.")
-        wanted.setdefault(name, None)
-        spelling[name] = word
+    for whose, names_used in (("property's", claimed), ("threat's", threat.names if threat else ())):
+        for word in (word for word in names_used if isinstance(word, str) and not word.isdigit()):
+            with error_prefix(threat.place_of(word) if threat else ""):
+                name = file.find(word, f"column for the {whose}")
+            if name == label and whose == "threat's":
+                raise ValueError(f"The threat names the target {label!r}. An attacker changes features, not labels.")
+            if name == label:
+                raise ValueError(
+                    f"A property or its domain names the target {label!r}, which is no input of the model."
+                )
+            wanted.setdefault(name, None)
+            spelling[name] = word
     if not wanted:
         raise ValueError(f"{path}: The table has only labels. If it has more, set the option `sep`.")
 

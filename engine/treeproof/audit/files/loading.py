@@ -15,10 +15,12 @@ import pandas as pd
 from treeproof._support.folders import digest
 from treeproof._support.validation import is_number, without_threat_warnings
 from treeproof.audit.audit import Audit
+from treeproof.audit.claims import Claims
 from treeproof.audit.files.ambiguities import Reading, Resolver, resolve_categoricals
 from treeproof.audit.files.checks import check_fractions, check_unseen, check_version
 from treeproof.audit.files.columns import Columns, read_columns
 from treeproof.audit.files.labels import LabelMap, classes_of
+from treeproof.audit.files.properties import read_claims
 from treeproof.audit.files.statements import Statements
 from treeproof.audit.in_memory import check_settings, checked_inputs, read_groups
 from treeproof.audit.inputs import Origin
@@ -117,6 +119,8 @@ def read_inputs(
     harden: bool = False,
     reading: Mapping[str, Any] | None = None,
     seed: int = 0,
+    properties: Sequence[Mapping[str, Any]] | None = None,
+    domain: Mapping[str, Any] | None = None,
     **statements: object,
 ) -> Inputs:
     """Read a table, a model and a threat from their files, for `audit_model`.
@@ -157,6 +161,9 @@ def read_inputs(
         Keyword arguments of `read_table`.
     seed : int, default 0
         For the split, the sample and the hardening.
+    properties, domain : optional
+        As in `audit_model`, where `matches` is a model's file. They follow the threat file's properties, and replace
+        its domain.
     **statements
         What the files leave open, by the keywords that follow.
     scores : str or sequence of str, optional
@@ -195,6 +202,7 @@ def read_inputs(
     """
     named = dataset if isinstance(dataset, NamedTable) else None
     threat: Threat | None = load_threat(threat_file) if threat_file else named.threat if named else None
+    claims = Claims.of_file(threat_file or None, properties, domain)
     check_settings(cutoff, held_out, tolerance)
     if tolerance is not None and (not model_file or harden or classes or (threat and threat.labels)):
         raise ValueError(
@@ -213,7 +221,9 @@ def read_inputs(
             columns = _named_columns(named, by, model, stated)
         else:
             kind = None if not has_labels else "classes" if tolerance is None else "values"
-            columns = read_columns(str(dataset), target, model, threat, by, classes, table_options, kind, stated)
+            columns = read_columns(
+                str(dataset), target, model, threat, by, classes, table_options, kind, stated, claims.names
+            )
         if not model_file:
             return columns, None
         moves = threat or _default_ball(columns.X, radius)
@@ -282,7 +292,8 @@ def read_inputs(
         is_library_file=bool(model_file and not is_pickled(model_file)),
     )
     options = {"goal": goal, "cutoff": cutoff, "tolerance": tolerance, "by": columns.groups, "training": None}
-    options |= {"held_out": held_out, "seed": seed, "origin": origin}
+    claims = read_claims(claims, columns, resolved, threat, label_map, stated, tolerance, allow_pickle)
+    options |= {"held_out": held_out, "seed": seed, "origin": origin, "properties": claims}
     if resolved:
         return Inputs(ensemble, X, labels, threat, options)
     if baseline is None:
@@ -297,8 +308,8 @@ def _with_baseline(
 ) -> Inputs:
     """Train a baseline on some of the rows, and give the inputs for an audit of it on the others."""
     origin, groups = options["origin"], options["by"]
-    notes = list(origin.notes)
-    if unused := [name for name in X if _is_identifier(X[name]) and name not in threat.names]:
+    notes, named = list(origin.notes), [*threat.names, *options["properties"].names]
+    if unused := [name for name in X if _is_identifier(X[name]) and name not in named]:
         notes.append(f"The baseline leaves out {', '.join(unused)}: most of the rows have a text of their own.")
     X = X.drop(columns=unused)
     seen, held = hold_out(y, options["held_out"], options["seed"])

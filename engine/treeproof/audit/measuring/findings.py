@@ -13,6 +13,7 @@ from treeproof.audit.measuring.gate import Gate
 from treeproof.audit.measuring.retraining import Retraining
 from treeproof.audit.measuring.rows import Limits, Outcome
 from treeproof.errors import IdleThreatWarning
+from treeproof.exact.questions.proof import Proof
 
 MAX_CHECKS = 3
 
@@ -39,6 +40,7 @@ class Findings:
     features: pd.DataFrame | None
     retraining: Retraining | None
     failures: dict[str, str]
+    proofs: tuple[Proof, ...] = ()  # one for each of the inputs' properties
 
     @property
     def measure(self) -> str:

@@ -89,6 +89,9 @@ def notes(findings: Findings) -> Iterator[str]:
     reasons = findings.attackers.reasons() | findings.outcome.reasons()
     for reason, count in reasons.items():
         yield f"{count:,} {'rows are' if count > 1 else 'row is'} unknown. {reason}"
+    for number, proof in enumerate(findings.proofs, 1):
+        if proof.verdict == "unknown":
+            yield f"Property {number} is unknown. {proof.reason}"
     for part, error in findings.failures.items():
         yield f"{PARTS[part]} failed with {error}"
     if len(inputs.class_names) == 2 and (findings.one_answer or any(_rare_answer_warning(findings))):

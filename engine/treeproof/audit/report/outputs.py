@@ -16,6 +16,7 @@ from treeproof._support.files import installed_version
 from treeproof.audit.inputs import AuditInput, encode_like
 from treeproof.audit.measuring.findings import Findings
 from treeproof.audit.measuring.hardening import Hardening
+from treeproof.audit.measuring.proofs import summarise_proofs
 from treeproof.audit.measuring.retraining import Retraining
 from treeproof.audit.measuring.rows import BLOCK, Outcome
 from treeproof.audit.report.answers import advised, answers, notes, who
@@ -70,6 +71,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "attackers": attackers,
         "has_one_answer": findings.one_answer is not None,
         "gate": findings.gate._asdict(),
+        "properties": summarise_proofs(inputs, findings.proofs),
         "failures": findings.failures,
         "rows": len(inputs.y),
         "verdicts": findings.outcome.counts(),

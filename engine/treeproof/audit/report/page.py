@@ -62,6 +62,7 @@ def render(findings: Findings, summary: Mapping[str, Any], in_notebook: bool = F
         inputs=findings.inputs,
         origin=findings.inputs.origin,
         notes=notes,
+        domain=findings.proofs and findings.inputs.claims.domain_of(findings.inputs.X, findings.inputs.threat),
         threat=findings.inputs.describe_threat(),
         tables={name: rows for name, rows in tables(findings).items() if len(rows)},
         images=images,

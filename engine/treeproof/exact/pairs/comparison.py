@@ -32,7 +32,8 @@ class Comparison:
 
     def __init__(self, first: Score, second: Score, relation: Relation, signs: Sequence[int]) -> None:
         self.first, self.second, self.relation, self.signs = first, second, relation, signs
-        self.is_linear, self.scale = first.is_linear and second.is_linear, max(first.scale, second.scale)
+        self.is_linear = first.is_linear and second.is_linear
+        self.scale = max(first.scale, second.scale) if self.is_linear else 1.0
         self.rows = relation.region.members()
         self.layout = PairLayout(relation, self.rows.take(slice(1)), first.ensemble)
         ours, theirs = (_times(score.signed, score.scale / self.scale) for score in (first, second))
@@ -58,10 +59,20 @@ class Comparison:
         """False if no single tree can fall, which proves at once that the score cannot."""
         return not self.goes_by_trees or bool((sign * self.difference.value > 0).any())
 
-    def width_of(self, band: Band | None) -> float:
-        """The least fall that can cross a band."""
-        error = 2 * max(self.first.error, self.second.error) * (self.first.rate is not None)
-        return max(self.first.score_at(band[1] - error) - self.first.score_at(band[0] + error), 0) if band else 0.0
+    def least_fall(self, demand: Demand, is_clear: bool) -> float:
+        """What the trees' fall exceeds in every pair that breaks the claim, or else in one that clearly does."""
+        low, high = self._band_in_scores(demand.band, is_clear) if demand.band else (0.0, 0.0)
+        doubt = self._doubt(is_clear) * (not self.is_exact or demand.tolerance > 0)
+        return max(demand.tolerance + doubt, (high - low) * (1 - 1e-12) if high > low else -np.inf)
+
+    def _doubt(self, is_clear: bool) -> float:
+        """How much more to ask of a score, or less. A head that is not linear allows for its own rounding."""
+        return (self.rounding if is_clear else -self.rounding) if self.is_linear else HEAD_LEAD * is_clear
+
+    def _band_in_scores(self, band: Band, is_clear: bool) -> Band:
+        error = (2 if is_clear else -2) * max(self.first.error, self.second.error) * (self.first.rate is not None)
+        doubt = self._doubt(is_clear)
+        return self.first.score_at(band[0] - error) - doubt, self.first.score_at(band[1] + error) + doubt
 
     def falls(self, sign: int) -> Trees:
         """Trees whose score 1 is the fall. A linear one is in units of `scale`, give or take `rounding`."""
@@ -71,19 +82,15 @@ class Comparison:
 
     def breaks(self, sign: int, demand: Demand, is_clear: bool) -> Trees:
         """Trees whose first score beats all others wherever a pair may break the claim, or clearly does."""
-        way, (tolerance, band) = 1 if is_clear else -1, demand
-        doubt = self.rounding if self.is_linear else HEAD_LEAD * is_clear
-        least = tolerance + way * doubt * (not self.is_exact or tolerance > 0)
-        # Otherwise the pairs whose scores are equal would all be in doubt.
-        counts = not is_clear and self.goes_by_trees and (least < 0 if self.is_linear else least < HEAD_LEAD)
-        counts &= band is None or band[1] - band[0] < HEAD_LEAD
+        least, band = self.least_fall(demand, is_clear), demand.band
+        # Some tree has to fall. Without that condition, all the pairs whose scores are equal would be in doubt.
+        counts = not is_clear and self.goes_by_trees and least < (0 if self.is_linear else HEAD_LEAD)
 
         def shortfalls(builder: HeadBuilder, high: int, low: int, fall: int) -> list[int]:
             found = [builder.unit([(fall, -1)], bias=np.nextafter(least, np.inf) if least else 1e-300)]
             if band is not None:
-                error = way * 2 * max(self.first.error, self.second.error) * (self.first.rate is not None)
-                found.append(builder.unit([(high, -1)], bias=self.first.score_at(band[1] + error) + way * doubt))
-                found.append(builder.unit([(low, 1)], bias=way * doubt - self.first.score_at(band[0] - error)))
+                at_most, at_least = self._band_in_scores(band, is_clear)
+                found += [builder.unit([(high, -1)], bias=at_least), builder.unit([(low, 1)], bias=-at_most)]
             if counts:
                 falling = self.difference._replace(value=1.0 * (sign * self.difference.value > 0), base=np.zeros(2))
                 falling = chosen_trees(falling, np.flatnonzero(np.maximum.reduceat(falling.value[:, 0], falling.roots)))

@@ -9,9 +9,10 @@ from treeproof.importers.committees.heads import HeadBuilder, Member
 from treeproof.importers.domains import Subject
 from treeproof.importers.predictor import Predictor
 from treeproof.model import links
+from treeproof.model.cutoffs import binary_proba, linked_proba
 from treeproof.model.differences import chosen_trees
 from treeproof.model.ensemble import Ensemble
-from treeproof.model.head import LINE, score_ranges
+from treeproof.model.head import KNOTS, LINE, score_ranges
 from treeproof.model.trees import (
     COUNTS,
     LEAF,
@@ -28,6 +29,8 @@ from treeproof.model.trees import (
 from treeproof.threats.domains.region import Region
 
 MARGIN, PROBABILITY, VOTES, PREDICTION = "margin", "probability", "share of the votes", "prediction"
+# A head follows these links of a regressor. Any other, such as the inverse of a transformed target, is sampled.
+FOLLOWED, N_SAMPLES = (links.identity, links.exponential, links.softplus, links.sigmoid, links.step), 2**16
 NO_MODEL = Predictor(None, np.empty(0), (), True)  # for trees of our own, which have no link but that of `Trees`
 
 
@@ -67,7 +70,9 @@ class Score:
 
     def __init__(self, subject: Subject, region: Region, k: int, kind: str) -> None:
         self.subject, self.k, self.kind, builder = subject, k, kind, HeadBuilder()
-        member = builder.member(region.folded(subject.trees), _predictor(subject))
+        self._own = Ensemble(region.folded(subject.trees), region.table.columns, np.empty(0))
+        member = builder.member(self._own.trees, _predictor(subject))
+        self._is_sampled = kind == PREDICTION and member.predictor.link not in FOLLOWED
         self.error, self.rate = member.error, rate_of(subject) if kind == MARGIN else None
         trees = builder.trees([self._value(builder, member)], is_value=True)
         weight, rises, falls, self.is_linear = _traced(trees)
@@ -96,6 +101,19 @@ class Score:
         if self.kind == VOTES:
             total = score_ranges(trees.head, trees.base[None], False)[0].sum()  # type: ignore[arg-type]
             return builder.unit([(scores[self.k], 1)], divisor=total)
+        if self._is_sampled:
+            # The link never falls, so between two samples it is no lower than the first and no higher than the second.
+            x = np.concatenate([[-1e30], np.linspace(-1, 1, N_SAMPLES) * (largest_sums(trees)[-1] or 1), [1e30]])
+            with np.errstate(over="ignore"):
+                y = binary_proba(trees, member.predictor.link, x)[:, 1].astype(float).clip(-1e150, 1e150)
+            knots = np.column_stack([x, y, y - abs(y) * self.error, y + abs(y) * self.error])
+            return builder.unit(
+                [(scores[1], 1)],
+                KNOTS,
+                [*map(tuple, knots.tolist())],
+                error=1e300,
+                input_error=max(trees.tie_tolerance) * trees.divisor,
+            )
         if self.kind != MARGIN:
             return builder.proba(member)[self.k]
         factor = _factor(self.subject)
@@ -112,6 +130,8 @@ class Score:
     def at(self, values: np.ndarray) -> np.ndarray:
         """The score of each encoded row, or NaN if the trees do not hold for it."""
         formulas, scores = self.ensemble.trees.formulas, self.ensemble.scores(values)[:, 1]
+        if self._is_sampled:
+            scores = linked_proba(self._own.trees, _predictor(self.subject).link, self._own.scores(values))[:, 1]
         return np.where(formulas.accepts(values), scores, np.nan) if formulas else scores
 
     def level(self, scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Searching a claim's pairs: first those that start from real rows, and then all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from treeproof._support.threads import interruptible
 from treeproof.exact.driver.blocks import Block
 from treeproof.exact.driver.maximising import maximise
-from treeproof.exact.driver.reasons import LIMIT, NEAR_TIE, TOO_LARGE, UNCLOSED
+from treeproof.exact.driver.reasons import LIMIT, TOO_LARGE, UNCLOSED
 from treeproof.exact.driver.solver import RUNG_METHODS, solve_within_budget
 from treeproof.exact.driver.tasks import new_tasks, share_of_limits
 from treeproof.exact.kernel.layout import BEAT_ALL, ROBUST, UNKNOWN
@@ -24,6 +24,10 @@ from treeproof.threats.moves.partitions import model_classes
 MAX_ROWS = 10_000  # real rows that are tried. A longer table is sampled.
 ROWS_SHARE = 0.2  # of the time, after which no more rows are tried
 ROW_NODES, LEAST_SECONDS = 2000, 0.05  # the limits of one row
+NEAR_TIE = (
+    "Some pair comes so near to breaking the claim that the model's own rounding decides, and the search does not "
+    "follow that. A slightly larger `tolerance`, or a wider band, may decide it."
+)
 LOOSE = (
     "From an arbitrary row, this threat's moves are known only roughly, and the pair that the search found is not one "
     "of them. Whole numbers, or a shorter list of `values` in the domain, may decide it."
@@ -131,88 +135,69 @@ class PairSearch:
             self.best = found
         return np.asarray(breaks)
 
-    def _offer_point(self, side: Side, point: np.ndarray) -> None:
-        comparison, pair = side.comparison, side.comparison.layout.pair(point)
-        self._offer(side, pair[:, None])
-        side.reason = NEAR_TIE
-        if comparison.relation.region.contains(pair).all() and not comparison.relation.allows(pair[:1], pair[1:])[0]:
-            side.reason = LOOSE
-            self._try(side, comparison.as_table(pair[:1]))
-
     def decide(self, share: float) -> None:
         """Look for a pair that breaks the claim, or prove that there is none."""
-        sides = [side for side in self.sides if not side.holds]
-        with share_of_limits(self.limits, share):
-            for k, side in enumerate(sides):
-                with share_of_limits(self.limits, 1 / (len(sides) - k)):
-                    self._decide(side)
-
-    def _decide(self, side: Side) -> None:
-        comparison, (tolerance, band) = side.comparison, self.demand
-
-        def is_settled() -> bool:
-            return self.fails and (band is None or (self.best is not None and self.best.clearance > 0))
-
-        if comparison.is_linear and not is_settled():  # a fall that is large enough is quicker to ask for alone
-            least = max(tolerance, comparison.width_of(band)) - comparison.rounding * (
-                not comparison.is_exact or tolerance > 0 or band is not None
-            )
-            with share_of_limits(self.limits, 0.5 if band or least < 0 else 1):
-                finds_none = self._find(side, comparison.falls(side.sign), abs(least) / comparison.scale)
-            side.holds = finds_none and least >= 0
-            if side.holds or (band is None and side.reason == LIMIT and not finds_none):
-                return
-        if not is_settled() and not self.fails:
-            side.holds = self._find(side, comparison.breaks(side.sign, self.demand, is_clear=False))
-        if not (is_settled() or side.holds):
-            reason = side.reason
-            self._find(side, comparison.breaks(side.sign, self.demand, is_clear=True))
-            side.reason = reason
-
-    def _find(self, side: Side, trees: Trees, lead: float | None = None) -> bool:
-        """Look for a point at which score 1 is above `lead`, or else score 0 beats all. True if there is none."""
-        task, layout, ensemble = self.limits.copy(), side.comparison.layout, side.comparison.ensemble(trees)
-        if lead is None:
-            task["aim"], task["target"], task["own"] = BEAT_ALL, 0, 1
-        task["lead"] = lead or 0
-        point = interruptible(
-            partial(solve_within_budget, ensemble, layout.table, layout.moves(ensemble), task, methods=RUNG_METHODS)
-        )
-        self._spend(side, task)
-        if task["answer"][0] not in (ROBUST, UNKNOWN):
-            self._offer_point(side, point[0])
-        return bool(task["answer"][0] == ROBUST)
+        self._in_turn([side for side in self.sides if not side.holds], share, self._decide)
 
     def bound(self, share: float) -> None:
         """Look for the greatest fall, and narrow each side's `upper`."""
         sides = [side for side in self.sides if side.upper > 0 and not (side.holds and self.demand.band)]
+        self._in_turn(sides, share, self._bound)
+
+    def _in_turn(self, sides: Sequence[Side], share: float, work: Callable[[Side], None]) -> None:
+        """Each side gets an equal part of a share of the limits, and leaves what it does not use to the others."""
         with share_of_limits(self.limits, share):
             for k, side in enumerate(sides):
                 with share_of_limits(self.limits, 1 / (len(sides) - k)):
-                    self._bound(side)
+                    work(side)
+
+    def _decide(self, side: Side) -> None:
+        comparison, least = side.comparison, side.comparison.least_fall(self.demand, is_clear=False)
+        if comparison.is_linear and (self.demand.band or least < 0) and not self.fails:
+            with share_of_limits(self.limits, 0.5):  # a fall that is large enough is quicker to ask for alone
+                side.holds = self._finds_none(side, comparison.falls(side.sign), abs(least)) and least >= 0
+        for is_clear in (False, True):
+            is_settled = self.fails and not (is_clear and self.best and self.demand.band and self.best.clearance <= 0)
+            if side.holds or is_settled or (is_clear and not self.fails and side.reason == LIMIT):
+                continue
+            least, reason = comparison.least_fall(self.demand, is_clear), side.reason
+            if comparison.is_linear and not self.demand.band and least >= 0:
+                finds_none = self._finds_none(side, comparison.falls(side.sign), least)
+            else:
+                finds_none = self._finds_none(side, comparison.breaks(side.sign, self.demand, is_clear), None)
+            side.holds, side.reason = (False, reason) if is_clear else (finds_none, side.reason)
+
+    def _finds_none(self, side: Side, trees: Trees, least: float | None) -> bool:
+        """Look for a point whose fall is above the least, or without that for one at which score 0 beats all."""
+        task, layout, ensemble = self.limits.copy(), side.comparison.layout, side.comparison.ensemble(trees)
+        if least is None:
+            task["aim"], task["target"], task["own"] = BEAT_ALL, 0, 1
+        else:
+            task["lead"] = least / side.comparison.scale
+        search = partial(solve_within_budget, ensemble, layout.table, layout.moves(ensemble), task)
+        side.reason = self._take_in(side, task, interruptible(partial(search, methods=RUNG_METHODS))[0])
+        return bool(task["answer"][0] == ROBUST)
 
     def _bound(self, side: Side) -> None:
         comparison, layout, task = side.comparison, side.comparison.layout, self.limits.copy()
-        ensemble, scale = (
-            comparison.ensemble(comparison.falls(side.sign)),
-            comparison.scale if comparison.is_linear else 1,
-        )
-        lead = max(self.lower / scale, ensemble.extreme_scores(layout.table.values, 1)[0, 1])
-        task["maximises"], task["lead"], task["bound"], allowed = True, lead, np.inf, layout.moves(ensemble)
-        point = interruptible(
-            lambda clock: maximise(
-                ensemble, Block(layout.table, task, allowed, allowed, clock), RUNG_METHODS, RUNG_METHODS[-1:]
-            )
-        )
-        reason = side.reason
-        self._spend(side, task)
+        ensemble, scale = comparison.ensemble(comparison.falls(side.sign)), comparison.scale
+        task["maximises"], task["bound"], allowed = True, np.inf, layout.moves(ensemble)
+        task["lead"] = max(self.lower / scale, ensemble.extreme_scores(layout.table.values, 1)[0, 1])
+        block = partial(Block, layout.table, task, allowed, allowed)
+        point = interruptible(lambda clock: maximise(ensemble, block(clock), RUNG_METHODS, RUNG_METHODS[-1:]))[0]
+        reason = self._take_in(side, task, point)
         side.upper = min(side.upper, float(task["bound"][0]) * scale + comparison.rounding)
         side.holds |= side.upper <= self.demand.tolerance
-        at_limit = side.reason
-        self._offer_point(side, point[0])
-        side.reason = at_limit if task["answer"][0] == UNKNOWN else side.reason
-        side.reason = reason if self.demand.band else side.reason
+        side.reason = side.reason if self.demand.band else reason
 
-    def _spend(self, side: Side, task: np.ndarray) -> None:
+    def _take_in(self, side: Side, task: np.ndarray, point: np.ndarray) -> str:
+        """Count what a search has spent, and offer its pair. Gives the reason why it may have left something open."""
         self.limits[["seconds", "nodes"]] = task[["seconds", "nodes"]]
-        side.reason = TOO_LARGE if task["is_too_large"][0] else UNCLOSED if task["is_unclosed"][0] else LIMIT
+        comparison, pair = side.comparison, side.comparison.layout.pair(point)
+        self._offer(side, pair[:, None])
+        relation = comparison.relation
+        if is_loose := relation.region.contains(pair).all() and not relation.allows(pair[:1], pair[1:])[0]:
+            self._try(side, comparison.as_table(pair[:1]))
+        if task["answer"][0] == UNKNOWN:
+            return TOO_LARGE if task["is_too_large"][0] else UNCLOSED if task["is_unclosed"][0] else LIMIT
+        return LOOSE if is_loose else NEAR_TIE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from html import escape
@@ -35,7 +35,7 @@ class Wording(NamedTuple):
     cause: str
     verb: str
     kind: str
-    whose: str
+    labels: Sequence[Any]  # the classes that the claim is about
     demand: Demand
     caveat: str
     titles: tuple[str, str]  # of the two rows of a pair
@@ -61,24 +61,23 @@ class Wording(NamedTuple):
             "matches": "swapping one model for the other",
             "stable": "a move within the threat",
         }[name]
-        whose = "" if not labels else f" of {labels[0]!r}" if len(labels) == 1 else " of a class"
         caveat = PROXIES.format(*(("that column", "it") if len(named) == 1 else ("those columns", "them")))
         titles = ("the model", "the other model") if name == "matches" else ("first row", "second row")
-        return cls(cause, "lower" if ways else "change", kind, whose, demand, caveat * (name == "ignores"), titles)
+        return cls(cause, "lower" if ways else "change", kind, labels, demand, caveat * (name == "ignores"), titles)
 
     def about(self, classes: Sequence[Any], k: int) -> Self:
-        return self._replace(shown=f"{self.kind} of {classes[k]!r}" if classes else self.kind)
+        return self._replace(shown=f"{self.kind} of {_class_in_words(classes[k])}" if classes else self.kind)
 
-    def effect(self, ending: str) -> str:
+    def effect(self, ending: str, name_of: Callable[[Any], str]) -> str:
         """What the cause does to the score. The verb takes this ending."""
-        tolerance, band = self.demand
+        (tolerance, band), labels = self.demand, self.labels
+        whose = "" if not labels else f" of {name_of(labels[0])}" if len(labels) == 1 else " of a class"
         if band is None:
-            return f"{self.verb}{ending} the {self.kind}{self.whose}" + f" by more than {tolerance:g}" * bool(tolerance)
+            return f"{self.verb}{ending} the {self.kind}{whose}" + f" by more than {tolerance:g}" * bool(tolerance)
         where = f"across {band[0]:g}" if band[0] == band[1] else f"across the band from {band[0]:g} to {band[1]:g}"
         verb, kind = self.verb.replace("change", "move"), self.kind.replace(MARGIN, PROBABILITY)
-        return (
-            f"{verb}{ending} the {kind}{self.whose} {where}"
-            + f" and the {self.kind} by more than {tolerance:g}" * bool(tolerance)
+        return f"{verb}{ending} the {kind}{whose} {where}" + f" and the {self.kind} by more than {tolerance:g}" * bool(
+            tolerance
         )
 
 
@@ -127,18 +126,21 @@ class Proof(Result):
     @property
     def sentence(self) -> str:
         """The verdict in plain words."""
+        return self._sentence(_class_in_words)
+
+    def _sentence(self, name_of: Callable[[Any], str]) -> str:
         words, lower, upper = self._wording, f"{self.lower:.4g}", _rounded_up(self.upper)
         size = lower if self.exact else f"from {lower} to {upper}" if self.upper < np.inf else f"at least {lower}"
         if self.verdict == "holds":
-            text = f"Throughout the domain, {words.cause} never {words.effect('s')}"
+            text = f"Throughout the domain, {words.cause} never {words.effect('s', name_of)}"
             text += f": the largest change is {size}" * (self.upper > 0 and words.demand.band is None)
         elif self.verdict == "fails":
-            text = f"{words.cause[0].upper()}{words.cause[1:]} can {words.effect('')}"
+            text = f"{words.cause[0].upper()}{words.cause[1:]} can {words.effect('', name_of)}"
             text += f": the largest such change is {size}" * (words.demand.band is None)
             count = round(self.touched * self.n_rows) if self.n_rows else 0
             text += f", and it was found to do so for {count:,} of {self.n_rows:,} real rows" * bool(self.n_rows)
         else:
-            text = f"It is not known whether {words.cause} can {words.effect('')}"
+            text = f"It is not known whether {words.cause} can {words.effect('', name_of)}"
             text += f": the largest change is at most {upper}" * (self.upper < np.inf and words.demand.band is None)
         return f"{text}.{words.caveat}"
 
@@ -222,6 +224,10 @@ class Proof(Result):
             text = escape(f"The {self._wording.shown} along {self._curve.column}")
             html += f'<img src="data:image/png;base64,{data}" alt="{text}" style="max-width: 100%">'
         return html
+
+
+def _class_in_words(label: Any) -> str:
+    return repr(label) if isinstance(label, str) else f"class {label}"
 
 
 def _rounded_up(bound: float) -> str:

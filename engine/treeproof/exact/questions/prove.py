@@ -23,6 +23,8 @@ from treeproof.threats.domains.region import Region
 from treeproof.threats.domains.relations import Relation, Rising, Threatened
 from treeproof.types import Model, TableLike
 
+PROPERTIES = "monotone", "ignores", "matches", "stable"
+
 
 def prove(
     model: Model,
@@ -89,7 +91,7 @@ def prove(
     >>> proof.verdict, proof.lower, proof.pair.to_numpy().tolist()
     ('fails', 1.0, [[10, 30], [16, 30]])
     """
-    stated = {"monotone": monotone, "ignores": ignores, "matches": matches, "stable": stable}
+    stated = dict(zip(PROPERTIES, (monotone, ignores, matches, stable), strict=True))
     if len(given := [name for name, value in stated.items() if value is not None]) != 1:
         raise TypeError(f"prove takes one of {', '.join(stated)}, and was given {' and '.join(given) or 'none'}.")
     demand, varied = read_demand(tolerance, between), varied_columns(monotone, ignores)
@@ -99,7 +101,10 @@ def prove(
         [model] if matches is None else [model, matches],
     )
     subjects, region = read_for_domain(models, domain, threat, varied, as_values=label is None and between is None)
-    kind, classes = _kind(subjects, demand, monotone is not None), subjects[0].ensemble.classes_.tolist()
+    kind, classes = (
+        _kind(subjects, demand, monotone is not None or label is not None),
+        subjects[0].ensemble.classes_.tolist(),
+    )
     k = position_of(subjects[0].ensemble, label, "label")
     meant = [k] if k is not None else range(len(classes)) if len(classes) > 2 and monotone is None else [1]
     if monotone is not None:
@@ -144,7 +149,7 @@ def varied_columns(monotone: Mapping[Hashable, int] | None, ignores: Sequence[Ha
     return list(dict.fromkeys(names or ()))
 
 
-def _kind(subjects: Sequence[Subject], demand: Demand, is_monotone: bool) -> str:
+def _kind(subjects: Sequence[Subject], demand: Demand, is_about_one_class: bool) -> str:
     """What the violation is measured in. The probability serves where the margins do not say what is asked."""
     kinds, rates = {kind_of(subject) for subject in subjects}, {rate_of(subject) for subject in subjects}
     first, second = (subject.ensemble.classes_.tolist() for subject in (subjects[0], subjects[-1]))
@@ -153,7 +158,7 @@ def _kind(subjects: Sequence[Subject], demand: Demand, is_monotone: bool) -> str
         raise ValueError("The model {}, and the one that it should match {}.".format(*told))
     if demand.band and kinds != {PREDICTION}:
         require(0 <= demand.band[0] <= demand.band[1] <= 1, "between has two probabilities", demand.band)
-    is_unclear = len(rates) > 1 or (rates == {None} and (demand.band or (is_monotone and len(first) > 2)))
+    is_unclear = len(rates) > 1 or (rates == {None} and (demand.band or (is_about_one_class and len(first) > 2)))
     return PROBABILITY if len(kinds) > 1 or (kinds == {MARGIN} and is_unclear) else kinds.pop()
 
 
@@ -201,7 +206,7 @@ def _proof(search: PairSearch, subjects: Sequence[Subject], n_rows: int, wording
     demand, sides, found, first = search.demand, search.sides, search.best, search.sides[0].comparison
     assumption = next(filter(None, (subject.assumption for subject in subjects)), "")
     bounds = (min(side.upper, demand.tolerance) if side.holds else side.upper for side in sides)
-    upper = min(np.inf if assumption else max(bounds), np.inf if first.first.kind in (MARGIN, PREDICTION) else 1.0)
+    upper = np.inf if assumption else max(bounds)
     holds = not (search.fails or assumption) and all(side.holds for side in sides)
     comparison, pair, row, lower = first, np.repeat(first.rows.values[:1], 2, axis=0), 0, search.lower
     if found is not None and search.fails:

@@ -131,10 +131,6 @@ class HeadBuilder:
         if link is links.softplus:
             odds = self.unit([(scores[1], 1)], EXP, error=error)
             return self.complement(self.unit([(odds, 1)], LOG, bias=1, error=error))
-        if link is links.signed_square:  # the square of its positive part, less that of its negative part
-            logs = (self.unit([(scores[1], sign)], LOG, error=error) for sign in (1, -1))
-            above, below = (self.unit([(log, 2)], EXP, error=error) for log in logs)
-            return self.complement(self.unit([(above, 1), (below, -1)]))
         if trees.link == LOGISTIC or link is links.sigmoid:
             return self.complement(self.unit([(scores[1], trees.slope)], SIGMOID, error=error), error)
         if trees.link == SHARE:
@@ -145,6 +141,10 @@ class HeadBuilder:
             return self.softmax(scores, trees.slope, error)
         if trees.link == ONE_VS_ALL:
             return [self.unit([(score, trees.slope)], SIGMOID, error=error) for score in scores]
+        if trees.link == VALUE:
+            raise UnsupportedModelError(
+                f"The link of this {type(member.predictor.model).__name__} is not supported in a committee."
+            )
         assert trees.link == MEAN
         return scores
 
