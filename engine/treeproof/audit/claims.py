@@ -22,6 +22,7 @@ class _PropertySchema(Schema, title="it"):
     stable: Any = None
     tolerance: Any = 0.0
     between: Any = None
+    direction: Any = None
     label: Any = None
 
 

@@ -25,6 +25,8 @@ from treeproof.threats.domains.spans import free_choice
 from treeproof.threats.moves.allowed import AllowedMoves
 from treeproof.types import Model
 
+N_COMPARED = 1000  # real rows that the model is asked about at first. `check_every_split` covers the rest.
+
 
 class Subject(NamedTuple):
     """A model that a claim is about. Where two are compared, their `trees` read one table with all columns."""
@@ -44,7 +46,10 @@ class Subject(NamedTuple):
                     codes = [float(c) if own.categories is None else own.codes[c] for c in categories]
                     values[:, k] = np.append(codes, np.nan)[np.nan_to_num(values[:, k], nan=-1).astype(int)]
             rows = self.table.take(rows.rows).moved(values)
-        return original_proba(self.ensemble, rows)
+        # A step may guess a column's type from its cells, and so read a column of blanks alone in another way.
+        is_blank = np.isnan(rows.values).all(axis=0)
+        beside = self.table.take(np.unique(np.isnan(self.table.values[:, is_blank]).argmin(axis=0)))
+        return original_proba(self.ensemble, self.table.stacked([rows, beside]) if len(beside) else rows)[: len(rows)]
 
     def check_every_split(self) -> None:
         if isinstance(self.ensemble, ImportedEnsemble):
@@ -92,7 +97,7 @@ def _read(model: Model, anywhere: _Anywhere, as_values: bool) -> Subject:
     # Which columns hold categories, and so which of those to ask for, is known only once the model has been read.
     ensemble, _ = prepare_rows(model, X := anywhere.domain.X, anywhere, proof=False, as_values=as_values)
     anywhere = anywhere.naming(ensemble.read(X, anywhere.names))
-    ensemble, table = prepare_rows(ensemble, X, anywhere)
+    ensemble, table = prepare_rows(ensemble, X, anywhere, n_compared=N_COMPARED)
     region, row = anywhere.region(table), table.take(slice(1))
     reasons = [ensemble.unchecked_assumption, *(_why_held(region, j) for j in range(len(table.columns)))]
     reasons += [mark_huge_values(ensemble, row, _moves(region, row)).reasons()[0]]

@@ -138,8 +138,12 @@ def prepare_rows(
     cutoff: Cutoff | None = None,
     proof: bool = True,
     as_values: bool = False,
+    n_compared: int | None = None,
 ) -> tuple[Ensemble, Table]:
-    """`prepare` without the labels, and for regressors too. For `as_values`, see `_convert`."""
+    """`prepare` without the labels, and for regressors too. For `as_values`, see `_convert`.
+
+    A proof that is not about the rows themselves needs only `n_compared` of them put to the model.
+    """
     has_no_limit = isinstance(threat, Metric)
     if has_no_limit:  # a metric says which columns may move, but gives no reach within which to probe
         threat = Ball(0, threat.norm, threat.scale)
@@ -159,7 +163,7 @@ def prepare_rows(
     if proof and isinstance(ensemble, ImportedEnsemble):
         ensemble, table = widened(ensemble, table, threat, lambda X: ensemble.adapt_to(X, also)[0], has_no_limit)
         threat.check(table)
-        check_agreement(ensemble, table, threat)
+        check_agreement(ensemble, table.take(slice(n_compared)) if n_compared else table, threat)
     elif proof:
         threat.check(table)
     return ensemble, table

@@ -175,6 +175,8 @@ def _count_stakes(p: Pruned) -> None:
             cell.left, cell.right = max(extra, 0.0), max(-extra, 0.0)
     for k in range(state.first, state.stop):
         live, left, right = p.forks[k], p.sides[2 * k], p.sides[2 * k + 1]
+        if left.multiplier + left.step_scale + right.multiplier + right.step_scale == 0:
+            continue
         group = p.groups[p.group_of[live.variable]]
         cells = p.cells[live.cell : live.cell + 1] if live.cell >= 0 else p.cells[group.start + 1 : group.stop]
         for cell in cells:  # a fork counts a little even at 0, and one on STATES counts at every cut

@@ -30,6 +30,12 @@ def side_taken(w: Workspace, k: int, option: int) -> bool:
 
 
 @helper(inline=True)
+def from_both_ends(start: int, stop: int, i: int) -> int:
+    """The options from the outside in. STATES are sorted, so that soon shows both sides of a fork on numbers."""
+    return stop - 1 - i // 2 if i % 2 else start + i // 2
+
+
+@helper(inline=True)
 def next_slot(w: Workspace, slot: int) -> int:
     """The side that the chosen options take at the fork below a slot."""
     k = w.slots[slot].below
@@ -163,8 +169,8 @@ def narrow(w: Workspace, v: int, start: int, stop: int) -> None:
     k = variable.forks
     while k:
         sides = 0  # one bit for each side that an option takes
-        for o in range(start, stop):
-            sides |= 1 + side_taken(w, k, o)
+        for i in range(stop - start):
+            sides |= 1 + side_taken(w, k, from_both_ends(start, stop, i))
             if sides == 3 or w.slots[2 * k + 2 - sides].best == CLOSED:
                 break
         if sides != 3:

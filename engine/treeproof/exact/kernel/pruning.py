@@ -13,7 +13,7 @@ import numpy as np
 from treeproof._support.arrays import record
 from treeproof._support.compiled import helper
 from treeproof.exact.kernel.layout import CLOSED, Workspace
-from treeproof.exact.kernel.problem import cheapest_option, side_taken
+from treeproof.exact.kernel.problem import cheapest_option, from_both_ends, side_taken
 
 SIDE = record(
     gain="f8",  # of the best leaf below it, less the multipliers on the way there
@@ -211,7 +211,11 @@ def _side_costs(w: Workspace, p: Pruned, k: int) -> tuple[float, float, float, f
         extra = p.extras[fork.cut]
         return extra.left, extra.right, extra.left_changes, extra.right_changes
     left = right = left_changes = right_changes = math.inf
-    for o in range(w.variables[fork.variable].start, w.variables[fork.variable].stop):
+    start, stop = w.variables[fork.variable].start, w.variables[fork.variable].stop
+    for i in range(stop - start):
+        if left + right + left_changes + right_changes == 0:
+            break
+        o = from_both_ends(start, stop, i)
         extra = p.extras[o]
         if side_taken(w, k, o):
             right, right_changes = min(right, extra.own), min(right_changes, extra.changes)

@@ -22,6 +22,7 @@ from treeproof.exact.kernel.multipliers import (
     move_prices,
     set_step_scales,
 )
+from treeproof.exact.kernel.problem import side_taken
 from treeproof.exact.kernel.pruning import Pruned
 from treeproof.model.trees import LEAF, Trees
 
@@ -37,6 +38,9 @@ RUNG = record(
     **dict.fromkeys(("left_step", "right_step", "left_momentum", "right_momentum", "left_taken", "right_taken"), "f8"),
     rung="u4",
     live="u4",  # one of its live forks
+    # The first live rung of any tree with the same test, which hands the variable the multipliers of them all.
+    leader="u4",
+    pending="f8",
 )
 
 
@@ -45,6 +49,8 @@ class Ladders(NamedTuple):
 
     places: np.ndarray  # for each node
     multipliers: np.ndarray  # (rungs, 2): the last of each, from which the next branch starts
+    tests: np.ndarray  # for each rung, a number that it shares with those of the same test in other trees
+    leaders: np.ndarray  # for each of those numbers
     position: np.ndarray  # for each rung, how many live ones come before it
     rungs: np.ndarray
     live_places: np.ndarray  # for each live fork, among the live rungs
@@ -60,7 +66,7 @@ def ladders_for(trees: Trees, has_blank: np.ndarray, w: Workspace) -> Ladders:
     is_alone = has_blank[tests["feature"]] | (tests["subset"] >= 0)
     keys = np.array([tests["missing_left"] & is_alone, tests["threshold"], tests["subset"], tests["feature"], tree])
     order = np.lexsort(keys)
-    differs = np.diff(keys[:, order], prepend=np.nan) != 0
+    differs = keys[:, order] != np.column_stack([np.full(len(keys), np.nan), keys[:, order]])[:, :-1]
     is_new_rung, is_new_ladder = differs.any(axis=0), differs[2:].any(axis=0) | (differs.any(axis=0) & is_alone[order])
     rung, ladder, places = np.cumsum(is_new_rung) - 1, np.cumsum(is_new_ladder) - 1, np.zeros(len(nodes), PLACE)
     n_rungs, ladder_of = int(is_new_rung.sum()), np.full(len(nodes), -1)
@@ -84,7 +90,9 @@ def ladders_for(trees: Trees, has_blank: np.ndarray, w: Workspace) -> Ladders:
         np.minimum(places["start"], places["rung"] + 1),
     )
     live = np.empty(n_rungs + 1, RUNG), np.empty(len(w.forks), PLACE), np.empty(len(w.slots), np.uint32)
-    return Ladders(places, np.zeros((n_rungs, 2)), np.empty(n_rungs + 1, np.uint32), *live, np.zeros(1, np.int64))
+    shared = np.unique(keys[:-1, order[is_new_rung]], axis=1, return_inverse=True)[1].ravel()
+    scratch = (np.zeros(n_rungs + 1, np.uint32) for _ in range(2))
+    return Ladders(places, np.zeros((n_rungs, 2)), shared, *scratch, *live, np.zeros(1, np.int64))  # type: ignore[call-arg, arg-type]
 
 
 @helper()
@@ -105,17 +113,35 @@ def ladder_slack(task: Any, w: Workspace, p: Pruned, ladders: Ladders, need: flo
         side.multiplier = side.step_scale = 0.0
     for rung in ladders.rungs[: ladders.n_live[0]]:
         ladders.multipliers[rung.rung, 0], ladders.multipliers[rung.rung, 1] = rung.left, rung.right
-        # One fork stands for its rung when the cut to branch on is chosen.
-        p.sides[2 * rung.live].multiplier = rung.left + STAKE * rung.left_step
-        p.sides[2 * rung.live + 1].multiplier = rung.right + STAKE * rung.right_step
+        # One fork stands for its test when the cut to branch on is chosen.
+        k = ladders.rungs[rung.leader].live
+        p.sides[2 * k].multiplier += rung.left + STAKE * rung.left_step
+        p.sides[2 * k + 1].multiplier += rung.right + STAKE * rung.right_step
+    for r in range(ladders.n_live[0]):
+        if ladders.rungs[r].leader == r and p.forks[ladders.rungs[r].live].cell < 0:
+            _stake_at_first_turn(w, p, ladders.rungs[r].live)
     return slack
+
+
+@helper(inline=True)
+def _stake_at_first_turn(w: Workspace, p: Pruned, k: int) -> None:
+    """Let a fork on STATES count at the first cut that has its sides apart. For sorted numbers, that is its threshold."""
+    live, left, right = p.forks[k], p.sides[2 * k], p.sides[2 * k + 1]
+    group = p.groups[p.group_of[live.variable]]
+    starts_right = side_taken(w, live.fork, p.cells[group.start].option)
+    for c in range(group.start + 1, group.stop):
+        if side_taken(w, live.fork, p.cells[c].option) != starts_right:
+            live.cell = c
+            if starts_right:
+                left.multiplier, right.multiplier = right.multiplier, left.multiplier
+            return
 
 
 @helper()
 def _find_live_rungs(w: Workspace, p: Pruned, ladders: Ladders) -> None:
     state, position, count = p.state[0], ladders.position, 0
     for r in range(len(position)):
-        position[r] = 0
+        position[r], ladders.leaders[r] = 0, len(position)
     for side in range(2 * state.stop):
         ladders.below[side] = 0
     for k in range(state.first, state.stop):
@@ -126,7 +152,8 @@ def _find_live_rungs(w: Workspace, p: Pruned, ladders: Ladders) -> None:
             rung, count = ladders.rungs[count], count + 1
             rung.rung, rung.live, rung.left, rung.right = r, k, ladders.multipliers[r, 0], ladders.multipliers[r, 1]
             rung.left_step = rung.right_step = rung.left_momentum = rung.right_momentum = 0.0
-            rung.left_taken = rung.right_taken = 0.0
+            rung.left_taken = rung.right_taken = rung.pending = 0.0
+            rung.leader = ladders.leaders[ladders.tests[r]] = min(ladders.leaders[ladders.tests[r]], count - 1)
     ladders.n_live[0] = count
     for k in range(state.first, state.stop):
         place, live = ladders.places[w.forks[p.forks[k].fork].node], ladders.live_places[k]
@@ -140,11 +167,14 @@ def _find_live_rungs(w: Workspace, p: Pruned, ladders: Ladders) -> None:
 def _bound(w: Workspace, p: Pruned, ladders: Ladders) -> float:
     """Let each tree and each variable pick its best, and add those up."""
     state, sides, rungs = p.state[0], p.sides, ladders.rungs
-    left_total, right_total, terms = 0.0, 0.0, state.stop + state.cells + 1
+    left_total, right_total, terms = 0.0, 0.0, 2 * state.stop + state.cells + 1
     for rung in rungs[: ladders.n_live[0]]:
         rung.left_before, rung.right_before = left_total, right_total
         left_total, right_total = left_total + rung.left, right_total + rung.right
-        terms += 1 + collect(w, p, p.forks[rung.live], rung.right - rung.left)
+        rungs[rung.leader].pending += rung.right - rung.left
+    for rung in rungs[: ladders.n_live[0]]:
+        if rung.pending:
+            terms, rung.pending = terms + collect(w, p, p.forks[rung.live], rung.pending), 0.0
     rungs[ladders.n_live[0]].left_before, rungs[ladders.n_live[0]].right_before = left_total, right_total
     for k in range(state.stop - 1, state.first - 1, -1):
         place = ladders.live_places[U(k)]

@@ -7,6 +7,7 @@ import numpy as np
 from treeproof.exact.driver.simplify import brought_near
 from treeproof.exact.pairs.comparison import Comparison, Demand
 from treeproof.exact.pairs.search import Found
+from treeproof.tables.decimals import decimal_sum, tidy
 from treeproof.tables.differences import labels_of
 from treeproof.tables.table import Table, same
 from treeproof.threats.moves.partitions import column_classes
@@ -35,19 +36,20 @@ def plain_pair(found: Found, demand: Demand) -> tuple[np.ndarray, int]:
     nearest = np.argsort(_distances(comparison, pair), kind="stable")[:N_NEAREST]
     real = rows.take(nearest)
     pairs = np.array([np.where(is_free, row, real.values) for row in pair])
-    pairs[0] = brought_near(
-        comparison.splits,
-        real,
-        pairs[0],
-        lambda at, points: is_as_bad(np.array([points, np.where(is_shared, points, pairs[1, at])])),
-    )
-    pairs[1] = np.where(is_shared, pairs[0], pairs[1])
-    pairs[1] = brought_near(
-        comparison.splits,
-        real.moved(pairs[0]),
-        pairs[1],
-        lambda at, points: is_as_bad(np.array([pairs[0, at], points])),
-    )
+    # The first row moves towards the real one, with the second in step and then with that held. Then the second moves.
+    for way in ("in step", "first", "second")[: 1 if is_shared.all() else 3]:
+        k = int(way == "second")
+
+        def moved(at: np.ndarray, points: np.ndarray, pairs: np.ndarray = pairs, way: str = way) -> np.ndarray:
+            first, second = pairs[:, at]
+            if way == "in step":
+                shifted = rows.snapped(decimal_sum(points, tidy(second - first)))
+                second = np.where(rows.is_quantity & np.isfinite(shifted) & ~same(points, first), shifted, second)
+            return np.array([first, points] if way == "second" else [points, np.where(is_shared, points, second)])
+
+        origin = real.moved(pairs[0]) if k else real
+        points = brought_near(comparison.splits, origin, pairs[k], lambda *trial, moved=moved: is_as_bad(moved(*trial)))  # type: ignore[misc]
+        pairs = moved(np.arange(len(real)), points)
     pairs = np.array([*map(region.completed, pairs)])
     n_new = (~same(pairs, real.values) & is_free).sum(axis=2).min(axis=0)
     k = int(np.argmin(np.where(is_plain := is_as_bad(pairs, asks_model=True), n_new, np.inf)))

@@ -50,6 +50,7 @@ class Wording(NamedTuple):
         kind: str,
         labels: Sequence[Any],
         demand: Demand,
+        direction: int | None,
     ) -> Self:
         named = [f"column {column}" if isinstance(column, int | np.integer) else str(column) for column in columns]
         moves = (
@@ -63,7 +64,8 @@ class Wording(NamedTuple):
         }[name]
         caveat = PROXIES.format(*(("that column", "it") if len(named) == 1 else ("those columns", "them")))
         titles = ("the model", "the other model") if name == "matches" else ("first row", "second row")
-        return cls(cause, "lower" if ways else "change", kind, labels, demand, caveat * (name == "ignores"), titles)
+        verb = "lower" if ways or direction == -1 else "raise" if direction else "change"
+        return cls(cause, verb, kind, labels, demand, caveat * (name == "ignores"), titles)
 
     def about(self, classes: Sequence[Any], k: int) -> Self:
         return self._replace(shown=f"{self.kind} of {_class_in_words(classes[k])}" if classes else self.kind)

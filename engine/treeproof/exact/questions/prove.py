@@ -36,6 +36,7 @@ def prove(
     stable: Threat | None = None,
     tolerance: float = 0.0,
     between: tuple[float, float] | None = None,
+    direction: int | None = None,
     label: Hashable | None = None,
     timeout: float | None = 10,
     max_nodes: int | None = None,
@@ -65,9 +66,11 @@ def prove(
     between : pair of floats, optional
         A pair of rows counts only if one has at most the first of these probabilities, or predictions, and the other
         at least the second. With the same cut-off twice, that asks whether an answer can change.
+    direction : {1, -1}, optional
+        For `stable`: only moves that raise the score count, or only those that lower it.
     label : label, optional
         The class whose score is meant. By default that is the second class, and with more than two classes, every
-        class unless the property is `monotone`.
+        class, unless the property has a direction.
     timeout : float or None, default 10
         The seconds that the search may take in all. It goes on after a verdict, to find the largest violation.
     max_nodes : int, optional
@@ -95,22 +98,26 @@ def prove(
     if len(given := [name for name, value in stated.items() if value is not None]) != 1:
         raise TypeError(f"prove takes one of {', '.join(stated)}, and was given {' and '.join(given) or 'none'}.")
     demand, varied = read_demand(tolerance, between), varied_columns(monotone, ignores)
+    require(
+        direction in ((None,) if stable is None else (None, 1, -1)), "direction is 1 or -1, for `stable`", direction
+    )
     check_threat(threat := Changes({}) if stable is None else stable)
     domain, models = (
         domain if isinstance(domain, Domain) else Domain(domain),
         [model] if matches is None else [model, matches],
     )
+    is_one_sided = monotone is not None or direction is not None
     subjects, region = read_for_domain(models, domain, threat, varied, as_values=label is None and between is None)
     kind, classes = (
-        _kind(subjects, demand, monotone is not None or label is not None),
+        _kind(subjects, demand, is_one_sided or label is not None),
         subjects[0].ensemble.classes_.tolist(),
     )
     k = position_of(subjects[0].ensemble, label, "label")
-    meant = [k] if k is not None else range(len(classes)) if len(classes) > 2 and monotone is None else [1]
+    meant = [k] if k is not None else range(len(classes)) if len(classes) > 2 and not is_one_sided else [1]
     if monotone is not None:
         relations = [(_rising(region, name), [way]) for name, way in monotone.items()]
     elif stable is not None:
-        relations = [(_threatened(region, stable), [1, -1])]
+        relations = [(_threatened(region, stable), [1, -1] if direction is None else [-int(direction)])]
     else:
         relations = [(_free(region, varied), [1] if varied else [1, -1])]
     comparisons = []
@@ -125,7 +132,7 @@ def prove(
     n_rows = search.try_rows(region.table.take(np.flatnonzero(is_real))) if is_real.any() else 0
     search.decide(share=1 if between else 0.7)
     search.bound(share=0 if between else 1)
-    wording = Wording.of(given[0], varied, monotone, kind, [classes[k] for k in meant if classes], demand)
+    wording = Wording.of(given[0], varied, monotone, kind, [classes[k] for k in meant if classes], demand, direction)
     return _proof(search, subjects, n_rows, wording)
 
 

@@ -62,9 +62,9 @@ def check_every_split(ensemble: ImportedEnsemble, table: Table) -> None:
     is_unseen, (splits, variants) = trees.nodes["feature"] == LEAF, every_test(trees, table, rng)
 
     def compare(probes: Probes) -> None:
-        rows, values, probed = _accepted(ensemble, table, probes)
+        rows, values, _ = _accepted(ensemble, table, probes)
         if len(rows):
-            checked_proba(ensemble, tried := table.take(rows).moved(table.snapped(values)), probed)
+            checked_proba(ensemble, tried := table.take(rows).moved(table.snapped(values)))
             is_unseen[leaf_counts(trees, tried.values) > 0] = False
 
     for start in range(0, len(splits), size):
