@@ -61,7 +61,9 @@ def largest(folder: Path | None) -> bool:
             peer |= {"Veritas: a pair": their_lower > 0, "Veritas: upper over ours": their_upper / proof.upper}
             rows.append({"model": name, "column": j, **ours, "upper": proof.upper, **peer})
     found = pd.DataFrame(rows).set_index(["model", "column"])
-    ways = {name: "sum" if dtype == bool else "median" for name, dtype in found.dtypes.drop(["lower", "upper"]).items()}
+    ways = {
+        name: "sum" if dtype.kind == "b" else "median" for name, dtype in found.dtypes.drop(["lower", "upper"]).items()
+    }
     print(found.round(3).to_string(), found.groupby("model").agg(ways).round(2).to_string(), sep="\n\n")
     print(f"{found.exact.sum()} of {len(found)} columns are exact; the target is 42.")
     return bool(found.exact.sum() >= 42)

@@ -9,6 +9,9 @@ steps:
   - notebook: 07_robust_training
     datasets: [diabetes, spambase, phoneme, wine, drug, heart, cancer, ionosphere]
     parameters: {tune: true, metric: accuracy}
+  - notebook: 11_all_inputs
+    datasets: [census]
+    parameters: {seeds: [0, 1, 2, 3, 4], n_rows: null, n_trees: 60, n_leaves: 12, lipschitz_rows: 30, max_nodes: 500000}
   - notebook: 10_anchors
     datasets: *aada
     parameters: {n_folds: 5, models: null}

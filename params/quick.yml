@@ -17,6 +17,9 @@ steps:
   - notebook: 04_gbdt_census
     datasets: [census]
     parameters: {n_rows: 1500, n_trees: 10, penalties: [10]}
+  - notebook: 11_all_inputs
+    datasets: [census]
+    parameters: {n_rows: 1000, n_trees: 5, n_leaves: 4, require: [], lipschitz_rows: 1, max_nodes: 2000}
   - notebook: 09_transfer
     datasets: [heart]
     parameters: {models: [CART, XGBoost, MLP]}

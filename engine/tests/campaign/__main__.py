@@ -10,10 +10,11 @@ from importlib.metadata import version
 from threadpoolctl import threadpool_limits
 
 from engine.tests.campaign.files import run_file_trial
+from engine.tests.campaign.proofs import run_proofs
 from engine.tests.campaign.trial import run_trial
 from engine.tests.campaign.wide import run_wide_trial
 
-CHECKED = ("robust", "vulnerable", "misclassified", "unknown", "ranges", "costs", "distances")
+CHECKED = ("robust", "vulnerable", "misclassified", "unknown", "ranges", "costs", "distances", "claims")
 WIDE_EVERY = 5  # seeds, for one wide model. It has no factor in common with the number of their kinds.
 
 
@@ -27,6 +28,7 @@ def main(first, count, n_rows=100, n_threats=3):
             "models that combine columns": partial(
                 run_trial, seed, n_rows, n_threats, seed % 8 < 4, True, in_model=True
             ),
+            "models with claims": partial(run_proofs, seed, seed // 4 % 2 == 1, seed // 8 % 3 > 0, seed // 8 % 3 == 2),
             "round trips": partial(run_file_trial, seed, n_rows),
         }
         if seed % WIDE_EVERY == 0:

@@ -65,6 +65,7 @@ class _Case:
             self.scores = None
             return
         X = hold(kind, columns, self.some(rows))
+        self.given = model.fitted
         self.X, self.domain = X, treeproof.Domain(X, listed if self.is_finite else None, derived=follows)
 
     def some(self, rows):
@@ -117,7 +118,13 @@ class _Case:
                 self.score(self.grid, other), treeproof.as_ensemble(other, self.X)
             except Exception:
                 other = self.model.fitted
-        return {"matches": other}, [], lambda before, after: self.agree(before, after, []), [1, -1], other
+        return (
+            {"matches": self.given if other is self.model.fitted else other},
+            [],
+            lambda before, after: self.agree(before, after, []),
+            [1, -1],
+            other,
+        )
 
     def stable(self, derived):
         if derived:
@@ -134,7 +141,8 @@ class _Case:
         band = tuple(np.sort(np.quantile(self.scores, self.rng.random(2)) + 0.001).tolist()) if has_band else None
         band = band if not band or self.is_regressor else tuple(np.clip(band, 0, 1).tolist())
         label = {} if self.is_regressor else {"label": 1}
-        proof = treeproof.prove(self.model.fitted, self.domain, between=band, **claim, **label, **LIMITS)
+        proof = treeproof.prove(self.given, self.domain, between=band, **claim, **label, **LIMITS)
+        self.given = treeproof.as_ensemble(self.given, self.X)  # the later claims share one reading
         about, noise = f"{about} {self.columns}, {claim}, {band}: {proof!r}", 2e-6 * max(1, abs(self.scores).max())
 
         def falls(ours, theirs, sign, margin):

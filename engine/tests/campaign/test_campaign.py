@@ -1,8 +1,11 @@
 """A few seeds of the campaign, which draws the table's kind, dtypes and gaps, the model and the threats at random."""
 
+from collections import Counter
+
 import pytest
 
 from engine.tests.campaign.files import run_file_trial
+from engine.tests.campaign.proofs import run_proofs
 from engine.tests.campaign.trial import run_trial
 from engine.tests.campaign.wide import run_wide_trial
 
@@ -51,3 +54,11 @@ def test_round_trips_through_files(first):
     total = sum(counts[1:], counts[0])
     assert total["audited stated"] == 9 and total["audited with scores"] >= 7 and total["audited alone"] >= 3
     assert total["robust"] > 300 and total["vulnerable"] > 30 and not total["unknown"]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("seeds", "kind"), [(range(6), ()), (range(3, 5), (True,)), (range(5, 8), (False, True))])
+def test_claims_about_all_inputs(seeds, kind):
+    total = sum((run_proofs(seed, *kind) for seed in seeds), Counter())
+    assert total["claims with the verdict holds"] > 1 and total["claims with the verdict fails"] > 1
+    assert total["claims with the verdict unknown"] < 0.1 * total["claims"]

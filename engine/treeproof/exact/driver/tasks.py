@@ -38,7 +38,7 @@ def share_of_limits(tasks: np.ndarray, share: float) -> Iterator[None]:
     """Hold back all but this share of what is left of each task's limits."""
     kept_nodes = (tasks["nodes"] * (1 - share)).astype(np.int64)
     kept_seconds = tasks["seconds"] * (1 - share) if share < 1 else 0.0
-    tasks["nodes"], tasks["seconds"] = tasks["nodes"] - kept_nodes, tasks["seconds"] * share
+    tasks["nodes"], tasks["seconds"] = tasks["nodes"] - kept_nodes, tasks["seconds"] * share if share else 0.0
     yield
     tasks["nodes"], tasks["seconds"] = tasks["nodes"] + kept_nodes, tasks["seconds"] + kept_seconds
 

@@ -125,7 +125,7 @@ def ladder_slack(task: Any, w: Workspace, p: Pruned, ladders: Ladders, need: flo
 
 @helper(inline=True)
 def _stake_at_first_turn(w: Workspace, p: Pruned, k: int) -> None:
-    """Let a fork on STATES count at the first cut that has its sides apart. For sorted numbers, that is its threshold."""
+    """Let a fork on STATES count at the first cut that parts its sides. For sorted numbers, that is its threshold."""
     live, left, right = p.forks[k], p.sides[2 * k], p.sides[2 * k + 1]
     group = p.groups[p.group_of[live.variable]]
     starts_right = side_taken(w, live.fork, p.cells[group.start].option)

@@ -17,7 +17,7 @@ import pandas as pd
 from treeproof._support.results import Result
 from treeproof._support.style import BLUE, RED, STYLE, WIDTH
 from treeproof.exact.pairs.comparison import Demand
-from treeproof.exact.pairs.plain import Curve
+from treeproof.exact.pairs.curves import Curve
 from treeproof.exact.pairs.scores import MARGIN, PROBABILITY
 from treeproof.tables.differences import RowSnapshot
 from treeproof.tables.table import same

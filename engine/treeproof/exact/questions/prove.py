@@ -8,7 +8,8 @@ import numpy as np
 
 from treeproof._support.validation import as_tuple, error_prefix, is_finite, is_non_negative, require
 from treeproof.exact.pairs.comparison import Comparison, Demand
-from treeproof.exact.pairs.plain import curve_through, plain_pair
+from treeproof.exact.pairs.curves import curve_through
+from treeproof.exact.pairs.plain import plain_pair
 from treeproof.exact.pairs.scores import MARGIN, PREDICTION, PROBABILITY, Score, kind_of, rate_of
 from treeproof.exact.pairs.search import Found, PairSearch
 from treeproof.exact.questions.proof import Proof, Wording
