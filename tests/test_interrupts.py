@@ -62,6 +62,7 @@ CALLS = {
     "rules cost": lambda d, n: (STEPS if n == 1 else slow_rules()).cost(d.X[:n], d.X[:n]),
     "listing": lambda d, n: perturb(STEPS if n == 1 else slow_rules(), Table.of(d.X[:n])),
     "min_distance": lambda d, n: paperlib.min_distance(d.model, d.X[:4], 1, timeout=None, max_nodes=n),
+    "prove": lambda d, n: paperlib.prove(d.model, d.X[:400][: n + 9], stable=Ball(0.1), timeout=None, max_nodes=n),
     "clique_bound": lambda d, n: paperlib.clique_bound(d.model, d.X[:400][:n], levels=min(n, 3) - 1),
     "lipschitz": lambda d, n: paperlib.local_lipschitz(d.model, d.X[:4], max_nodes=n),
     "pgd": lambda d, n: paperlib.local_lipschitz(d.model, d.X[:n], method="pgd"),

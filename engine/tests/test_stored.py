@@ -6,7 +6,7 @@ import pickletools
 import pytest
 
 from engine.tests.support.stumps import stump
-from treeproof import Ball, Box, Changes, Rules, as_ensemble, attacks, defences, robust_scorer, verify
+from treeproof import Ball, Box, Changes, Rules, as_ensemble, attacks, defences, prove, robust_scorer, verify
 from treeproof._support import stored
 
 RULE = {"actions": {"name": "perturb_a", "params": {"increment": 1, "cost": 1}}}
@@ -20,6 +20,7 @@ OBJECTS = {
     "threat": lambda: Ball(1),
     "ensemble": lambda: as_ensemble(stump(0, 10)),
     "result": lambda: verify(stump(0, 10), [[4.0]], ["no"], Ball(2)),
+    "proof": lambda: prove(stump(0, 10), [[4.0], [9.0]], ignores=[0]),
     "attack": attacks.Cheng,
     "classifier": lambda: defences.GrootClassifier(Ball(1)).fit([[0], [5]], [0, 1]),
     "scorer": lambda: robust_scorer(Ball(1)),

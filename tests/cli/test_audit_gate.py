@@ -1,6 +1,7 @@
 """The command's side of engine/tests/audit/test_gate.py."""
 
 import json
+import re
 
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -11,6 +12,7 @@ from engine.tests.audit.test_gate import (
     audited,
     files,  # noqa: F401
 )
+from engine.tests.audit.test_properties import write_files
 from paperlib.cli import main
 from treeproof.utils import why_it_fails
 
@@ -33,3 +35,15 @@ def test_the_gate_fails_under_its_floor_and_for_a_model_with_one_answer():
     gate = audited(cutoff={"bad": 0.2}).summary["gate"]
     assert not why_it_fails({"gate": gate}, gate["value"]) and why_it_fails({"gate": gate}, gate["value"] + 1e-9)
     assert why_it_fails({"gate": gate | {"is_constant": True}}, -99)
+
+
+@pytest.mark.sweep
+def test_the_command_proves_properties_and_gates_on_them(tmp_path, capsys):
+    table, target, model, threat = write_files(tmp_path, properties=[{"stable": True, "tolerance": 9}])
+    command = ["audit", table, "--target", target, "--model", model, "--threat", threat, "--out", str(tmp_path / "a")]
+    command += ["--classes", "bad", "good", "--cutoff", "bad=0.2", "--jobs", "1", "--fail-unless-proved"]
+    claims = ["--monotone", "Income=-1", "--ignores", "sex", "--matches", model]
+    assert main([*command, *claims]) == 3
+    said = capsys.readouterr()
+    assert re.findall(r"Property \d, (\w+):", said.out) == ["holds", "fails", "holds", "holds"]
+    assert "The gate fails: property 2 fails." in said.err

@@ -20,6 +20,7 @@ SMALL = {
     "07": "n_folds = 2; clean_weights = [0.25]; models = ['BBM-RS', 'Robust boosting']",
     "08": "dataset = 'heart'; sample = 40",
     "09": "models = ['CART']",
+    "11": "n_rows = 600; n_trees = 3; lipschitz_rows = 1; max_nodes = 100; rising = ['education_num']",
 }
 
 

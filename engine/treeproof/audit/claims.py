@@ -1,6 +1,6 @@
 """The properties that an audit is asked to prove for every row of a domain, beside its verdicts on the rows at hand."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -80,6 +80,18 @@ class Claims(NamedTuple):
             return [*named, *self.domain.names]
         keys = self.domain or {}
         return [*named, *(keys.get("columns") or ()), *Changes({}, keys.get("derived"), keys.get("require")).names]
+
+    def renamed(self, spell: Callable[[Hashable], Hashable]) -> Self:
+        """With other spellings of the columns that the properties and the domain's limits name."""
+        properties, domain = [dict(keywords) for keywords in self.properties], self.domain
+        for keywords in properties:
+            if "monotone" in keywords:
+                keywords["monotone"] = {spell(name): way for name, way in keywords["monotone"].items()}
+            elif "ignores" in keywords:
+                keywords["ignores"] = [*map(spell, varied_columns(None, keywords["ignores"]))]
+        if isinstance(domain, Mapping):
+            domain = {**domain, "columns": {spell(name): keys for name, keys in (domain.get("columns") or {}).items()}}
+        return self._replace(properties=tuple(properties), domain=domain)
 
     def domain_of(self, X: TableLike, threat: Threat) -> Domain:
         """Unless a whole `Domain` is given, the threat's derived columns follow from the others there too."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from treeproof._support.spelling import fold
 from treeproof._support.validation import error_prefix
 from treeproof.audit.claims import Claims
 from treeproof.audit.files.ambiguities import Reading, Resolver
@@ -31,6 +32,8 @@ def read_claims(
     """A model is read anew here for the values of the domain, since only its `Reading` knows its own column names."""
     if not claims.properties:
         return claims
+    known = {fold(name): name for name in columns.X if isinstance(name, str)}
+    claims = claims.renamed(lambda name: name if name in columns.X else known.get(fold(str(name)), name))
     domain, properties = claims.domain_of(columns.X, threat), []
 
     def for_domain(reading: Reading) -> ImportedEnsemble:

@@ -99,7 +99,7 @@ class Domain(Result):
         source_of(X)
         X = X.copy() if hasattr(X, "copy") else X
         vars(self).update(X=X, columns=entries, derived=formulas.derived, require=formulas.require)
-        if self.names:
+        if self.names or self.require:
             self._on_own_table().members()
 
     @property
