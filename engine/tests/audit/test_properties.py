@@ -86,7 +86,7 @@ def test_a_pipeline_from_a_file_is_read_for_the_whole_domain(tmp_path):
     ("keys", "message"),
     [
         ({"properties": [{"ignore": ["sex"]}]}, "t.yml: Property 1: it has the unknown key 'ignore'"),
-        ({"properties": [{"tolerance": 1}]}, "Property 1: it has one of the keys"),
+        ({"properties": [{"tolerance": 1}]}, "Property 1: A claim is one of"),
         ({"properties": "sex"}, "is a list of mappings"),
         ({"properties": [{"stable": "yes"}]}, "stable is true"),
         ({"properties": [{"ignores": ["sexx"]}]}, "column for the property's"),

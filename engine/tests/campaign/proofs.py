@@ -14,7 +14,12 @@ from engine.tests.campaign.trial import draw_case
 
 LIMITS = {"timeout": None, "max_nodes": 30_000}
 # What we refuse on purpose, and say so.
-REFUSALS = ("only one value to compare", "takes no integers beyond", "in no order", "which only a Box or Rules can")
+REFUSALS = (
+    "only one value to compare",
+    "takes no integers beyond",
+    "no two rows differ",
+    "which only a Box or Rules can",
+)
 
 
 def run_proofs(seed, built=False, derived=False, in_model=False):

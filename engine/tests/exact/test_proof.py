@@ -42,8 +42,8 @@ def test_a_pair_is_near_a_real_row_and_in_round_values():
         0,
     ]
     assert proof.sentence == (
-        "Raising income can lower the margin of 'good': the largest such change is 2, and it was found to do so for 1 "
-        "of 3 real rows."
+        "Raising income can lower the margin of 'good': the largest such change is 2, and it does for 1 of the 3 real "
+        "rows that were tried."
     )
     assert proof.to_frame().index.tolist() == ["(margin of 'good')", "income", "age", NAME]
     far = prove(DIP, Domain(ROWS[1:], {"age": {"min": 18}}), monotone={"income": 1})
@@ -57,7 +57,7 @@ def test_each_verdict_has_its_sentence():
         f"Throughout the domain, changing only {NAME} never changes the margin of 'good'. This concerns that column "
         "alone, and not other columns that may stand in for it."
     )
-    assert "never changes the margin of 'good' by more than 3: the largest change is 2.5." in stable.sentence
+    assert "never changes the margin of 'good' by more than 3: the largest such change is 2.5." in stable.sentence
     assert blind and blind.pair is None and blind.to_frame().empty and (stable.lower, stable.pair) == (2.5, None)
     model, X, _ = fitted("xgboost", 0)
     open_ = prove(model, X[:2], ignores=["a", "b"], tolerance=1, max_nodes=0)
@@ -88,8 +88,8 @@ def test_a_proof_shows_its_pair_and_its_curve_and_keeps_text_as_text():
 @pytest.mark.parametrize(
     ("claim", "message"),
     [
-        ({}, "was given none"),
-        ({"ignores": ["age"], "monotone": {"age": 1}}, "was given monotone and ignores"),
+        ({}, "but has none"),
+        ({"ignores": ["age"], "monotone": {"age": 1}}, "but has monotone and ignores"),
         ({"ignores": []}, "one or more columns"),
         ({"ignores": ["agee"]}, "no column 'agee'.*'age'"),
         ({"monotone": {"age": 0}}, "1 or -1"),

@@ -129,6 +129,11 @@ def test_a_claim_that_has_no_pair_is_no_proof():
             prove(model, X[:1], **claim)
     with pytest.raises(ValueError, match="The domain is empty"):
         prove(model, Domain(X, require="missing(debt)"), monotone={"debt": 1})
+    dummies = pd.DataFrame({"man": [0, 1], "woman": [1, 0]})
+    by_sex, one_hot = model_of(above("man", 0.5, 1.0), dummies), Domain(dummies, require="man + woman == 1")
+    with pytest.raises(ValueError, match="no two rows differ only in 'man'"):
+        prove(by_sex, one_hot, ignores=["man"])
+    assert prove(by_sex, one_hot, ignores=["man", "woman"]).pair.to_numpy().tolist() == [[1, 0], [0, 1]]
     with pytest.warns(IdleThreatWarning, match="cannot cross any split"):
         assert prove(model, X[:2], stable=Changes({"age": {"up": 30}}))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from treeproof._support.documents import read_document
 from treeproof._support.validation import Schema, as_tuple, error_prefix, require
-from treeproof.exact.questions.prove import PROPERTIES, read_demand, varied_columns
+from treeproof.exact.pairs.claims import Claim
 from treeproof.model.ensemble import Ensemble
 from treeproof.threats import Changes, Threat
 from treeproof.threats.domains.domain import Domain
@@ -75,7 +75,7 @@ class Claims(NamedTuple):
     @property
     def names(self) -> list[Hashable]:
         """The columns that the properties and the domain mention."""
-        named = [name for each in self.properties for name in varied_columns(each.get("monotone"), each.get("ignores"))]
+        named = [name for keywords in self.properties for name in claim_of(keywords).columns]
         if isinstance(self.domain, Domain):
             return [*named, *self.domain.names]
         keys = self.domain or {}
@@ -85,10 +85,9 @@ class Claims(NamedTuple):
         """With other spellings of the columns that the properties and the domain's limits name."""
         properties, domain = [dict(keywords) for keywords in self.properties], self.domain
         for keywords in properties:
-            if "monotone" in keywords:
-                keywords["monotone"] = {spell(name): way for name, way in keywords["monotone"].items()}
-            elif "ignores" in keywords:
-                keywords["ignores"] = [*map(spell, varied_columns(None, keywords["ignores"]))]
+            claim = claim_of(keywords)
+            if columns := {spell(name): way for name, way in claim.columns.items()}:
+                keywords[claim.name] = columns if claim.name == "monotone" else list(columns)
         if isinstance(domain, Mapping):
             domain = {**domain, "columns": {spell(name): keys for name, keys in (domain.get("columns") or {}).items()}}
         return self._replace(properties=tuple(properties), domain=domain)
@@ -110,11 +109,13 @@ def _property(entry: Any, number: int) -> dict[str, Any]:
     with error_prefix(f"Property {number}:"):
         keys = _PropertySchema.read(dict(entry) if isinstance(entry, Mapping) else entry)
         keywords = {name: value for name, value in vars(keys).items() if value is not None}
-        if len(stated := [name for name in PROPERTIES if name in keywords]) != 1:
-            raise ValueError(
-                f"it has one of the keys {', '.join(PROPERTIES)}, and not {' and '.join(stated) or 'none'}."
-            )
         is_threat = keys.stable is None or keys.stable is True or isinstance(keys.stable, Threat)
         require(is_threat, "stable is true, which stands for the audit's own threat", keys.stable)
-        read_demand(keys.tolerance, keys.between), varied_columns(keys.monotone, keys.ignores)
+        claim_of(keywords)
     return keywords
+
+
+def claim_of(keywords: Mapping[str, Any]) -> Claim:
+    """A property as `prove` will read it, but for the audit's own threat."""
+    stated = {**keywords, "stable": Changes({})} if "stable" in keywords else keywords
+    return Claim.read(stated, keywords.get("tolerance", 0), keywords.get("between"), keywords.get("direction"))

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.validation import error_prefix
+from treeproof.audit.claims import claim_of
 from treeproof.audit.inputs import AuditInput
 from treeproof.audit.measuring.rows import Limits
 from treeproof.exact.questions.proof import Proof
-from treeproof.exact.questions.prove import PROPERTIES, prove
+from treeproof.exact.questions.prove import prove
 
 
 def prove_properties(inputs: AuditInput, limits: Limits) -> tuple[Proof, ...]:
@@ -33,7 +34,7 @@ def summarise_proofs(inputs: AuditInput, proofs: Sequence[Proof]) -> list[dict[s
         pair = proof.to_frame()
         found.append(
             {
-                "property": next(name for name in PROPERTIES if name in keywords),
+                "property": claim_of(keywords).name,
                 "verdict": proof.verdict,
                 "sentence": proof._sentence(lambda label: inputs.in_words(inputs.name_of(label))),
                 "lower": proof.lower,

@@ -2,29 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from treeproof.exact.driver.tasks import HEAD_LEAD
+from treeproof.exact.pairs.claims import Band, Demand
 from treeproof.exact.pairs.scores import MARGIN, NO_MODEL, Score
 from treeproof.importers.committees.heads import HeadBuilder
 from treeproof.model.differences import chosen_trees, differences
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.splits import on_columns, with_formulas
-from treeproof.model.trees import Trees, rounding_error
+from treeproof.model.trees import Trees, differ_by_rounding, rounding_error
 from treeproof.tables.table import Table
 from treeproof.threats.domains.layout import PairLayout
 from treeproof.threats.domains.relations import Relation
-
-Band = tuple[float, float]
-
-
-class Demand(NamedTuple):
-    """A pair breaks a claim if the score falls by more than the tolerance, and across the band if there is one."""
-
-    tolerance: float
-    band: Band | None
 
 
 class Comparison:
@@ -58,6 +49,12 @@ class Comparison:
     def can_fall(self, sign: int) -> bool:
         """False if no single tree can fall, which proves at once that the score cannot."""
         return not self.goes_by_trees or bool((sign * self.difference.value > 0).any())
+
+    def is_rounding(self, lower: float, upper: float) -> bool:
+        """Whether only the library's rounding sets two falls apart."""
+        if self.is_linear:
+            return upper - lower <= 3 * self.rounding
+        return any(differ_by_rounding(score.ensemble.trees, np.array(lower), np.array(upper)) for score in self.scores)
 
     def least_fall(self, demand: Demand, is_clear: bool) -> float:
         """What the trees' fall exceeds in every pair that breaks the claim, or else in one that clearly does."""
@@ -113,10 +110,8 @@ class Comparison:
             first = score(self.first.signed, self.first.scale) if band else change
             second, fall = builder.unit([(first, 1), (change, -1)]), builder.unit([(change, sign)])
         else:
-            first, second = (
-                score(self.first.ensemble.trees),
-                score(on_columns(self.second.ensemble.trees, self.layout.second)),
-            )
+            first = score(self.first.ensemble.trees)
+            second = score(on_columns(self.second.ensemble.trees, self.layout.second))
             fall = builder.unit([(first, sign), (second, -sign)])
         high, low = (first, second)[::sign]
         return self._conditioned(builder.trees(outputs(builder, high, low, fall), is_value=True))

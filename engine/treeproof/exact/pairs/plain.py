@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from treeproof.exact.driver.simplify import brought_near
-from treeproof.exact.pairs.comparison import Comparison, Demand
+from treeproof.exact.pairs.claims import Demand
+from treeproof.exact.pairs.comparison import Comparison
 from treeproof.exact.pairs.search import Found
 from treeproof.tables.decimals import decimal_sum, tidy
 from treeproof.tables.table import Table, same

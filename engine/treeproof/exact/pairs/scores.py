@@ -1,10 +1,13 @@
 """The raw score that a claim is about, for one class of one model, and the trees that add up to it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
+from treeproof._support.validation import require
+from treeproof.exact.pairs.claims import Claim
 from treeproof.importers.committees.heads import HeadBuilder, Member
 from treeproof.importers.domains import Subject
 from treeproof.importers.predictor import Predictor
@@ -34,7 +37,21 @@ FOLLOWED, N_SAMPLES = (links.identity, links.exponential, links.softplus, links.
 NO_MODEL = Predictor(None, np.empty(0), (), True)  # for trees of our own, which have no link but that of `Trees`
 
 
-def kind_of(subject: Subject) -> str:
+def common_kind(subjects: Sequence[Subject], claim: Claim, has_label: bool) -> str:
+    """What a violation is measured in. The probability serves where the margins do not say what is asked."""
+    kinds, rates, band = {_kind_of(s) for s in subjects}, {_rate_of(s) for s in subjects}, claim.demand.band
+    first, second = (subject.ensemble.classes_.tolist() for subject in (subjects[0], subjects[-1]))
+    if len(first) != len(second) or any(label not in second for label in first):
+        told = (f"has the classes {classes}" if classes else "is a regressor" for classes in (first, second))
+        raise ValueError("The model {}, and the one that it should match {}.".format(*told))
+    if band and kinds != {PREDICTION}:
+        require(0 <= band[0] <= band[1] <= 1, "between has two probabilities", band)
+    is_one_of_many = len(first) > 2 and (claim.is_one_sided or has_label)
+    is_unclear = len(rates) > 1 or is_one_of_many or (band is not None and None in rates)
+    return PROBABILITY if len(kinds) > 1 or (kinds == {MARGIN} and is_unclear) else kinds.pop()
+
+
+def _kind_of(subject: Subject) -> str:
     """What a model's raw score is."""
     trees, link = subject.trees, _predictor(subject).link
     if trees.link in (VALUE, COUNTS):
@@ -43,7 +60,7 @@ def kind_of(subject: Subject) -> str:
     return MARGIN if is_booster else PROBABILITY
 
 
-def rate_of(subject: Subject) -> float | None:
+def _rate_of(subject: Subject) -> float | None:
     """The log-odds in one unit of a booster's margin, or None if a class's margin does not give its probability so."""
     trees = subject.trees
     if trees.n_scores > 2 or (trees.link == ONE_VS_ALL) or _predictor(subject).link is links.step:
@@ -73,7 +90,7 @@ class Score:
         self._own = Ensemble(region.folded(subject.trees), region.table.columns, np.empty(0))
         member = builder.member(self._own.trees, _predictor(subject))
         self._is_sampled = kind == PREDICTION and member.predictor.link not in FOLLOWED
-        self.error, self.rate = member.error, rate_of(subject) if kind == MARGIN else None
+        self.error, self.rate = member.error, _rate_of(subject) if kind == MARGIN else None
         trees = builder.trees([self._value(builder, member)], is_value=True)
         weight, rises, falls, self.is_linear = _traced(trees)
         trees = _one_value_each(trees, rises | falls)

@@ -14,7 +14,8 @@ from treeproof.exact.driver.reasons import LIMIT, TOO_LARGE, UNCLOSED
 from treeproof.exact.driver.solver import RUNG_METHODS, solve_within_budget
 from treeproof.exact.driver.tasks import new_tasks, share_of_limits
 from treeproof.exact.kernel.layout import BEAT_ALL, ROBUST, UNKNOWN
-from treeproof.exact.pairs.comparison import Comparison, Demand
+from treeproof.exact.pairs.claims import Demand
+from treeproof.exact.pairs.comparison import Comparison
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.trees import Trees
 from treeproof.tables.table import Table
@@ -69,7 +70,7 @@ class PairSearch:
         self.sides = [Side(comparison, sign) for comparison in comparisons for sign in comparison.signs]
         self.best: Found | None = None
         self.real: Found | None = None
-        self.n_touched = 0
+        self.n_tried = self.n_touched = 0
         for side in self.sides:
             if not side.comparison.can_fall(side.sign):
                 side.upper, side.holds = 0.0, True
@@ -82,16 +83,30 @@ class PairSearch:
     def fails(self) -> bool:
         return self.lower > self.demand.tolerance
 
-    def try_rows(self, rows: Table) -> int:
-        """Look for each row's worst partner, in a seeded order, while there is time. Gives how many were tried."""
-        order, start = np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS], 0
+    @property
+    def holds(self) -> bool:
+        return not self.fails and all(side.holds for side in self.sides)
+
+    @property
+    def upper(self) -> float:
+        """With a band, only the pairs that cross it count, and a side that holds has none above the tolerance."""
+        tolerance = self.demand.tolerance
+        return max(self.lower, *(min(side.upper, tolerance) if side.holds else side.upper for side in self.sides))
+
+    @property
+    def reason(self) -> str:
+        """Why the widest of the sides is open."""
+        return max(self.sides, key=lambda side: (not side.holds, side.upper)).reason
+
+    def try_rows(self, rows: Table) -> None:
+        """Look for each real row's worst partner, in a seeded order and in ever larger blocks, while there is time."""
+        order = np.random.default_rng(0).permutation(len(rows))[:MAX_ROWS]
         with share_of_limits(self.limits, ROWS_SHARE):
-            while start < len(order) and (not start or self.limits["seconds"][0] > 0):
+            while (start := self.n_tried) < len(order) and (not start or self.limits["seconds"][0] > 0):
                 part = rows.take(order[start : start + np.clip(3 * start, 32, 2048)])
                 is_touched = [self._try(side, part) for side in self.sides if not side.holds]
-                start, self.n_touched = start + len(part), self.n_touched + int(np.any(is_touched, axis=0).sum())
+                self.n_tried, self.n_touched = start + len(part), self.n_touched + int(np.any(is_touched, axis=0).sum())
         self.real = self.best if self.fails else None
-        return start
 
     def _try(self, side: Side, rows: Table) -> np.ndarray:
         """Which of the rows are in a pair that breaks the claim."""

@@ -4,83 +4,26 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Context
 from html import escape
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from treeproof._support.results import Result
 from treeproof._support.style import BLUE, RED, STYLE, WIDTH
-from treeproof.exact.pairs.comparison import Demand
 from treeproof.exact.pairs.curves import Curve
-from treeproof.exact.pairs.scores import MARGIN, PROBABILITY
+from treeproof.exact.pairs.wording import Wording, class_in_words
 from treeproof.tables.differences import RowSnapshot
 from treeproof.tables.table import same
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PROXIES = " This concerns {} alone, and not other columns that may stand in for {}."
 MAX_SHOWN = 30  # columns of a pair
-
-
-class Wording(NamedTuple):
-    """The parts of a sentence such as "raising income never lowers the margin of 'good' by more than 0.1"."""
-
-    cause: str
-    verb: str
-    kind: str
-    labels: Sequence[Any]  # the classes that the claim is about
-    demand: Demand
-    caveat: str
-    titles: tuple[str, str]  # of the two rows of a pair
-    shown: str = ""  # the score that the pair shows
-
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        columns: Sequence[Hashable],
-        ways: Mapping[Hashable, int] | None,
-        kind: str,
-        labels: Sequence[Any],
-        demand: Demand,
-        direction: int | None,
-    ) -> Self:
-        named = [f"column {column}" if isinstance(column, int | np.integer) else str(column) for column in columns]
-        moves = (
-            f"{'raising' if way > 0 else 'lowering'} {n}" for n, way in zip(named, (ways or {}).values(), strict=False)
-        )
-        cause = {
-            "monotone": " or ".join(moves),
-            "ignores": f"changing only {' or '.join(named)}",
-            "matches": "swapping one model for the other",
-            "stable": "a move within the threat",
-        }[name]
-        caveat = PROXIES.format(*(("that column", "it") if len(named) == 1 else ("those columns", "them")))
-        titles = ("the model", "the other model") if name == "matches" else ("first row", "second row")
-        verb = "lower" if ways or direction == -1 else "raise" if direction else "change"
-        return cls(cause, verb, kind, labels, demand, caveat * (name == "ignores"), titles)
-
-    def about(self, classes: Sequence[Any], k: int) -> Self:
-        return self._replace(shown=f"{self.kind} of {_class_in_words(classes[k])}" if classes else self.kind)
-
-    def effect(self, ending: str, name_of: Callable[[Any], str]) -> str:
-        """What the cause does to the score. The verb takes this ending."""
-        (tolerance, band), labels = self.demand, self.labels
-        whose = "" if not labels else f" of {name_of(labels[0])}" if len(labels) == 1 else " of a class"
-        if band is None:
-            return f"{self.verb}{ending} the {self.kind}{whose}" + f" by more than {tolerance:g}" * bool(tolerance)
-        where = f"across {band[0]:g}" if band[0] == band[1] else f"across the band from {band[0]:g} to {band[1]:g}"
-        verb, kind = self.verb.replace("change", "move"), self.kind.replace(MARGIN, PROBABILITY)
-        return f"{verb}{ending} the {kind}{whose} {where}" + f" and the {self.kind} by more than {tolerance:g}" * bool(
-            tolerance
-        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -128,23 +71,12 @@ class Proof(Result):
     @property
     def sentence(self) -> str:
         """The verdict in plain words."""
-        return self._sentence(_class_in_words)
+        return self._sentence(class_in_words)
 
     def _sentence(self, name_of: Callable[[Any], str]) -> str:
-        words, lower, upper = self._wording, f"{self.lower:.4g}", _rounded_up(self.upper)
-        size = lower if self.exact else f"from {lower} to {upper}" if self.upper < np.inf else f"at least {lower}"
-        if self.verdict == "holds":
-            text = f"Throughout the domain, {words.cause} never {words.effect('s', name_of)}"
-            text += f": the largest change is {size}" * (self.upper > 0 and words.demand.band is None)
-        elif self.verdict == "fails":
-            text = f"{words.cause[0].upper()}{words.cause[1:]} can {words.effect('', name_of)}"
-            text += f": the largest such change is {size}" * (words.demand.band is None)
-            count = round(self.touched * self.n_rows) if self.n_rows else 0
-            text += f", and it was found to do so for {count:,} of {self.n_rows:,} real rows" * bool(self.n_rows)
-        else:
-            text = f"It is not known whether {words.cause} can {words.effect('', name_of)}"
-            text += f": the largest change is at most {upper}" * (self.upper < np.inf and words.demand.band is None)
-        return f"{text}.{words.caveat}"
+        n_touched = round(self.touched * self.n_rows) if self.n_rows else 0
+        bounds = self.lower, self.lower if self.exact else self.upper
+        return self._wording.sentence(self.verdict, bounds, (n_touched, self.n_rows), name_of)
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the pair out for reading.
@@ -226,16 +158,3 @@ class Proof(Result):
             text = escape(f"The {self._wording.shown} along {self._curve.column}")
             html += f'<img src="data:image/png;base64,{data}" alt="{text}" style="max-width: 100%">'
         return html
-
-
-def _class_in_words(label: Any) -> str:
-    return repr(label) if isinstance(label, str) else f"class {label}"
-
-
-def _rounded_up(bound: float) -> str:
-    """An upper bound in four digits, which is still one."""
-    return (
-        f"{Context(4, ROUND_CEILING).create_decimal(repr(bound)).normalize():f}"
-        if 1e-4 < bound < 1e9
-        else f"{bound * 1.001:.3e}"
-    )

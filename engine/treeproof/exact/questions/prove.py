@@ -6,25 +6,23 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from treeproof._support.validation import as_tuple, error_prefix, is_finite, is_non_negative, require
-from treeproof.exact.pairs.comparison import Comparison, Demand
+from treeproof.exact.pairs.claims import Claim
+from treeproof.exact.pairs.comparison import Comparison
 from treeproof.exact.pairs.curves import curve_through
 from treeproof.exact.pairs.plain import plain_pair
-from treeproof.exact.pairs.scores import MARGIN, PREDICTION, PROBABILITY, Score, kind_of, rate_of
-from treeproof.exact.pairs.search import Found, PairSearch
-from treeproof.exact.questions.proof import Proof, Wording
+from treeproof.exact.pairs.scores import Score, common_kind
+from treeproof.exact.pairs.search import PairSearch
+from treeproof.exact.pairs.wording import Wording
+from treeproof.exact.questions.proof import Proof
 from treeproof.importers.domains import Subject, read_for_domain
 from treeproof.importers.prepare import position_of
-from treeproof.model.trees import differ_by_rounding
 from treeproof.tables.differences import RowSnapshot
-from treeproof.threats import Changes, Threat, check_threat
-from treeproof.threats.changes.formulas import find_column
+from treeproof.threats import Threat
 from treeproof.threats.domains.domain import Domain
 from treeproof.threats.domains.region import Region
-from treeproof.threats.domains.relations import Relation, Rising, Threatened
 from treeproof.types import Model, TableLike
 
-PROPERTIES = "monotone", "ignores", "matches", "stable"
+DECIDING_SHARE = 0.7  # of the limits, for the verdict. What that leaves goes to the bounds.
 
 
 def prove(
@@ -95,158 +93,58 @@ def prove(
     >>> proof.verdict, proof.lower, proof.pair.to_numpy().tolist()
     ('fails', 1.0, [[10, 30], [16, 30]])
     """
-    stated = dict(zip(PROPERTIES, (monotone, ignores, matches, stable), strict=True))
-    if len(given := [name for name, value in stated.items() if value is not None]) != 1:
-        raise TypeError(f"prove takes one of {', '.join(stated)}, and was given {' and '.join(given) or 'none'}.")
-    demand, varied = read_demand(tolerance, between), varied_columns(monotone, ignores)
-    require(
-        direction in ((None,) if stable is None else (None, 1, -1)), "direction is 1 or -1, for `stable`", direction
-    )
-    check_threat(threat := Changes({}) if stable is None else stable)
-    domain, models = (
-        domain if isinstance(domain, Domain) else Domain(domain),
-        [model] if matches is None else [model, matches],
-    )
-    is_one_sided = monotone is not None or direction is not None
-    subjects, region = read_for_domain(models, domain, threat, varied, as_values=label is None and between is None)
-    kind, classes = (
-        _kind(subjects, demand, is_one_sided or label is not None),
-        subjects[0].ensemble.classes_.tolist(),
-    )
-    k = position_of(subjects[0].ensemble, label, "label")
-    meant = [k] if k is not None else range(len(classes)) if len(classes) > 2 and not is_one_sided else [1]
-    if monotone is not None:
-        relations = [(_rising(region, name), [way]) for name, way in monotone.items()]
-    elif stable is not None:
-        relations = [(_threatened(region, stable), [1, -1] if direction is None else [-int(direction)])]
-    else:
-        relations = [(_free(region, varied), [1] if varied else [1, -1])]
-    comparisons = []
-    for k in meant:
-        places = [s.ensemble.classes_.tolist().index(classes[k]) if classes else k for s in subjects]
+    properties = {"monotone": monotone, "ignores": ignores, "matches": matches, "stable": stable}
+    claim, models = Claim.read(properties, tolerance, between, direction), [model]
+    domain, as_values = domain if isinstance(domain, Domain) else Domain(domain), label is None and between is None
+    models += [] if matches is None else [matches]
+    subjects, region = read_for_domain(models, domain, claim.threat, list(claim.columns), as_values)
+    search = PairSearch(_comparisons(claim, subjects, region, label), claim.demand, timeout, max_nodes)
+    search.try_rows(region.table.take(np.flatnonzero(region.contains(region.table.values))))
+    search.decide(share=DECIDING_SHARE if between is None else 1)
+    search.bound(share=1 if between is None else 0)  # with no share of the limits, it still has its first bound
+    return _proof(claim, search, subjects)
+
+
+def _comparisons(claim: Claim, subjects: Sequence[Subject], region: Region, label: Hashable | None) -> list[Comparison]:
+    """One for each class that is meant and each kind of pair."""
+    kind, relations, found = common_kind(subjects, claim, label is not None), claim.relations(region), []
+    classes = [subject.ensemble.classes_.tolist() for subject in subjects]
+    is_about_all = label is None and len(classes[0]) > 2 and not claim.is_one_sided
+    meant = position_of(subjects[0].ensemble, label, "label")
+    for k in range(len(classes[0])) if is_about_all else [1 if meant is None else meant]:
+        places = [own.index(classes[0][k]) if own else k for own in classes]
         scores = [Score(subject, region, place, kind) for subject, place in zip(subjects, places, strict=True)]
-        comparisons += [Comparison(scores[0], scores[-1], relation, signs) for relation, signs in relations]
-    if isinstance(relation := relations[0][0], Threatened):
-        relation.warn_if_idle([comparison.layout.steps for comparison in comparisons])
-
-    search, is_real = PairSearch(comparisons, demand, timeout, max_nodes), region.contains(region.table.values)
-    n_rows = search.try_rows(region.table.take(np.flatnonzero(is_real))) if is_real.any() else 0
-    search.decide(share=1 if between else 0.7)
-    search.bound(share=0 if between else 1)
-    wording = Wording.of(given[0], varied, monotone, kind, [classes[k] for k in meant if classes], demand, direction)
-    return _proof(search, subjects, n_rows, wording)
+        found += [Comparison(scores[0], scores[-1], relation, signs) for relation, signs in relations]
+    relations[0][0].warn_if_idle([comparison.layout.steps for comparison in found])
+    return found
 
 
-def read_demand(tolerance: float, between: Sequence[float] | None) -> Demand:
-    require(is_non_negative(tolerance) and is_finite(tolerance), "The tolerance is a number of at least 0", tolerance)
-    if between is None:
-        return Demand(float(tolerance), None)
-    ends = as_tuple(between) or ()
-    require(len(ends) == 2 and all(map(is_finite, ends)) and ends[0] <= ends[1], "between is (low, high)", between)
-    return Demand(float(tolerance), (float(ends[0]), float(ends[1])))
-
-
-def varied_columns(monotone: Mapping[Hashable, int] | None, ignores: Sequence[Hashable] | None) -> list[Hashable]:
-    """The columns that either property names. One name may stand for a list of one."""
-    if monotone is not None:
-        is_valid = isinstance(monotone, Mapping) and all(is_finite(way) and abs(way) == 1 for way in monotone.values())
-        require(is_valid and monotone, "monotone maps one or more columns to 1 or -1", monotone)
-        return list(monotone)
-    names = (ignores,) if isinstance(ignores, str | int) else as_tuple(ignores)
-    require(ignores is None or names, "ignores lists one or more columns", ignores)
-    return list(dict.fromkeys(names or ()))
-
-
-def _kind(subjects: Sequence[Subject], demand: Demand, is_about_one_class: bool) -> str:
-    """What the violation is measured in. The probability serves where the margins do not say what is asked."""
-    kinds, rates = {kind_of(subject) for subject in subjects}, {rate_of(subject) for subject in subjects}
-    first, second = (subject.ensemble.classes_.tolist() for subject in (subjects[0], subjects[-1]))
-    if len(first) != len(second) or any(label not in second for label in first):
-        told = (f"has the classes {classes}" if classes else "is a regressor" for classes in (first, second))
-        raise ValueError("The model {}, and the one that it should match {}.".format(*told))
-    if demand.band and kinds != {PREDICTION}:
-        require(0 <= demand.band[0] <= demand.band[1] <= 1, "between has two probabilities", demand.band)
-    is_unclear = len(rates) > 1 or (rates == {None} and (demand.band or (is_about_one_class and len(first) > 2)))
-    return PROBABILITY if len(kinds) > 1 or (kinds == {MARGIN} and is_unclear) else kinds.pop()
-
-
-def _varied(region: Region, name: Hashable) -> int:
-    with error_prefix("In the property,"):
-        j = find_column(region.table, name)
-    if j in region.derived:
-        raise ValueError(f"Column {name!r} is derived, and cannot change alone. Name the columns that it follows from.")
-    return j
-
-
-def _with_room(region: Region, j: int) -> Region:
-    """A column with one value would make any claim about it true."""
-    if region.spans[j].size(region.table.grid[j]) < 2:
-        raise ValueError(
-            f"Column {region.table.names[j]!r} has only one value to compare in the domain, so there is no pair of "
-            "rows to prove anything of. Give it more, with `min`, `max` or `values` in a Domain."
-        )
-    return region
-
-
-def _rising(region: Region, name: Hashable) -> Relation:
-    j = _varied(region, name)
-    return Rising(_with_room(region.with_span(j, region.spans[j].without_blank()), j), [j])
-
-
-def _free(region: Region, names: Sequence[Hashable]) -> Relation:
-    columns = list(dict.fromkeys(_varied(region, name) for name in names))
-    for j in columns:
-        _with_room(region, j)
-    return Relation(region, columns)
-
-
-def _threatened(region: Region, threat: Threat) -> Relation:
-    table = region.table
-    moving = set(np.flatnonzero(threat.movable(table)).tolist()) - threat.row_facts(table).derived.keys()
-    for j in moving if threat.lists_columns else ():
-        _varied(region, table.names[j])
-    for j in moving & table.whole_numbers().keys():
-        raise ValueError(f"The threat moves column {table.names[j]!r}, and `stable` takes no integers beyond 2**52.")
-    return Threatened(region, sorted(moving - region.derived.keys()), threat)
-
-
-def _proof(search: PairSearch, subjects: Sequence[Subject], n_rows: int, wording: Wording) -> Proof:
-    demand, sides, found, first = search.demand, search.sides, search.best, search.sides[0].comparison
+def _proof(claim: Claim, search: PairSearch, subjects: Sequence[Subject]) -> Proof:
+    demand, comparisons = claim.demand, [side.comparison for side in search.sides]
     assumption = next(filter(None, (subject.assumption for subject in subjects)), "")
-    bounds = (min(side.upper, demand.tolerance) if side.holds else side.upper for side in sides)
-    upper = np.inf if assumption else max(bounds)
-    holds = not (search.fails or assumption) and all(side.holds for side in sides)
-    comparison, pair, row, lower = first, np.repeat(first.rows.values[:1], 2, axis=0), 0, search.lower
-    if found is not None and search.fails:
-        comparison, (pair, row) = found.side.comparison, plain_pair(found, demand)
-        lower = float(comparison.judge(pair[:, None], found.side.sign, demand, asks_model=True)[0][0])
-    upper = 0.0 if holds and demand.band and not demand.tolerance else max(upper, lower)
-    slack = 3 * max(side.comparison.rounding for side in sides)
-    is_exact = upper - lower <= slack or bool(
-        differ_by_rounding(first.first.ensemble.trees, np.array(lower), np.array(upper))
-    )
+    holds, lower, upper = search.holds and not assumption, search.lower, np.inf if assumption else search.upper
+    comparison, pair, row = comparisons[0], np.repeat(comparisons[0].rows.values[:1], 2, axis=0), 0
+    if search.best and search.fails:
+        comparison, (pair, row) = search.best.side.comparison, plain_pair(search.best, demand)
+        lower = float(comparison.judge(pair[:, None], search.best.side.sign, demand, asks_model=True)[0][0])
+    is_exact = any(each.is_rounding(lower, upper) for each in comparisons)
     if holds or is_exact:
         for subject in subjects:
             subject.check_every_split()
-    open_sides = [side for side in sides if not side.holds] or sides
-    reason = assumption or max(open_sides, key=lambda side: side.upper).reason
-    rows = comparison.as_table(pair, row)
+    rows, real = comparison.as_table(pair, row), search.real
+    is_complete = (holds or search.fails) and (is_exact or demand.band is not None)
     return Proof(
-        "fails" if search.fails else "holds" if holds else "unknown",
-        rows.to_native() if search.fails else None,
-        lower,
-        upper,
-        is_exact,
-        "" if (is_exact and (holds or search.fails)) or (demand.band and (holds or search.fails)) else reason,
-        _real_pair(search.real, demand),
-        search.n_touched / n_rows if n_rows else np.nan,
-        n_rows,
-        _wording=wording.about(subjects[0].ensemble.classes_.tolist(), comparison.first.k),
+        verdict="fails" if search.fails else "holds" if holds else "unknown",
+        pair=rows.to_native() if search.fails else None,
+        lower=lower,
+        upper=max(lower, upper),
+        exact=is_exact,
+        reason="" if is_complete else assumption or search.reason,
+        real_pair=real and real.side.comparison.as_table(*plain_pair(real, demand)).to_native(),
+        touched=search.n_touched / search.n_tried if search.n_tried else np.nan,
+        n_rows=search.n_tried,
+        _wording=Wording.of(claim, [each.first for each in comparisons], comparison.first),
         _rows=RowSnapshot.of(rows),
         _scores=np.array([score.at(values[None])[0] for score, values in zip(comparison.scores, pair, strict=True)]),
         _curve=curve_through(comparison, pair),
     )
-
-
-def _real_pair(found: Found | None, demand: Demand) -> TableLike | None:
-    return None if found is None else found.side.comparison.as_table(*plain_pair(found, demand)).to_native()

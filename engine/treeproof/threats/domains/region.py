@@ -92,24 +92,39 @@ class Region:
             return table.take(np.flatnonzero(is_in))
         for j, span in self.free.items():
             values[:, j] = span.nearest(values[:, j])
-        if not (is_in := self.contains(values := self.completed(values))).any():
-            values, is_in = self._some_row(table.take(slice(1)).moved(values[:1])), np.ones(1, bool)
-        return table.take(np.flatnonzero(is_in)).moved(values[is_in])
+        if (is_in := self.contains(values := self.completed(values))).any():
+            return table.take(np.flatnonzero(is_in)).moved(values[is_in])
+        point, is_ruled_out = self._some_row(start := table.take(slice(1)).moved(values[:1]))
+        if not self.contains(point)[0]:
+            raise ValueError(
+                "The domain is empty: no row within its limits meets its conditions, and is taken by the model."
+                if is_ruled_out
+                else "The domain may be empty: no row was found that meets all of its conditions. Add one to the table."
+            )
+        return start.moved(point)
 
-    def _some_row(self, start: Table) -> np.ndarray:
+    def pins(self, columns: Sequence[int]) -> bool:
+        """Whether the conditions surely leave no two rows that differ in these columns alone."""
+        if not set(columns) <= set(Formulas.of([], self.conditions).reads):
+            return False
+        width = len(self.spans)
+        copy = {j: width + k for k, j in enumerate(columns)}
+        again = substituted(self.conditions, lambda term: replace(term, data=copy.get(term.data, term.data)))
+        filled = {j: terms.call("fill", terms.column(j), np.inf) for j in (*copy, *copy.values())}
+        differs = terms.any_of([terms.call("not_equal", filled[j], filled[k]) for j, k in copy.items()])
+        start, spans = self.members().take(slice(1)).of_columns([*range(width), *copy]), self.spans
+        pairs = Region(start, (*spans, *(spans[j] for j in copy)), {}, (*self.conditions, *again, differs))
+        return pairs._some_row(start)[1]
+
+    def _some_row(self, start: Table) -> tuple[np.ndarray, bool]:
+        """A row that meets the conditions, or else the start, and whether there surely is none."""
         low, high, choices = start.values.copy(), start.values.copy(), []
         for j in self.formulas.reads:
             low[:, j], high[:, j] = self.spans[j].low, self.spans[j].high
             choices.append(free_choice(start, j, self.spans[j].points))
         allowed = AllowedMoves(low, high, np.full(len(self.spans), np.inf), choices=choices)
         point, is_ruled_out = some_point(allowed, start, self.formulas) if choices else (start.values, True)
-        if not self.contains(point := self.completed(point))[0]:
-            raise ValueError(
-                "The domain is empty: no row within its limits meets its conditions, and is taken by the model."
-                if is_ruled_out
-                else "The domain may be empty: no row was found that meets all of its conditions. Add one to the table."
-            )
-        return point
+        return self.completed(point), is_ruled_out
 
     def folded(self, trees: Trees) -> Trees:
         """The trees, which now make the derived columns themselves, and take only rows that meet the conditions."""

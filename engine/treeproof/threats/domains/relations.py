@@ -47,6 +47,9 @@ class Relation:
         """For the columns that can differ only in some ways: those ways, or more. Formulas `read` some columns."""
         return {}
 
+    def warn_if_idle(self, steps: Sequence[dict[int, Steps]]) -> None:
+        """Say if a column, or all, can cross no split. `steps` has those for each score that the claim is about."""
+
     @property
     def rising(self) -> Sequence[int]:
         """The columns of numbers that are no lower in the second row."""
@@ -153,7 +156,6 @@ class Threatened(Relation):
         }
 
     def warn_if_idle(self, steps: Sequence[dict[int, Steps]]) -> None:
-        """`steps` has those for each score that the claim is about."""
         moving = {j for own in steps for j in own if own[j].moves.any() or own[j].is_coarse}
         if self.threat.is_idle_on_purpose:
             return
