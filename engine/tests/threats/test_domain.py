@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from treeproof import Box, Changes, Domain, Ensemble, IdleThreatWarning, UnsupportedModelError, prove
+from engine.tests.support.rules import rule
+from treeproof import Box, Changes, Domain, Ensemble, IdleThreatWarning, Rules, UnsupportedModelError, prove
 
 X = pd.DataFrame(
     {
@@ -155,10 +156,38 @@ def test_numbers_that_a_model_takes_for_categories_are_all_that_it_knows_in_the_
     assert prove(model, rows.iloc[[0, 17]], ignores=["sex"])
 
 
+def test_a_column_of_one_number_and_blanks_takes_both():
+    rows = pd.DataFrame({"seen": [np.nan, 1.0], "a": [0, 9], "b": [0, 1]})
+    model = model_of(above("seen", 5, above("a", 4, 0.0, above("b", 0.5, 1.0))) | {"missing": "right"}, rows)
+    flipped = model_of(above("seen", 5, 0.0, above("a", 4, 0.0, above("b", 0.5, 1.0))), rows)
+    for each in (model, flipped):
+        assert prove(each, Domain(rows, require="missing(seen) or seen + a > 0"), ignores=["b"]).verdict == "fails"
+
+
+@pytest.mark.filterwarnings("ignore:Condition 1")
+def test_a_threat_s_conditions_see_the_domain_s_derived_columns_follow():
+    rows = pd.DataFrame({"a": [0, 3], "b": [2, 2], "s": [2, 5]})
+    model, domain = model_of(above("a", 2.5, 1.0), rows), Domain(rows, derived={"s": "a + b"})
+    assert prove(model, domain, stable=Changes({"a": {"up": 1}}, require="s >= 5")).pair.s.tolist() == [4, 5]
+    assert prove(model, domain, stable=Changes({"a": {"up": 1}}, require="s <= 4"))
+
+
+def test_the_ends_of_an_open_range_and_an_infinity_move_as_the_threat_says():
+    rows = pd.DataFrame({"x": [0.5, 5.5, np.inf]})
+    finite = Ensemble.from_trees([above("x", 1, above("x", 9, 2.0, 1.0))], rows[:2], ["no", "yes"], leaves="margins")
+    everything = Domain(rows[:2], {"x": {"min": -np.inf, "max": np.inf}})
+    assert prove(finite, everything, stable=Changes({"x": {"up": "10%", "down": "10%"}})).upper < 1.01
+    model = LGBMClassifier(n_estimators=1, min_child_samples=1, min_data_in_bin=1, verbose=-1).fit(rows, [0, 0, 1])
+    domain = Domain(rows, require="x > 1e300 or x < 1")
+    assert prove(model, domain, stable=Rules([rule("x", value=0.5)], 1)).pair.x.tolist() == [np.inf, 0.5]
+
+
 def test_a_one_hot_group_keeps_its_single_one():
     rows = pd.DataFrame(np.eye(3), columns=list("abc"))
     threat = Box({}, one_hot=[list("abc")])
     assert prove(model_of(above("a", 0.5, above("b", 0.5, 9.0, 1.0)), rows), rows, stable=threat).upper < 1.01
+    with pytest.raises(ValueError, match="does not have zeros and at most one 1"):
+        prove(model_of(above("a", 0.5, 1.0), rows), pd.concat([rows, rows + 1]), stable=threat)
 
 
 def test_where_the_trees_hold_only_for_the_table_nothing_is_proved():

@@ -154,8 +154,12 @@ class Threat(Stored, ABC):
         """For a threat `of_column`: one that allows at least as much, and whose reach is a range or a fixed list.
 
         The furthest and the cheapest moves from a run of numbers then start at its ends. It is this threat itself if
-        that is so already. Otherwise it may fall short by the rounding of a step.
+        that is so already. Otherwise it holds only for finite numbers, and may fall short by the rounding of a step.
         """
+        return self
+
+    def with_derived(self, derived: Mapping[Any, str] | None) -> Self:
+        """The same threat, whose conditions see these columns follow from the others too."""
         return self
 
     def row_facts(self, table: Table) -> RowFacts:

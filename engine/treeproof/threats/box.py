@@ -133,6 +133,8 @@ class Box(Threat):
         return replace(self, ranges={table.names[j]: list(entry) if isinstance(entry, _List) else entry}, one_hot=())
 
     def row_facts(self, table: Table) -> RowFacts:
+        if self.one_hot or any(map(_lists_flags, self.ranges.values())):
+            self.allowed_moves(table)  # a row that lacks these facts is an error, and is not just left out
         flags, sums = (
             [_position(table, name) for name, entry in self.ranges.items() if entry and _lists_flags(entry)],
             [],

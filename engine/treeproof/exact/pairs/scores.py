@@ -119,18 +119,7 @@ class Score:
             total = score_ranges(trees.head, trees.base[None], False)[0].sum()  # type: ignore[arg-type]
             return builder.unit([(scores[self.k], 1)], divisor=total)
         if self._is_sampled:
-            # The link never falls, so between two samples it is no lower than the first and no higher than the second.
-            x = np.concatenate([[-1e30], np.linspace(-1, 1, N_SAMPLES) * (largest_sums(trees)[-1] or 1), [1e30]])
-            with np.errstate(over="ignore"):
-                y = binary_proba(trees, member.predictor.link, x)[:, 1].astype(float).clip(-1e150, 1e150)
-            knots = np.column_stack([x, y, y - abs(y) * self.error, y + abs(y) * self.error])
-            return builder.unit(
-                [(scores[1], 1)],
-                KNOTS,
-                [*map(tuple, knots.tolist())],
-                error=1e300,
-                input_error=max(trees.tie_tolerance) * trees.divisor,
-            )
+            return _sampled_link(builder, member)
         if self.kind != MARGIN:
             return builder.proba(member)[self.k]
         factor = _factor(self.subject)
@@ -160,11 +149,20 @@ class Score:
 
     def rounds_like(self, other: "Score") -> bool:
         """Whether equal leaves give the two an equal score, to the last bit."""
-        ours, theirs = (
-            (trees.base, trees.output, *(trees.head or ())[:-1])
-            for trees in (self.ensemble.trees, other.ensemble.trees)
-        )
-        return all(map(np.array_equal, ours, theirs))
+        ours, theirs = self.ensemble.trees, other.ensemble.trees
+        parts = ((trees.base, trees.output, *(trees.head or ())[:-1]) for trees in (ours, theirs))
+        return all(map(np.array_equal, *parts))
+
+
+def _sampled_link(builder: HeadBuilder, member: Member) -> int:
+    """A regressor's prediction. Its link never falls, so between two samples it lies between their values."""
+    trees = member.trees
+    x = np.concatenate([[-1e30], np.linspace(-1, 1, N_SAMPLES) * (largest_sums(trees)[-1] or 1), [1e30]])
+    with np.errstate(over="ignore"):
+        y = binary_proba(trees, member.predictor.link, x)[:, 1].astype(float).clip(-1e150, 1e150)
+    knots = [*map(tuple, np.column_stack([x, y, y - abs(y) * member.error, y + abs(y) * member.error]).tolist())]
+    errors = {"error": 1e300, "input_error": max(trees.tie_tolerance) * trees.divisor}  # no line joins the samples
+    return builder.unit([(member.scores[1], 1)], KNOTS, knots, **errors)
 
 
 def _traced(trees: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:

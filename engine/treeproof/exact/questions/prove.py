@@ -96,6 +96,7 @@ def prove(
     properties = {"monotone": monotone, "ignores": ignores, "matches": matches, "stable": stable}
     claim, models = Claim.read(properties, tolerance, between, direction), [model]
     domain, as_values = domain if isinstance(domain, Domain) else Domain(domain), label is None and between is None
+    claim = claim._replace(threat=claim.threat.with_derived(domain.derived))
     models += [] if matches is None else [matches]
     subjects, region = read_for_domain(models, domain, claim.threat, list(claim.columns), as_values)
     search = PairSearch(_comparisons(claim, subjects, region, label), claim.demand, timeout, max_nodes)

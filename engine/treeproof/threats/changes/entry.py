@@ -33,7 +33,8 @@ class Reach(NamedTuple):
         if not self.is_percentage:
             return np.full(len(values), self.size)
         with np.errstate(over="ignore", invalid="ignore"):
-            return tidy(abs(values) * self.size / 100)
+            reach = abs(values) * self.size / 100
+            return tidy(np.where(reach < np.inf, reach, abs(values) * (self.size / 100)))  # the product can overflow
 
     def scaled(self, factor: float) -> float | str:
         """As a user would write it. A percentage stays finite, so that it leaves 0 as it is."""

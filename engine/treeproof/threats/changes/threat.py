@@ -176,6 +176,9 @@ class Changes(PricedThreat):
                 entry[way] = math.inf  # such a move can pass 0, and is then cheapest from the middle of a run
         return self if entry == self.changes[name] else replace(self, changes={name: entry})
 
+    def with_derived(self, derived: Mapping[Any, str] | None) -> Self:
+        return replace(self, derived={**(self.derived or {}), **derived}) if derived and self.require else self
+
     def row_facts(self, table: Table) -> RowFacts:
         conditions = [Formula(expression, table) for expression in self._conditions]
         derived, of_moves, is_taken = Group([], self._formulas(table), conditions).terms(lambda term: term)

@@ -202,7 +202,8 @@ def _span(table: Table, j: int, stated: _Limits | None, is_derived: bool) -> Spa
         low, high = (
             (np.ceil(ends[0]), np.floor(ends[1])) if table.grid[j] == WHOLE else round_nearest(ends, table.grid[j])
         )
-        span = Span(float(low), float(high), np.array([*infinite, *blank]))
+        points = np.array([*infinite, *blank])
+        span = of_values([low, *points]) if low == high else Span(float(low), float(high), points)
     if not span.size(table.grid[j]):
         raise ValueError("it is empty, since the column can hold no value within those limits.")
     return span

@@ -52,10 +52,9 @@ class PairLayout:
 
     def _leaf(self, term: Term) -> Term:
         """A column of the second row, or an old value, which is the first row's."""
-        first = self.relation.region.leaf(replace(term, name="column"))
-        # The threat has put in its own formulas already, and does not know that the domain's other columns follow.
-        is_old = term.name == "old" or term.data in self.relation.region.derived
-        return first if is_old else replace(term, data=int(self.second[term.data]))
+        if term.name == "old":
+            return self.relation.region.leaf(replace(term, name="column"))
+        return replace(term, data=int(self.second[term.data]))
 
     def _add(self, j: int, steps: Steps) -> None:
         own, copy, level = self.table.values[0, j], self.copy[j], self.copy[j] + len(self.copy)

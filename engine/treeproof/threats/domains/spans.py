@@ -15,7 +15,10 @@ from treeproof.threats.moves.variables import Choices, Partition
 
 
 class Span(NamedTuple):
-    """Every value of the column's grid from `low` to `high`, and some `points`: categories, infinities or a blank."""
+    """Every value of the column's grid from `low` to `high`, and some `points`: categories, infinities or a blank.
+
+    A single number is a point, since the search takes a range without a width for a column that stays as it is.
+    """
 
     low: float
     high: float
@@ -34,9 +37,7 @@ class Span(NamedTuple):
 
     def size(self, grid: int) -> float:
         """How many values it has. A range of floats counts as endless."""
-        width = (
-            0 if not self.has_range else self.high - self.low + 1 if grid == WHOLE or self.low == self.high else np.inf
-        )
+        width = 0 if not self.has_range else self.high - self.low + 1 if grid == WHOLE else np.inf
         return width + len(self.points)
 
     def holds(self, values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from treeproof.threats.moves.variables import Partition
 MAX_CLASSES = 512  # of one column's numbers. Past this, neighbouring classes are taken together.
 MAX_STARTS, MAX_MOVES = 1_000_000, 10_000_000  # for a threat with steps to be tried from every whole number
 MOVES_AT_ONCE = 1_000_000
+FAR = 1e30  # beyond this lies only the end of an open range
 N_LEVELS = 8  # of cost, in which a long list of steps is summed up
 
 
@@ -81,39 +82,54 @@ class Steps(NamedTuple):
 def threat_steps(threat: Threat, table: Table, j: int, span: Span, ensemble: Ensemble, is_read: bool) -> Steps:
     """The steps that stay within the span. If a formula reads the column, its splits do not say what is alike."""
     threat, column = threat.of_column(table, j), table.of_columns([j]).take(slice(1))
-    grid, count, thresholds = table.grid[j], span.size(table.grid[j]), column_classes(ensemble, table, j).thresholds
-    is_coarse = bool(table.is_quantity[j]) and (count if is_read else len(thresholds)) > MAX_CLASSES
-    if is_coarse:
-        known = np.append(thresholds, table.values[:, j] if is_read else [])
-        thresholds = np.quantile(known[np.isfinite(known)], np.linspace(0, 1, MAX_CLASSES), method="lower")
-    elif is_read or not table.is_quantity[j]:
-        thresholds = _every_value(span.without_blank())
-    partition = Partition(np.unique([*thresholds, *[-np.inf, LARGEST] * bool(np.isinf(span.points).any())]))
+    partition, is_coarse = _classes(table, j, span, column_classes(ensemble, table, j).thresholds, is_read)
     # The threat lists one value of each class, which has to be in the span if any is.
     gaps = np.reshape([*span.outside(), *table.columns[j].excluded], (-1, 2))
     finer = Partition(np.unique([*partition.thresholds, *-next_above(-gaps[:, 0], FLOAT64), *gaps[:, 1]]))
-    low, high = span.pieces(partition.thresholds, grid, table.columns[j])
-    starts = asked = np.append(low, high)
-    if (loose := threat.without_steps(column) if span.has_range else threat) is not threat:
-        sample = (
-            next(_moves(threat, column, starts[:: len(starts) // 64 + 1], finer))[0] if count <= MAX_STARTS else None
-        )
-        if sample is not None and count * np.bincount(sample).mean() <= MAX_MOVES:
-            starts = asked = _every_value(span)
-        else:  # from a little outside each class, which makes up for the rounding of a step
-            size = np.abs(np.append(starts, thresholds)).clip(
-                max=np.abs(table.values[:, j][np.isfinite(table.values[:, j])]).max(initial=0)
-            )
-            margin = np.nanmax(size) * (2.0**-8 if grid == FLOAT16 else 2.0**-20)
-            nudged = column.snapped(np.append(low - margin, high + margin)[:, None])[:, 0]
-            threat, starts, asked = loose, np.tile(starts, 2), np.append(starts, nudged)
-    found = Steps(starts, starts, np.zeros(len(starts)), partition, is_coarse).cheapest(partition)
-    for rows, ends, cost in _moves(threat, column, asked, finer):
-        is_in = span.holds(ends) & ~table.columns[j].excludes(ends) & ~same(ends, asked[rows])
-        more = Steps(starts[rows[is_in]], ends[is_in], cost[is_in], partition)
-        start, end, cost = map(np.append, found[:3], more[:3])
-        found = found._replace(start=start, end=end, cost=cost).cheapest(partition)
+    own = np.append(*span.pieces(partition.thresholds, column.grid[0], column.columns[0]))
+    found = Steps(own, own, np.zeros(len(own)), partition, is_coarse).cheapest(partition)
+    for asked, starts, given in _questions(threat, column, span, partition, finer):
+        for rows, ends, cost in _moves(asked, column, given, finer):
+            is_in = span.holds(ends) & ~table.columns[j].excludes(ends) & ~same(ends, given[rows])
+            start, end, cost = map(np.append, found[:3], (starts[rows[is_in]], ends[is_in], cost[is_in]))
+            found = found._replace(start=start, end=end, cost=cost).cheapest(partition)
     return found
+
+
+def _classes(table: Table, j: int, span: Span, thresholds: np.ndarray, is_read: bool) -> tuple[Partition, bool]:
+    """Classes of the column's values, and whether the model can tell the values of one apart."""
+    n_classes = span.size(table.grid[j]) if is_read else len(thresholds)
+    if is_coarse := bool(table.is_quantity[j]) and n_classes > MAX_CLASSES:
+        known = np.append(thresholds, [*table.values[:, j], span.low, span.high] if is_read else [])
+        thresholds = np.quantile(known[np.isfinite(known)], np.linspace(0, 1, MAX_CLASSES), method="lower")
+    elif is_read or not table.is_quantity[j]:
+        thresholds = _every_value(span.without_blank())
+    infinities = [-np.inf, LARGEST] * bool(np.isinf(span.points).any())  # each is a class of its own
+    return Partition(np.unique([*thresholds, *infinities])), is_coarse
+
+
+def _questions(
+    threat: Threat, column: Table, span: Span, partition: Partition, finer: Partition
+) -> list[tuple[Threat, np.ndarray, np.ndarray]]:
+    """Threats to ask, each with starts whose moves cover all of the span's, and with those starts as it is given them.
+
+    The ends of the classes serve, unless the threat moves in steps. It is then asked from every whole number, or else
+    its steps are widened to ranges.
+    """
+    low, high = span.pieces(partition.thresholds, column.grid[0], column.columns[0])
+    ends, size = np.append(low, high), span.size(column.grid[0])
+    if not span.has_range or (widened := threat.without_steps(column)) is threat:
+        return [(threat, ends, ends)]
+    if size <= MAX_STARTS:
+        owners = next(_moves(threat, column, ends[:: len(ends) // 64 + 1], finer))[0]
+        if size * np.bincount(owners).mean() <= MAX_MOVES:
+            every = _every_value(span)
+            every = every[~column.columns[0].excludes(every)]
+            return [(threat, every, every)]
+    # Starting a little outside each class makes up for the rounding of a step.
+    margin = abs(ends[abs(ends) < FAR]).max(initial=0) * (2.0**-8 if column.grid[0] == FLOAT16 else 2.0**-20)
+    outside = column.snapped(np.append(low - margin, high + margin)[:, None])[:, 0]
+    return [(threat, span.points, span.points), (widened, np.tile(ends, 2), np.append(ends, outside))]
 
 
 def _every_value(span: Span) -> np.ndarray:

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from treeproof._support.validation import as_labels, is_non_negative, require
-from treeproof.tables.grids import limits
 from treeproof.tables.table import Table
 from treeproof.threats.base import PricedThreat, Threat, position, times
 from treeproof.threats.changes.threat import Changes
@@ -96,10 +95,9 @@ class Rules(PricedThreat):
         for rule in steps:
             most = min(rule.max_budget, self.budget) / rule.cost * (1 + ROUNDING) if rule.cost else math.inf
             entry["up" if rule.increment > 0 else "down"] += np.floor(most) * abs(rule.increment)
-        if values:  # a step can follow a jump, and a blank can jump too
+        if values:  # a step can follow a jump
             entry |= dict.fromkeys(("up", "down"), math.inf if steps else 0.0)
-            ends = limits(table.dtypes[0]) if steps else (min(values), max(values))
-            entry |= {"if_missing": list(ends), "cost": min(rule.cost for rule in rules)}
+            entry["cost"] = min(rule.cost for rule in rules)
         elif steps:
             entry["unit_cost"] = min(rule.cost / abs(rule.increment) for rule in steps)
         return Changes({table.names[0]: entry}, budget=self.budget)
