@@ -82,11 +82,20 @@ def test_a_pipeline_from_a_file_is_read_for_the_whole_domain(tmp_path):
     assert audit.proofs[0].verdict == "fails" and audit.proofs[0].exact
 
 
+def test_blanks_that_a_condition_leaves_out_are_noted_and_ignore_is_not_taken_for_ignores(tmp_path):
+    rows, claim = X.assign(age=X.age.mask(X.index < 9)), {"ignores": ["age"]}
+    options = {"properties": [claim], "domain": {"require": "age > 18"}, "n_jobs": 1, "budgets": []}
+    notes = audit_model(MODEL, rows, Y, THREAT, False, **options).summary["notes"]
+    assert any("false wherever the table's 'age' is blank" in note for note in notes)
+    with pytest.raises(ValueError, match="use the property ignores"):
+        load_audit(*write_files(tmp_path, properties=PROPERTIES), classes=["bad", "good"], reading={"ignore": ["AGE"]})
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
         ({"properties": [{"ignore": ["sex"]}]}, "t.yml: Property 1: it has the unknown key 'ignore'"),
-        ({"properties": [{"tolerance": 1}]}, "Property 1: A claim is one of"),
+        ({"properties": [{"tolerance": 1}]}, "Property 1: Give one of"),
         ({"properties": "sex"}, "is a list of mappings"),
         ({"properties": [{"stable": "yes"}]}, "stable is true"),
         ({"properties": [{"ignores": ["sexx"]}]}, "column for the property's"),

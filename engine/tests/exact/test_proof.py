@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from engine.tests.support.models import LGB, fitted
@@ -42,10 +44,10 @@ def test_a_pair_is_near_a_real_row_and_in_round_values():
         0,
     ]
     assert proof.sentence == (
-        "Raising income can lower the margin of 'good': the largest such change is 2, and it does for 1 of the 3 real "
-        "rows that were tried."
+        "Raising income can lower the margin of 'good': the largest such change is 2; the claim was found to break "
+        "for 1 of the 3 real rows that were tried."
     )
-    assert proof.to_frame().index.tolist() == ["(margin of 'good')", "income", "age", NAME]
+    assert proof.to_frame().index.tolist() == ["(margin of 'good')", "(probability of 'good')", "income", "age", NAME]
     far = prove(DIP, Domain(ROWS[1:], {"age": {"min": 18}}), monotone={"income": 1})
     assert far.pair.to_numpy().tolist() == [[40000.125, 30, "<i>"], [52000, 30, "<i>"]]
     assert (far.touched, far.real_pair) == (0, None)
@@ -63,6 +65,15 @@ def test_each_verdict_has_its_sentence():
     open_ = prove(model, X[:2], ignores=["a", "b"], tolerance=1, max_nodes=0)
     assert not open_ and open_.verdict == "unknown" and "reached its limit" in repr(open_)
     assert float(re.search(r"at most ([\d.]*\d)", open_.sentence)[1]) >= open_.upper > 1
+
+
+def test_a_falling_claim_is_told_as_its_pair_shows_it():
+    both = model_of(split("age", 30.5, 0.0, -1.0), split("income", 5000, 0.0, 1.0))
+    assert prove(both, ROWS, monotone={"income": 1, "age": -1, NAME: 0}).sentence == (
+        "Throughout the domain, raising income never lowers the margin of 'good', and raising age never raises the "
+        "margin of 'good'."
+    )
+    assert prove(both, ROWS, monotone={"age": -1, "income": -1}).sentence.startswith("Raising income can raise the")
 
 
 def test_a_direction_counts_only_rises_or_only_falls():
@@ -88,15 +99,15 @@ def test_a_proof_shows_its_pair_and_its_curve_and_keeps_text_as_text():
 @pytest.mark.parametrize(
     ("claim", "message"),
     [
-        ({}, "but has none"),
-        ({"ignores": ["age"], "monotone": {"age": 1}}, "but has monotone and ignores"),
+        ({}, "This has none"),
+        ({"ignores": ["age"], "monotone": {"age": 1}}, "This has monotone and ignores"),
         ({"ignores": []}, "one or more columns"),
         ({"ignores": ["agee"]}, "no column 'agee'.*'age'"),
         ({"monotone": {"age": 0}}, "1 or -1"),
         ({"monotone": ["age"]}, "1 or -1"),
         ({"stable": 0.1}, "The threat is Changes"),
         ({"ignores": ["age"], "tolerance": -1}, "at least 0"),
-        ({"ignores": ["age"], "between": (0.7, 0.3)}, "low, high"),
+        ({"ignores": ["age"], "between": (0.7, 0.3)}, "the lower one first"),
         ({"ignores": ["age"], "between": (30, 70)}, "two probabilities"),
         ({"ignores": ["age"], "label": "fine"}, "classes are"),
         ({"ignores": ["age"], "direction": 1}, "for `stable`"),
@@ -106,6 +117,10 @@ def test_a_proof_shows_its_pair_and_its_curve_and_keeps_text_as_text():
 def test_a_wrong_argument_is_named(claim, message):
     with pytest.raises((ValueError, TypeError), match=message):
         prove(DIP, ROWS, **claim)
+
+
+def with_ratio(X):
+    return X.assign(ratio=X.debt / X.income)
 
 
 def constrained(kind):
@@ -122,6 +137,31 @@ def test_monotone_constraints_are_proved_without_a_search(kind):
     model, X = constrained(kind)
     proof = prove(model, X, monotone={"a": 1, "b": -1}, max_nodes=0)
     assert proof.verdict == "holds" and proof.upper == 0 and prove(model, X, monotone={"c": 1}).verdict == "fails"
+
+
+@pytest.mark.parametrize("is_in_pipeline", [False, True])
+def test_monotone_constraints_are_proved_through_a_ratio(is_in_pipeline):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"income": rng.uniform(1, 9, 500), "debt": rng.uniform(0, 9, 500), "age": rng.random(500)})
+    X["debt"] = X.debt.mask(rng.random(500) < 0.1)
+    rows, y = with_ratio(X), X.debt.fillna(4) / X.income + X.age + rng.normal(size=500) < 1.5
+    model = lgb.LGBMClassifier(n_estimators=30, monotone_constraints=[1, -1, 0, -1], **LGB).fit(rows, y)
+    domain = X if is_in_pipeline else Domain(rows, derived={"ratio": "debt / income"})
+    model = make_pipeline(FunctionTransformer(with_ratio).fit(X), model) if is_in_pipeline else model
+    assert prove(model, domain, monotone={"income": 1, "debt": -1}, max_nodes=0)
+    owed = Domain(X if is_in_pipeline else rows, {"debt": {"min": -9}}, None if is_in_pipeline else domain.derived)
+    assert prove(model, owed, monotone={"income": 1}, max_nodes=0).upper > 0, "a negative debt reverses the ratio"
+
+
+@pytest.mark.sweep
+def test_a_calibrated_model_is_bounded_by_its_steepest_slopes():
+    model, X, _ = fitted("sigmoid", 0)
+    grid = X.merge(pd.DataFrame({"other": range(-2, 4)}), "cross")
+    moved = model.predict_proba(grid.assign(n=grid.other)[X.columns])[:, 1].reshape(len(X), -1)
+    steepest = [abs(member.calibrators[0].a_) / 16 for member in model.calibrated_classifiers_]
+    falls = [prove(member.estimator, X, ignores=["n"]).upper for member in model.calibrated_classifiers_]
+    proof = prove(model, X[:40], ignores=["n"], tolerance=np.mean(np.multiply(steepest, falls)) + 1e-3, max_nodes=400)
+    assert proof.verdict == "holds" and np.ptp(moved[:40], axis=1).max() <= proof.upper
 
 
 def test_trees_that_fall_while_their_sum_does_not_are_proved_by_the_search():

@@ -1,6 +1,7 @@
 """What a `Domain` holds, and what it refuses."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -89,9 +90,18 @@ def test_derived_columns_follow_and_conditions_hold():
         prove(model, Domain(rows, derived=derived), ignores=["burden"])
 
 
+def test_a_condition_that_leaves_out_every_blank_says_so():
+    with pytest.warns(UserWarning, match="false wherever the table's 'debt' is blank"):
+        Domain(X, require="debt < age")
+    with warnings.catch_warnings(action="error"):
+        Domain(X, require="debt < age or missing(debt)")
+        Domain(X, {"debt": {"missing": False}}, require="debt < age")
+
+
 def test_a_domain_without_a_real_row_is_searched_all_the_same():
     model = model_of(above("age", 40, above("owns", 0.5, 2.0)))
-    for domain in (Domain(X, {"age": {"min": 80, "max": 90}}), Domain(X, require="age == 20 * debt + 11 and debt > 2")):
+    on_a_line = Domain(X, {"debt": {"missing": False}}, require="age == 20 * debt + 11 and debt > 2")
+    for domain in (Domain(X, {"age": {"min": 80, "max": 90}}), on_a_line):
         proof = prove(model, domain, ignores=["owns"])
         assert (proof.verdict, proof.lower, proof.n_rows, proof.real_pair) == ("fails", 2, 0, None)
         assert (proof.pair.age >= 80).all() or (proof.pair.age == 20 * proof.pair.debt + 11).all()

@@ -125,6 +125,8 @@ def checked_inputs(
         raise TypeError("An audit takes a dense table. For a sparse matrix, use verify and cheapest.")
     with warnings.catch_warnings(record=True, action="always") as caught:
         ensemble, table = prepare_rows(model, X, threat, cutoff=cutoff, as_values=tolerance is not None)
+        if claims.properties:
+            claims.domain_of(X, threat)  # for its errors and its warnings
     check_kind(ensemble, tolerance)
     if origin is None:
         target = None if (name := getattr(y, "name", None)) in (None, "") else str(name)

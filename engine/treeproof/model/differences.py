@@ -19,7 +19,8 @@ MAX_NODES = 2_000_000  # of all merged trees together, beyond the nodes that the
 # What is known of a column on a path. If it holds categories, those are the `codes` from `first` up to `stop`.
 KNOWN = record(low="f8", high="f8", first="i8", stop="i8", has_blank="?", is_whole="?")
 # A split's number can go left only if the `partner` column can be at most `left`, and right if at least `right`.
-GUARD = record(left="f8", right="f8", partner="i8")
+# The two may also be known to be blank `together`. Otherwise nothing follows while the partner can be blank.
+GUARD = record(left="f8", right="f8", partner="i8", together="?")
 FRAME = record(
     low="f8", high="f8", has_blank="?", **dict.fromkeys(("a", "b", "ahead", "split", "at", "stage"), "i8")
 )  # `ahead` is how many more levels the first tree has gone down than the second
@@ -33,6 +34,11 @@ class Possible(NamedTuple):
     guards: np.ndarray  # for each node
 
 
+def place_of(feature: Any, n_known: int) -> Any:
+    """Where a node's column is among those that are `known`. The made columns count back from the end."""
+    return np.where(feature < LEAF, n_known + 1 + feature, feature)
+
+
 def differences(trees: Trees, first: Sequence[int], second: Sequence[int], possible: Possible) -> tuple[Trees, bool]:
     """Trees whose leaves add up to those of the `first` trees, less those of the `second`, and whether all are merged.
 
@@ -44,8 +50,7 @@ def differences(trees: Trees, first: Sequence[int], second: Sequence[int], possi
     alone = [(t, 1.0) for t in first[len(second) :]] + [(t, -1.0) for t in second[len(first) :]]
     room = MAX_NODES // max(len(pairs), 1) + 2 * sizes.max()
     nodes, gains, stack = np.zeros(room, NODE), np.zeros(room), np.zeros(2 * sizes.max() + 2, FRAME)
-    parts, made = list[tuple[np.ndarray, np.ndarray]](), trees.nodes["feature"] < LEAF
-    column = np.where(made, len(possible.known) + 1 + trees.nodes["feature"], trees.nodes["feature"])
+    parts, column = list[tuple[np.ndarray, np.ndarray]](), place_of(trees.nodes["feature"], len(possible.known))
     for a, b in pairs:
         own = possible._replace(known=possible.known.copy())
         barred, stack[0] = np.zeros(len(possible.codes), np.int64), (0, 0, False, *trees.roots[[a, b]], 0, 0, 0, 0)
@@ -177,15 +182,17 @@ def _open_sides(
     node: Any, sets: np.ndarray, known: Any, guard: Any, possible: Possible, barred: np.ndarray
 ) -> tuple[bool, bool]:
     left = known.low <= known.high and known.low <= node.threshold
-    right = known.low <= known.high and known.high > node.threshold
-    if guard.partner >= 0 and not possible.known[guard.partner].has_blank:
+    right, blank = known.low <= known.high and known.high > node.threshold, known.has_blank
+    if guard.partner >= 0 and (guard.together or not possible.known[guard.partner].has_blank):
         partner = possible.known[guard.partner]
-        left, right = left and partner.low <= guard.left, right and partner.high >= guard.right
+        left = left and partner.low <= partner.high and partner.low <= guard.left
+        right = right and partner.low <= partner.high and partner.high >= guard.right
+        blank = blank and (partner.has_blank or not guard.together)
     for k in range(known.first, known.stop):
         if not barred[k]:
             goes = goes_left(node, sets, possible.codes[k])
             left, right = left or goes, right or not goes
-    return left or (known.has_blank and node.missing_left), right or (known.has_blank and not node.missing_left)
+    return left or (blank and node.missing_left), right or (blank and not node.missing_left)
 
 
 @helper(inline=True)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.folders import digest
+from treeproof._support.spelling import fold
 from treeproof._support.validation import is_number, without_threat_warnings
 from treeproof.audit.audit import Audit
 from treeproof.audit.claims import Claims
@@ -240,6 +241,13 @@ def read_inputs(
             cutoff = LabelMap.for_model(classes_of(model), classes).to_cutoff(cutoff)
         columns, resolved = resolve_categoricals(read, reading or {}, bool(stated.scores))
     X, y = columns.X, columns.y
+    if claims.properties and (
+        kept := [name for name in (reading or {}).get("ignore") or () if fold(name) in map(fold, X)]
+    ):
+        raise ValueError(
+            f"The option `ignore` leaves a column of the table unread, but {kept[0]!r} is needed. To prove that a "
+            "column never matters, use the property ignores."
+        )
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *stated.notes()]
     if has_labels and target is None and not named:
         notes.append(f"The labels are taken from the last column, {y.name!r}. To use another, give `target`.")

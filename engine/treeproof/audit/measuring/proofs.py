@@ -31,7 +31,6 @@ def summarise_proofs(inputs: AuditInput, proofs: Sequence[Proof]) -> list[dict[s
     """The key `properties` of summary.json."""
     found = []
     for keywords, proof in zip(inputs.claims.properties, proofs, strict=True):
-        pair = proof.to_frame()
         found.append(
             {
                 "property": claim_of(keywords).name,
@@ -43,14 +42,15 @@ def summarise_proofs(inputs: AuditInput, proofs: Sequence[Proof]) -> list[dict[s
                 "reason": proof.reason,
                 "touched": _plain(proof.touched),
                 "rows": proof.n_rows,
-                "pair": [
-                    {"column": str(name), "first": _plain(a), "second": _plain(b)}
-                    for name, a, b in pair[1:].itertuples()
-                ],
-                "scores": pair[:1].to_numpy().ravel().tolist(),
+                "pair": _records(proof.to_frame()),
+                "real_pair": _records(proof.to_frame(real=True)),
             }
         )
     return found
+
+
+def _records(pair: pd.DataFrame) -> list[dict[str, Any]]:
+    return [{"column": str(name), "first": _plain(a), "second": _plain(b)} for name, a, b in pair.itertuples()]
 
 
 def _plain(cell: Any) -> Any:

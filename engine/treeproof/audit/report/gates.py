@@ -18,9 +18,9 @@ def why_it_fails(summary: Mapping[str, Any], floor: float | None, needs_proofs: 
     gate = summary["gate"]
     if needs_proofs and not summary["properties"]:
         return "there is no property to prove"
-    for number, proof in enumerate(summary["properties"] if needs_proofs else (), 1):
-        if proof["verdict"] != "holds":
-            return f"property {number} {'fails' if proof['verdict'] == 'fails' else 'is not proved'}"
+    words, proofs = {"fails": "fails", "unknown": "is not proved"}, summary["properties"] if needs_proofs else ()
+    if faults := [f"property {k} {words[p['verdict']]}" for k, p in enumerate(proofs, 1) if p["verdict"] in words]:
+        return ", and ".join(faults)
     if (floor is not None or needs_proofs) and gate["is_constant"]:
         return "the model treats every row alike"
     if floor is None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from treeproof._support.validation import require
+from treeproof._support.validation import is_number, require
 from treeproof.exact.kernel.layout import BEAT_ALL, TASK, index_of
 from treeproof.model.ensemble import Ensemble
 
@@ -18,7 +18,11 @@ HEAD_LEAD = 1e-5  # of a probability
 
 def new_tasks(own: np.ndarray, timeout: float | None, max_nodes: int | None) -> np.ndarray:
     """A task for each row, whose class is `own`, with the limits on its search."""
-    require(timeout is None or timeout > 0, "timeout is a number of seconds above 0, or None", timeout)
+    require(
+        timeout is None or (is_number(timeout) and timeout > 0),
+        "timeout is a number of seconds above 0, or None",
+        timeout,
+    )
     require(max_nodes is None or max_nodes >= 0, "max_nodes is a count, or None", max_nodes)
     tasks = np.zeros(len(own), TASK)
     tasks["own"] = own

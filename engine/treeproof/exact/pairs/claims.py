@@ -33,12 +33,14 @@ class Claim(NamedTuple):
     def read(cls, properties: Mapping[str, Any], tolerance: Any, between: Any, direction: Any) -> Self:
         """`properties` has the argument of each, of which only one may be other than None."""
         if len(given := [name for name in PROPERTIES if properties.get(name) is not None]) != 1:
-            raise ValueError(f"A claim is one of {', '.join(PROPERTIES)}, but has {' and '.join(given) or 'none'}.")
+            raise ValueError(
+                f"Give one of {', '.join(PROPERTIES)} at a time. This has {' and '.join(given) or 'none'}."
+            )
         name, value = given[0], properties[given[0]]
         require(is_finite(tolerance) and tolerance >= 0, "The tolerance is a number of at least 0", tolerance)
         ends = as_tuple(between) or ()
         is_band = len(ends) == 2 and all(map(is_finite, ends)) and ends[0] <= ends[1]
-        require(between is None or is_band, "between is (low, high)", between)
+        require(between is None or is_band, "between should be two numbers, with the lower one first", between)
         is_way = name == "stable" and _is_way(direction)
         require(direction is None or is_way, "direction is 1 or -1, and only for `stable`", direction)
         check_threat(threat := value if name == "stable" else Changes({}))
@@ -67,9 +69,11 @@ def _is_way(value: Any) -> bool:
 
 def _columns(name: str, value: Any) -> dict[Hashable, int]:
     if name == "monotone":
-        is_valid = isinstance(value, Mapping) and value and all(map(_is_way, value.values()))
-        require(is_valid, "monotone maps one or more columns to 1 or -1", value)
-        return {column: int(way) for column, way in value.items()}
+        is_valid = (
+            isinstance(value, Mapping) and value and all(is_finite(way) and way in (1, 0, -1) for way in value.values())
+        )
+        require(is_valid and any(value.values()), "monotone maps one or more columns to 1 or -1", value)
+        return {column: int(way) for column, way in value.items() if way}  # as for a booster, 0 claims nothing
     if name != "ignores":
         return {}
     names = (value,) if isinstance(value, str | int) else as_tuple(value)  # one name may stand for a list of one

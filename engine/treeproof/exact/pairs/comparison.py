@@ -11,10 +11,12 @@ from treeproof.exact.pairs.scores import MARGIN, NO_MODEL, Score
 from treeproof.importers.committees.heads import HeadBuilder
 from treeproof.model.differences import chosen_trees, differences
 from treeproof.model.ensemble import Ensemble
+from treeproof.model.formulas.terms import Term
 from treeproof.model.splits import on_columns, with_formulas
-from treeproof.model.trees import Trees, differ_by_rounding, rounding_error
+from treeproof.model.trees import SHARE, Trees, differ_by_rounding, rounding_error
 from treeproof.tables.table import Table
 from treeproof.threats.domains.layout import PairLayout
+from treeproof.threats.domains.possible import possible
 from treeproof.threats.domains.relations import Relation
 
 
@@ -28,20 +30,35 @@ class Comparison:
         self.rows = relation.region.members()
         self.layout = PairLayout(relation, self.rows.take(slice(1)), first.ensemble)
         ours, theirs = (_times(score.signed, score.scale / self.scale) for score in (first, second))
-        both = side_by_side([ours, on_columns(theirs, self.layout.second)])
-        n = len(ours.roots)
-        trees, is_merged = differences(both, range(n), range(n, len(both.roots)), self.layout.possible(both))
-        trees = trees._replace(base=ours.base - theirs.base, head=None, link=ours.link)
+        self._both = side_by_side([ours, on_columns(theirs, self.layout.second)])
+        self._possible, n = possible(self.layout, self._both), len(ours.roots)
+        trees, is_merged = self._merged(np.arange(n), np.arange(n, len(self._both.roots)))
+        trees = trees._replace(base=ours.base - theirs.base)
         self.conditions = [*self.layout.conditions, *self.layout.order(is_merged and self.is_linear)]
-        self.difference = self._conditioned(trees)
+        self.difference = _conditioned(trees, self.conditions)
         # Then a fall needs some tree to fall, since rounding never reverses the order of two numbers.
         self.goes_by_trees = is_merged and first.rounds_like(second)
         self.is_exact = first.is_exact and second.is_exact and first.rounds_like(second)
         self.rounding = first.rounding + second.rounding + self.scale * rounding_error(trees) if self.is_linear else 0.0
 
-    def _conditioned(self, trees: Trees) -> Trees:
-        made, own = trees.formulas.terms() if trees.formulas else ([], [])
-        return with_formulas(trees, made, [*own, *self.conditions])
+    def _merged(self, first: np.ndarray, second: np.ndarray) -> tuple[Trees, bool]:
+        trees, is_merged = differences(self._both, first.tolist(), second.tolist(), self._possible)
+        return trees._replace(base=np.zeros(2), head=None, link=SHARE), is_merged
+
+    def parts(self, sign: int) -> list[tuple[float, Trees]]:
+        """For a score that is no sum, each of its sums' falls, with the most that the score falls for each unit of it.
+
+        There are none if the head has a curve without a steepest slope, or if two models have different heads.
+        """
+        score, found = self.first, []
+        if self.is_linear or score.rounding == np.inf or not score.rounds_like(self.second):
+            return []
+        for own, slope in sorted(set(zip(score.sums.tolist(), score.slopes.tolist(), strict=True))):
+            which = np.flatnonzero((score.sums == own) & (score.slopes == slope))
+            trees, is_merged = self._merged(which, which + len(score.sums))
+            conditions = [*self.layout.conditions, *self.layout.order(is_merged)]
+            found.append((abs(slope), _times(_conditioned(trees, conditions), sign)))
+        return found
 
     def ensemble(self, trees: Trees) -> Ensemble:
         return Ensemble(trees, self.layout.table.columns, np.arange(trees.n_scores))
@@ -114,7 +131,7 @@ class Comparison:
             second = score(on_columns(self.second.ensemble.trees, self.layout.second))
             fall = builder.unit([(first, sign), (second, -sign)])
         high, low = (first, second)[::sign]
-        return self._conditioned(builder.trees(outputs(builder, high, low, fall), is_value=True))
+        return _conditioned(builder.trees(outputs(builder, high, low, fall), is_value=True), self.conditions)
 
     def judge(
         self, pairs: np.ndarray, sign: int, demand: Demand, asks_model: bool = False
@@ -160,6 +177,11 @@ def side_by_side(parts: Sequence[Trees]) -> Trees:
     """All their trees in one set of arrays, in which equal made columns are one."""
     builder = HeadBuilder()
     return builder.trees([builder.member(trees, NO_MODEL).scores[1] for trees in parts])
+
+
+def _conditioned(trees: Trees, conditions: Sequence[Term]) -> Trees:
+    made, own = trees.formulas.terms() if trees.formulas else ([], [])
+    return with_formulas(trees, made, [*own, *conditions])
 
 
 def _times(trees: Trees, factor: float) -> Trees:

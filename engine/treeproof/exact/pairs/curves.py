@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treeproof.exact.pairs.claims import Band
 from treeproof.exact.pairs.comparison import Comparison
 from treeproof.tables.differences import labels_of
 from treeproof.tables.table import same
@@ -21,9 +22,10 @@ class Curve(NamedTuple):
     labels: list[str]
     scores: np.ndarray  # (2, numbers and labels)
     marks: np.ndarray  # where each row's own value is among those
+    band: tuple[float, ...] = ()  # the scores at the ends of the claim's band, if it has one
 
 
-def curve_through(comparison: Comparison, pair: np.ndarray) -> Curve:
+def curve_through(comparison: Comparison, pair: np.ndarray, band: Band | None) -> Curve:
     """Among the columns in which the rows differ, or can, that is the one that moves the score most.
 
     Between two models, it is the one along which their difference varies most.
@@ -38,7 +40,8 @@ def curve_through(comparison: Comparison, pair: np.ndarray) -> Curve:
         scores = scores[curve.marks] if len(set(curve.marks)) > 1 else scores
         return float(np.fmax.reduce(scores) - np.fmin.reduce(scores))
 
-    return max(curves, key=effect)
+    levels = (comparison.first.score_at(end) for end in band or () if comparison.first.rate is None or 0 < end < 1)
+    return max(curves, key=effect)._replace(band=tuple(levels))
 
 
 def _curve(comparison: Comparison, pair: np.ndarray, j: int) -> Curve:

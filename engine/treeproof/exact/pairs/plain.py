@@ -1,19 +1,37 @@
 """Making a pair easy to believe and to read: near a real row, and in round values."""
 
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from treeproof.exact.driver.simplify import brought_near
 from treeproof.exact.pairs.claims import Demand
 from treeproof.exact.pairs.comparison import Comparison
+from treeproof.exact.pairs.scores import PROBABILITY
 from treeproof.exact.pairs.search import Found
 from treeproof.tables.decimals import decimal_sum, tidy
+from treeproof.tables.differences import RowSnapshot
 from treeproof.tables.table import Table, same
 from treeproof.threats.moves.partitions import column_classes
 
 N_NEAREST = 8  # real rows towards which a pair is moved
 ALIKE = 1e-3  # what a difference counts for that no split can see
+
+
+class ShownPair(NamedTuple):
+    """A pair as a result keeps it, without the model or the user's table."""
+
+    rows: RowSnapshot
+    scores: dict[str, np.ndarray]  # both rows' raw score, and beside a margin their probability
+
+    @classmethod
+    def of(cls, comparison: Comparison, rows: Table) -> Self:
+        score = comparison.first
+        scores = np.array([own.at(values[None])[0] for own, values in zip(comparison.scores, rows.values, strict=True)])
+        return cls(
+            RowSnapshot.of(rows), {score.kind: scores} | ({PROBABILITY: score.level(scores)} if score.rate else {})
+        )
 
 
 def plain_pair(found: Found, demand: Demand) -> tuple[np.ndarray, int]:

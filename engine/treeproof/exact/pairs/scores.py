@@ -15,7 +15,7 @@ from treeproof.model import links
 from treeproof.model.cutoffs import binary_proba, linked_proba
 from treeproof.model.differences import chosen_trees
 from treeproof.model.ensemble import Ensemble
-from treeproof.model.head import KNOTS, LINE, score_ranges
+from treeproof.model.head import KNOTS, LINE, SIGMOID, score_ranges
 from treeproof.model.trees import (
     COUNTS,
     LEAF,
@@ -34,6 +34,7 @@ from treeproof.threats.domains.region import Region
 MARGIN, PROBABILITY, VOTES, PREDICTION = "margin", "probability", "share of the votes", "prediction"
 # A head follows these links of a regressor. Any other, such as the inverse of a transformed target, is sampled.
 FOLLOWED, N_SAMPLES = (links.identity, links.exponential, links.softplus, links.sigmoid, links.step), 2**16
+STEEPEST = {LINE: 1.0, SIGMOID: 0.25}  # the slopes of the curves that have a limit
 NO_MODEL = Predictor(None, np.empty(0), (), True)  # for trees of our own, which have no link but that of `Trees`
 
 
@@ -45,7 +46,7 @@ def common_kind(subjects: Sequence[Subject], claim: Claim, has_label: bool) -> s
         told = (f"has the classes {classes}" if classes else "is a regressor" for classes in (first, second))
         raise ValueError("The model {}, and the one that it should match {}.".format(*told))
     if band and kinds != {PREDICTION}:
-        require(0 <= band[0] <= band[1] <= 1, "between has two probabilities", band)
+        require(0 <= band[0] <= band[1] <= 1, "For a classifier, between should be two probabilities from 0 to 1", band)
     is_one_of_many = len(first) > 2 and (claim.is_one_sided or has_label)
     is_unclear = len(rates) > 1 or is_one_of_many or (band is not None and None in rates)
     return PROBABILITY if len(kinds) > 1 or (kinds == {MARGIN} and is_unclear) else kinds.pop()
@@ -92,24 +93,24 @@ class Score:
         self._is_sampled = kind == PREDICTION and member.predictor.link not in FOLLOWED
         self.error, self.rate = member.error, _rate_of(subject) if kind == MARGIN else None
         trees = builder.trees([self._value(builder, member)], is_value=True)
-        weight, rises, falls, self.is_linear = _traced(trees)
-        trees = _one_value_each(trees, rises | falls)
-        self.ensemble, self.scale = Ensemble(trees, region.table.columns, np.empty(0)), 1.0
-        sums, n_sums = trees.output, len(trees.base)
+        rises, falls, self.is_linear = _traced(trees)
+        trees = _one_value_each(trees, is_used := rises + falls > 0)
+        self.ensemble, sums = Ensemble(trees, region.table.columns, np.empty(0)), trees.output
         if self.is_linear:
-            self.scale = float(abs(weight[sums]).max()) or 1.0
-            which, factors = np.arange(len(sums)), weight[sums] / self.scale
+            which, slopes = np.arange(len(sums)), rises[sums] - falls[sums]
         else:
-            which = np.append(np.flatnonzero(rises[sums] | ~falls[sums]), np.flatnonzero(falls[sums]))
-            factors = np.where(np.arange(len(which)) < len(which) - falls[sums].sum(), 1.0, -1.0)
-        signed = chosen_trees(trees, which)
+            up, down = np.flatnonzero((rises[sums] > 0) | (falls[sums] == 0)), np.flatnonzero(falls[sums])
+            which, slopes = np.append(up, down), np.append(rises[sums[up]], -falls[sums[down]])
+        self.scale = (float(abs(slopes).max()) or 1.0) if self.is_linear else 1.0
+        signed, factors = chosen_trees(trees, which), slopes / self.scale if self.is_linear else np.sign(slopes)
         offset = score_ranges(trees.head, trees.base[None], False)[0, 0, 1] / self.scale  # type: ignore[arg-type]
         value = signed.value * np.repeat(factors, np.diff(signed.roots, append=len(signed.nodes)))[:, None]
         base, output = np.array([0.0, offset]), np.ones(len(which), np.int64)
         self.signed = signed._replace(value=value, output=output, base=base, link=SHARE, head=None)
-        self.rounding = _rounding(trees, rises | falls) if self.is_linear else 0.0
+        self.sums, self.slopes = sums[which], slopes  # of each of those trees
+        self.rounding = _rounding(trees, is_used) if np.isfinite(rises + falls).all() else np.inf
         # Whole votes add up alike in any order, so two rows with equal sums have equal scores.
-        is_small = largest_sums(trees)[-1] < 2**13 and np.count_nonzero(weight[:n_sums]) == 1
+        is_small = largest_sums(trees)[-1] < 2**13 and is_used[: len(trees.base)].sum() == 1
         leaves = np.append(trees.value[trees.nodes["feature"] == LEAF], trees.base)
         self.is_exact = self.is_linear and is_small and adds_exactly(leaves)
 
@@ -165,26 +166,28 @@ def _sampled_link(builder: HeadBuilder, member: Member) -> int:
     return builder.unit([(member.scores[1], 1)], KNOTS, knots, **errors)
 
 
-def _traced(trees: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    """For each value of the head: its weight in the score, and whether the score can rise with it, and fall.
+def _traced(trees: Trees) -> tuple[np.ndarray, np.ndarray, bool]:
+    """For each value of the head, the most that the score rises as it rises by 1, and the most that it falls.
 
-    The weights hold only if the score is linear, which the last result says.
+    The last result says whether the score is linear. The one less the other is then the value's weight in it.
     """
     head, is_linear = trees.head, True
     assert head is not None
-    weight, (rises, falls) = np.zeros(n := len(trees.base) + len(head.units)), np.zeros((2, n), bool)
-    weight[head.outputs[1]], rises[head.outputs[1]] = 1, True
+    rises, falls = slopes = np.zeros((2, len(trees.base) + len(head.units)))
+    rises[head.outputs[1]] = 1
     for u, unit in reversed(list(enumerate(head.units))):
-        is_linear &= not (rises[~u] or falls[~u]) or unit["curve"] == LINE
-        for source, factor in head.terms[unit["first"] : unit["stop"]].tolist():
-            weight[source] += weight[~u] * factor / unit["divisor"] if is_linear else 0
-            ways = (rises[~u], falls[~u])[:: 1 if factor > 0 else -1] if factor else (False, False)
-            rises[source], falls[source] = rises[source] or ways[0], falls[source] or ways[1]
-    return weight, rises, falls, bool(is_linear)
+        if slopes[:, ~u].any():
+            is_linear &= unit["curve"] == LINE
+            own = np.multiply(
+                slopes[:, ~u], STEEPEST.get(unit["curve"], np.inf), out=np.zeros(2), where=slopes[:, ~u] > 0
+            )
+            for source, factor in head.terms[unit["first"] : unit["stop"]].tolist():
+                slopes[:, source] += own[:: 1 if factor > 0 else -1] * (abs(factor) / unit["divisor"]) if factor else 0
+    return rises, falls, bool(is_linear)
 
 
 def _rounding(trees: Trees, is_used: np.ndarray) -> float:
-    """The most that the library's score can differ from the exact one, under a linear head."""
+    """The most that the library's score can differ from the exact one, under a head whose slopes are all finite."""
     head, largest = trees.head, np.maximum.reduceat(abs(trees.value[:, 0]), trees.roots)
     assert head is not None
     size, error = np.zeros((2, len(is_used)))
@@ -200,6 +203,8 @@ def _rounding(trees: Trees, is_used: np.ndarray) -> float:
         size[~u] = abs(unit["bias"]) / unit["divisor"] + factors @ size[terms["source"]]
         own = unit["input_error"] + (unit["error"] + 2.0**-50 * (len(terms) + 1)) * size[~u]
         error[~u] = factors @ error[terms["source"]] + own
+        if unit["curve"] == SIGMOID:
+            size[~u], error[~u] = 1, STEEPEST[SIGMOID] * error[~u] + unit["error"] + 2.0**-50
     return float(error[head.outputs[1]])
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from treeproof._support.threads import interruptible
 from treeproof.exact.driver.blocks import Block
 from treeproof.exact.driver.maximising import maximise
-from treeproof.exact.driver.reasons import LIMIT, TOO_LARGE, UNCLOSED
 from treeproof.exact.driver.solver import RUNG_METHODS, solve_within_budget
 from treeproof.exact.driver.tasks import new_tasks, share_of_limits
 from treeproof.exact.kernel.layout import BEAT_ALL, ROBUST, UNKNOWN
 from treeproof.exact.pairs.claims import Demand
 from treeproof.exact.pairs.comparison import Comparison
 from treeproof.model.ensemble import Ensemble
-from treeproof.model.trees import Trees
+from treeproof.model.trees import Trees, rounding_error
 from treeproof.tables.table import Table
 from treeproof.threats.moves.listing import blocks_for_search
 from treeproof.threats.moves.partitions import model_classes
@@ -25,13 +24,19 @@ from treeproof.threats.moves.partitions import model_classes
 MAX_ROWS = 10_000  # real rows that are tried. A longer table is sampled.
 ROWS_SHARE = 0.2  # of the time, after which no more rows are tried
 ROW_NODES, LEAST_SECONDS = 2000, 0.05  # the limits of one row
+LIMIT = "The search reached its limit. A larger `timeout` or `max_nodes`, or a narrower domain, takes it further."
+TOO_LARGE = "The domain reaches more leaves of this model than the search can hold. List fewer categories in it."
 NEAR_TIE = (
     "Some pair comes so near to breaking the claim that the model's own rounding decides, and the search does not "
-    "follow that. A slightly larger `tolerance`, or a wider band, may decide it."
+    "follow that. A slightly larger `tolerance`, or a wider band, may settle it."
+)
+UNCLOSED = (
+    "Intervals could not settle some range of the columns that formulas tie together. A list of `values` for those "
+    "columns in the domain, or a `tolerance`, may settle it."
 )
 LOOSE = (
     "From an arbitrary row, this threat's moves are known only roughly, and the pair that the search found is not one "
-    "of them. Whole numbers, or a shorter list of `values` in the domain, may decide it."
+    "of them. Short lists of `values` for its columns in the domain may settle it."
 )
 
 
@@ -44,6 +49,7 @@ class Side:
     upper: float = np.inf
     holds: bool = False  # whether it is proved that no pair breaks the claim
     reason: str = LIMIT  # why it is not
+    has_parts: bool = True  # whether the bound by the comparison's parts is still to be tried
 
 
 class Found(NamedTuple):
@@ -171,6 +177,8 @@ class PairSearch:
         if comparison.is_linear and (self.demand.band or least < 0) and not self.fails:
             with share_of_limits(self.limits, 0.5):  # a fall that is large enough is quicker to ask for alone
                 side.holds = self._finds_none(side, comparison.falls(side.sign), abs(least)) and least >= 0
+        if least > 0 and not self.fails:
+            self._bound_by_parts(side)
         for is_clear in (False, True):
             is_settled = self.fails and not (is_clear and self.best and self.demand.band and self.best.clearance <= 0)
             if side.holds or is_settled or (is_clear and not self.fails and side.reason == LIMIT):
@@ -194,16 +202,34 @@ class PairSearch:
         return bool(task["answer"][0] == ROBUST)
 
     def _bound(self, side: Side) -> None:
-        comparison, layout, task = side.comparison, side.comparison.layout, self.limits.copy()
-        ensemble, scale = comparison.ensemble(comparison.falls(side.sign)), comparison.scale
-        task["maximises"], task["bound"], allowed = True, np.inf, layout.moves(ensemble)
-        task["lead"] = max(self.lower / scale, ensemble.extreme_scores(layout.table.values, 1)[0, 1])
-        block = partial(Block, layout.table, task, allowed, allowed)
-        point = interruptible(lambda clock: maximise(ensemble, block(clock), RUNG_METHODS, RUNG_METHODS[-1:]))[0]
-        reason = self._take_in(side, task, point)
-        side.upper = min(side.upper, float(task["bound"][0]) * scale + comparison.rounding)
+        comparison = side.comparison
+        if not self.demand.band:
+            self._bound_by_parts(side)
+        bound, reason = self._greatest(side, comparison.falls(side.sign), self.lower / comparison.scale)
+        side.upper = min(side.upper, bound * comparison.scale + comparison.rounding)
         side.holds |= side.upper <= self.demand.tolerance
         side.reason = side.reason if self.demand.band else reason
+
+    def _bound_by_parts(self, side: Side) -> None:
+        """Bound a score that is no sum by the greatest fall of each of its sums, which is far easier to find."""
+        comparison, total = side.comparison, 0.0
+        parts, side.has_parts = comparison.parts(side.sign) if side.has_parts else [], False
+        with share_of_limits(self.limits, 0.7):
+            for k, (slope, trees) in enumerate(parts):
+                with share_of_limits(self.limits, 1 / (len(parts) - k)):
+                    total += slope * (self._greatest(side, trees, 0.0)[0] + rounding_error(trees))
+        if parts:
+            side.upper = min(side.upper, total + comparison.first.rounding + comparison.second.rounding)
+            side.holds = side.holds or side.upper <= comparison.least_fall(self.demand, is_clear=False)
+
+    def _greatest(self, side: Side, trees: Trees, least: float) -> tuple[float, str]:
+        """A bound on the trees' score 1, which is no lower than `least`, and why it may not be reached."""
+        layout, task, ensemble = side.comparison.layout, self.limits.copy(), side.comparison.ensemble(trees)
+        task["maximises"], task["bound"], allowed = True, np.inf, layout.moves(ensemble)
+        task["lead"] = max(least, ensemble.extreme_scores(layout.table.values, 1)[0, 1])
+        block = partial(Block, layout.table, task, allowed, allowed)
+        point = interruptible(lambda clock: maximise(ensemble, block(clock), RUNG_METHODS, RUNG_METHODS[-1:]))[0]
+        return float(task["bound"][0]), self._take_in(side, task, point)
 
     def _take_in(self, side: Side, task: np.ndarray, point: np.ndarray) -> str:
         """Count what a search has spent, and offer its pair. Gives the reason why it may have left something open."""

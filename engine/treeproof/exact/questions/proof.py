@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
@@ -14,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.results import Result
-from treeproof._support.style import BLUE, RED, STYLE, WIDTH
 from treeproof.exact.pairs.curves import Curve
+from treeproof.exact.pairs.plain import ShownPair
 from treeproof.exact.pairs.wording import Wording, class_in_words
-from treeproof.tables.differences import RowSnapshot
 from treeproof.tables.table import same
 
 if TYPE_CHECKING:
@@ -61,8 +59,7 @@ class Proof(Result):
     touched: float
     n_rows: int
     _wording: Wording = field(kw_only=True)
-    _rows: RowSnapshot = field(kw_only=True)  # the pair, or without one a real row twice
-    _scores: np.ndarray = field(kw_only=True)
+    _pairs: tuple[ShownPair, ...] = field(kw_only=True)  # the pair and the real pair, of those that there are
     _curve: Curve = field(kw_only=True)
 
     def __bool__(self) -> bool:
@@ -78,21 +75,27 @@ class Proof(Result):
         bounds = self.lower, self.lower if self.exact else self.upper
         return self._wording.sentence(self.verdict, bounds, (n_touched, self.n_rows), name_of)
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, real: bool = False) -> pd.DataFrame:
         """Lay the pair out for reading.
+
+        Parameters
+        ----------
+        real : bool, default False
+            Whether to take `real_pair` instead.
 
         Returns
         -------
         DataFrame
-            The two rows side by side: first their scores, then the columns that differ, and then the others. It is
-            empty unless the verdict is "fails".
+            The two rows side by side: first their scores, in brackets, then the columns that differ, and then the
+            others. It is empty if there is no such pair.
         """
-        if self.verdict != "fails":
-            return pd.DataFrame(columns=list(self._wording.titles))
-        cells = self._rows.frame.astype(object).T.iloc[np.argsort(same(*self._rows.values), kind="stable")]
-        scores = [[float(f"{score:.6g}") for score in self._scores]]
-        rows = pd.DataFrame([*scores, *cells.to_numpy()], [f"({self._wording.shown})", *cells.index], dtype=object)
-        return rows.set_axis(list(self._wording.titles), axis=1)
+        words, titles = self._wording, list(self._wording.titles)
+        if len(self._pairs) <= real:
+            return pd.DataFrame(columns=titles)
+        rows, scores = self._pairs[real]
+        cells = rows.frame.astype(object).T.iloc[np.argsort(same(*rows.values), kind="stable")]
+        lines = {f"({kind}{words.whose})": [float(f"{score:.6g}") for score in both] for kind, both in scores.items()}
+        return pd.DataFrame([*lines.values(), *cells.to_numpy()], [*lines, *cells.index], titles, object)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the score along the column in which the pair differs, with all other columns as the pair has them.
@@ -108,34 +111,9 @@ class Proof(Result):
         -------
         Axes
         """
-        import matplotlib.pyplot as plt
+        from treeproof.exact.pairs.drawing import draw_curve
 
-        curve, ax = self._curve, ax or plt.subplots(figsize=(WIDTH, 2.6), layout="constrained")[1]
-        n, width = len(curve.numbers), float(np.ptp(curve.numbers)) if len(curve.numbers) else 0.0
-        x = np.append(
-            curve.numbers,
-            curve.numbers.max(initial=-np.inf if n else 0) + (width / 8 or 1) * np.arange(1, len(curve.labels) + 1),
-        )
-        is_one_line = same(*curve.scores).all()
-        for k, colour in enumerate((BLUE, RED)):
-            if k == 0 or not is_one_line:
-                own = "0.35" if is_one_line else colour
-                ax.step(x[:n], curve.scores[k, :n], where="post", color=own, lw=1.2)
-                ax.plot(x[n:], curve.scores[k, n:], "_", color=own, ms=16, mew=1.5)
-            if self.verdict == "fails" or not is_one_line:
-                mark = curve.marks[k : k + (self.verdict == "fails")]
-                ax.plot(x[mark], curve.scores[k, mark], "o", color=colour, label=self._wording.titles[k], zorder=3)
-        if curve.labels:
-            ticks = [tick for tick in ax.get_xticks() if n and x[0] <= tick <= x[n - 1]]
-            labels = [*(f"{tick:g}" for tick in ticks), *(label[:24] for label in curve.labels)]
-            slant: Any = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 70 else {}
-            ax.set_xticks([*ticks, *x[n:]], labels, parse_math=False, **slant)
-            ax.margins(x=0.05 if n else 0.5 / len(x))
-        ax.set_xlabel(curve.column, parse_math=False)
-        ax.set_ylabel(self._wording.shown, parse_math=False)
-        if ax.get_legend_handles_labels()[0]:
-            ax.legend()
-        return ax
+        return draw_curve(self._curve, self._wording, self.verdict == "fails", ax)
 
     def _summary(self) -> str:
         return f"{self.verdict}. {self.sentence}{f' {self.reason}' * (self.verdict == 'unknown')}"
@@ -145,16 +123,14 @@ class Proof(Result):
 
     def _repr_html_(self) -> str:
         html = f"<p><b>{self.verdict.capitalize()}.</b> {escape(self._summary().partition(' ')[2])}</p>"
-        if self.verdict == "fails":
-            html += self.to_frame().head(MAX_SHOWN).to_html(border=0, na_rep="blank")
-        if find_spec("matplotlib"):
-            import matplotlib as mpl
-            from matplotlib.figure import Figure
+        rows, real = self.to_frame(), self.to_frame(real=True)
+        if len(real) and not real.equals(rows):
+            rows = pd.concat({"the worst pair": rows, "the worst with a real row": real}, axis=1)
+        html += rows.head(MAX_SHOWN).to_html(border=0, na_rep="blank") if len(rows) else ""
+        if find_spec("matplotlib"):  # which only the engine's extra `audit` installs
+            from treeproof.exact.pairs.drawing import as_png
 
-            with mpl.rc_context(STYLE), io.BytesIO() as picture:
-                self.plot((figure := Figure((WIDTH * 0.8, 2.4))).subplots())
-                figure.savefig(picture, format="png", dpi=100, metadata={"Software": None})
-                data = base64.b64encode(picture.getvalue()).decode()
-            text = escape(f"The {self._wording.shown} along {self._curve.column}")
-            html += f'<img src="data:image/png;base64,{data}" alt="{text}" style="max-width: 100%">'
-        return html
+            picture = base64.b64encode(as_png(self._curve, self._wording, self.verdict == "fails")).decode()
+            text = escape(f"The {self._wording.kind}{self._wording.whose} along {self._curve.column}")
+            html += f'<img src="data:image/png;base64,{picture}" alt="{text}" style="max-width: 100%">'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

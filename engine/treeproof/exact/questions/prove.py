@@ -9,14 +9,13 @@ import numpy as np
 from treeproof.exact.pairs.claims import Claim
 from treeproof.exact.pairs.comparison import Comparison
 from treeproof.exact.pairs.curves import curve_through
-from treeproof.exact.pairs.plain import plain_pair
+from treeproof.exact.pairs.plain import ShownPair, plain_pair
 from treeproof.exact.pairs.scores import Score, common_kind
 from treeproof.exact.pairs.search import PairSearch
 from treeproof.exact.pairs.wording import Wording
 from treeproof.exact.questions.proof import Proof
 from treeproof.importers.domains import Subject, read_for_domain
 from treeproof.importers.prepare import position_of
-from treeproof.tables.differences import RowSnapshot
 from treeproof.threats import Threat
 from treeproof.threats.domains.domain import Domain
 from treeproof.threats.domains.region import Region
@@ -132,20 +131,22 @@ def _proof(claim: Claim, search: PairSearch, subjects: Sequence[Subject]) -> Pro
     if holds or is_exact:
         for subject in subjects:
             subject.check_every_split()
-    rows, real = comparison.as_table(pair, row), search.real
+    pairs = [(comparison, comparison.as_table(pair, row))] * search.fails
+    if real := search.real:
+        pairs.append((real.side.comparison, real.side.comparison.as_table(*plain_pair(real, demand))))
+    given = [*(rows.to_native() for _, rows in pairs), None, None]
     is_complete = (holds or search.fails) and (is_exact or demand.band is not None)
     return Proof(
         verdict="fails" if search.fails else "holds" if holds else "unknown",
-        pair=rows.to_native() if search.fails else None,
+        pair=given[0],
         lower=lower,
         upper=max(lower, upper),
         exact=is_exact,
         reason="" if is_complete else assumption or search.reason,
-        real_pair=real and real.side.comparison.as_table(*plain_pair(real, demand)).to_native(),
+        real_pair=given[1],
         touched=search.n_touched / search.n_tried if search.n_tried else np.nan,
         n_rows=search.n_tried,
-        _wording=Wording.of(claim, [each.first for each in comparisons], comparison.first),
-        _rows=RowSnapshot.of(rows),
-        _scores=np.array([score.at(values[None])[0] for score, values in zip(comparison.scores, pair, strict=True)]),
-        _curve=curve_through(comparison, pair),
+        _wording=Wording.of(claim, [each.first for each in comparisons], comparison, search.fails),
+        _pairs=tuple(ShownPair.of(*each) for each in pairs),
+        _curve=curve_through(comparison, pair, demand.band),
     )

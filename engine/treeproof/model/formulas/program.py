@@ -91,14 +91,13 @@ def evaluate(program: Program, cells: Cells, n_rows: int, old: Cells | None = No
             if name in ("column", "old"):
                 value = (old if name == "old" and old is not None else cells)[data]
             else:
-                value = (
-                    np.float64(data) if name == "number" else _apply(name, [found[k] for k in operands], dtype, data)
-                )
+                value = np.float64(data) if name == "number" else apply(name, [found[k] for k in operands], dtype, data)
             found.append(value)
     return [value if value.ndim else np.broadcast_to(value, n_rows) for value in found]
 
 
-def _apply(name: str, x: list[np.ndarray], dtype: np.dtype, data: Any) -> np.ndarray:
+def apply(name: str, x: list[np.ndarray], dtype: np.dtype, data: Any) -> np.ndarray:
+    """One operation on its operands' values."""
     if name in _OTHERS:
         return np.asarray(_OTHERS[name](data, *x), np.float64)
     if name == "cast" or (dtype.kind == "f" and name not in TESTS):

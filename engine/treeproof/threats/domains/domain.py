@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from treeproof._support.results import Result
-from treeproof._support.validation import Schema, as_tuple, error_prefix, is_number, is_single, require, show
+from treeproof._support.validation import Schema, as_tuple, error_prefix, is_number, is_single, require, show, warn
+from treeproof.model.formulas.made import Formulas
 from treeproof.tables.column import describe
 from treeproof.tables.differences import labels_of
 from treeproof.tables.frames import source_of
@@ -100,7 +101,22 @@ class Domain(Result):
         X = X.copy() if hasattr(X, "copy") else X
         vars(self).update(X=X, columns=entries, derived=formulas.derived, require=formulas.require)
         if self.names or self.require:
-            self._on_own_table().members()
+            (region := self._on_own_table()).members()
+            self._warn_of_blanks(region)
+
+    def _warn_of_blanks(self, region: Region) -> None:
+        """A comparison with a blank is false, so a condition can leave out every blank by accident."""
+        table = region.table
+        for text in self.require or ():
+            holds = Formulas.of([], Changes({}, None, text).row_facts(table).of_moves)
+            is_kept = holds.accepts(table.values)
+            for j in (j for j in holds.reads if region.spans[j].has_blank):
+                if (is_blank := np.isnan(table.values[:, j])).any() and not is_kept[is_blank].any():
+                    warn(
+                        f"The condition {show(text)} is false wherever the table's {table.names[j]!r} is blank, so a "
+                        "proof will not cover such rows. To keep them, add `or missing(column)`. If they should be "
+                        "left out, say so with the key `missing`."
+                    )
 
     @property
     def _formulas(self) -> Changes:

@@ -9,15 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from treeproof.model.differences import GUARD, KNOWN, Possible
 from treeproof.model.ensemble import Ensemble
 from treeproof.model.formulas import terms
 from treeproof.model.formulas.made import Formulas
 from treeproof.model.formulas.program import substituted
 from treeproof.model.formulas.terms import Term
-from treeproof.model.trees import Trees
 from treeproof.tables.column import Column
-from treeproof.tables.grids import FLOAT64, WHOLE, next_above
+from treeproof.tables.grids import WHOLE
 from treeproof.tables.table import Table
 from treeproof.threats.domains.relations import Relation
 from treeproof.threats.domains.spans import free_moves
@@ -94,44 +92,3 @@ class PairLayout:
         for j in self.copy.keys() & self.steps.keys() & self.spans.keys() - self.read:  # a band knows only classes
             rows[:, j] = self.steps[j].like(*rows[:, j])
         return self.relation.region.completed(rows)
-
-    def possible(self, trees: Trees) -> Possible:
-        """What is known beforehand of the values that these trees will meet."""
-        table, region = self.table, self.relation.region
-        known = np.zeros(len(table.columns) + len(trees.formulas.outputs if trees.formulas else ()), KNOWN)
-        known["low"], known["high"], known["has_blank"], codes = -np.inf, np.inf, True, list[float]()
-        for j, span in region.free.items():
-            numbers = np.append(span.without_blank().points, [span.low, span.high] * span.has_range)
-            for place in {j, self.second[j]}:
-                if table.columns[j].categories is None:
-                    ends = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
-                    known[place] = (*ends, 0, 0, span.has_blank, table.grid[j] == WHOLE)
-                else:
-                    known[place] = np.inf, -np.inf, len(codes), len(codes) + len(numbers), span.has_blank, False
-                    codes += numbers.tolist()
-        guards, feature, threshold = np.zeros(len(trees.nodes), GUARD), trees.nodes["feature"], trees.nodes["threshold"]
-        guards["partner"] = -1
-        for j, copy in self.copy.items():
-            if j in self.relation.rising:
-                at = np.flatnonzero(feature == copy)
-                guards["partner"][at], guards["left"][at], guards["right"][at] = j, threshold[at], -np.inf
-            elif j in self.steps and table.columns[j].categories is None:
-                start, end = (self.steps[j].class_ends(values) for values in self.steps[j][:2])
-                for own, partner, ends in ((j, copy, (start, end)), (copy, j, (end, start))):
-                    at = np.flatnonzero(feature == own)
-                    guards["partner"][at] = partner
-                    guards["left"][at], guards["right"][at] = _guards(threshold[at], *ends)
-        return Possible(known, np.array(codes), guards)
-
-
-def _guards(
-    thresholds: np.ndarray, own: tuple[np.ndarray, np.ndarray], partner: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The most that the partner can be where a column is at most each threshold, and the least where it is above."""
-    by_low, by_high = np.argsort(own[0]), np.argsort(-own[1])  # a blank comes last in both
-    most = np.fmax.accumulate(np.append(-np.inf, partner[1][by_low]))
-    least = np.fmin.accumulate(np.append(np.inf, partner[0][by_high]))
-    above = -next_above(thresholds, FLOAT64)
-    return most[np.searchsorted(own[0][by_low], thresholds, "right")], least[
-        np.searchsorted(-own[1][by_high], above, "right")
-    ]
