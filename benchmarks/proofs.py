@@ -164,5 +164,6 @@ if __name__ == "__main__":
         parser.error(f"there is no part {unknown.pop()!r}")
     with threadpool_limits(1):
         warm_up()
-        missed = [name for name in args.parts or parts if not parts[name](args.ensense)]
+        # In this order whatever was typed, since a part before `memory` would set the peak that it measures.
+        missed = [name for name in parts if name in (args.parts or parts) and not parts[name](args.ensense)]
     sys.exit(f"Targets missed: {', '.join(missed)}" if missed else 0)
