@@ -156,7 +156,7 @@ def _with_flags(message: str) -> str:
 
 def _audit(args: argparse.Namespace) -> int:
     from treeproof import load_threat
-    from treeproof.utils import audit_folder, check_folder, gate_in_words, why_it_fails
+    from treeproof.utils import audit_folder, check_folder, gate_in_words, matched_files, why_it_fails
 
     if args.fail_under is not None and (args.fail_under < 0) != (args.metric == "neg_log_loss"):
         raise ValueError("--fail-under is a share from 0 to 1, but under 0 for --metric neg_log_loss, as in -0.3.")
@@ -167,7 +167,7 @@ def _audit(args: argparse.Namespace) -> int:
         if not path.is_file():
             raise ValueError(f"There is no file {str(path)!r}.")
     load_threat(args.threat)  # the notebook reads it too, but only after a kernel has started
-    check_folder(args.out, inputs, args.harden)
+    check_folder(args.out, inputs + matched_files(args.threat), args.harden)
 
     import nbformat
 

@@ -47,3 +47,12 @@ def test_the_command_proves_properties_and_gates_on_them(tmp_path, capsys):
     said = capsys.readouterr()
     assert re.findall(r"Property \d, (\w+):", said.out) == ["holds", "fails", "holds", "holds"]
     assert "The gate fails: property 2 fails." in said.err
+
+
+def test_a_model_that_the_threats_file_matches_is_not_overwritten(tmp_path, capsys):
+    table, target, model, threat = write_files(tmp_path, properties=[{"matches": "a/hardened.txt"}])
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a" / "hardened.txt").write_text("last month's")
+    command = ["audit", table, "--target", target, "--model", model, "--threat", threat, "--out", str(tmp_path / "a")]
+    assert main([*command, "--harden"]) == 2
+    assert "would overwrite its own input" in capsys.readouterr().err

@@ -1,9 +1,10 @@
 """The folder that an audit writes to."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from treeproof._support.documents import read_document
 from treeproof._support.folders import OutputFolder
 
 NOTEBOOK = "audit.ipynb"
@@ -23,6 +24,14 @@ def check_folder(path: Path, inputs: Sequence[Path], harden: bool) -> None:
         if file.exists() and any(map(file.samefile, inputs)):
             raise ValueError(f"The audit would overwrite its own input {str(file)!r}. Choose another --out.")
     audit_folder(path).check(names)
+
+
+def matched_files(threat_file: str | Path) -> list[Path]:
+    """The models that a threat's file names among its properties, which are inputs too. The audit checks the rest."""
+    listed = read_document(threat_file).get("properties")
+    entries = (entry for entry in (listed if isinstance(listed, list) else [listed]) if isinstance(entry, Mapping))
+    paths = (Path(threat_file).parent / str(entry["matches"]) for entry in entries if "matches" in entry)
+    return [path for path in paths if path.is_file()]
 
 
 def remove_staging(path: Path) -> None:

@@ -109,10 +109,8 @@ class Rising(Relation):
     def steps(self, ensemble: Ensemble, read: Collection[int]) -> dict[int, Steps]:
         if self.rising:
             return {}
-        points, (start, end) = (
-            self.region.spans[j := self.columns[0]].points,
-            np.nonzero(self.ranks[:, None] <= self.ranks),
-        )
+        (j,), (start, end) = self.columns, np.nonzero(self.ranks[:, None] <= self.ranks)
+        points = self.region.spans[j].points
         return {j: Steps(points[start], points[end], np.zeros(len(start)), Partition(points))}
 
     @property

@@ -52,9 +52,8 @@ class Steps(NamedTuple):
     def class_ends(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest number of each value's class, and NaN for a blank."""
         cuts, at = self.partition.thresholds, self.partition.classes(values)
-        return np.concatenate([[-np.inf], next_above(cuts, FLOAT64), [np.nan]])[at], np.append(cuts, [np.inf, np.nan])[
-            at
-        ]
+        least = np.concatenate([[-np.inf], next_above(cuts, FLOAT64), [np.nan]])
+        return least[at], np.append(cuts, [np.inf, np.nan])[at]
 
     def bands(self, start: Term, end: Term, level: Term, is_priced: bool) -> tuple[np.ndarray, list[Term]]:
         """Conditions that every step meets, once it has paid for a `level`, and the cost of each level.
