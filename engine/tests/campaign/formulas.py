@@ -118,9 +118,16 @@ def draw_changes(rng, columns, names, formula):
     return Attacker(threat, options, cost, lambda cells: followed(cells, formula) if formula else cells)
 
 
+def _as_added(value):
+    """A threat adds to 14 digits, so a float64 next to such a decimal counts as that."""
+    short = f"{value:.14g}"
+    is_next = isinstance(value, float) and abs(float(short) - value) <= abs(np.spacing(value))
+    return Decimal(short if is_next else str(value))
+
+
 def _stepped(step, counts):
     def options(own):
-        sums = [[float(Decimal(str(value)) + count * step) for count in counts] for value in own]
+        sums = [[float(_as_added(value) + count * step) if count else value for count in counts] for value in own]
         return np.array(sums).astype(own.dtype)
 
     return options

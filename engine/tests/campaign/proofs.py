@@ -174,7 +174,9 @@ class _Case:
         """Whether some cells are within the domain."""
         for c in self.free:
             (values, gaps), known = cells[c.name], self.grid[c.name][0]
-            is_listed = self.is_finite or c.is_category
+            # To a domain, a category's plain codes are numbers with a range. LightGBM, for one, reads 3.5 as 3.
+            is_coded = c.style == "plain" and c.dtype.kind in "fiu"
+            is_listed = not is_coded if c.is_category else self.is_finite
             is_in = np.isin(values, known) if is_listed else (known.min() <= values) & (values <= known.max())
             if not np.where(gaps, c.has_gaps, is_in).all():
                 return False
