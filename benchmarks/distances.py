@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from lightgbm import LGBMClassifier
+from recording import record
 from relaxation import highs_seconds
 from sklearn import datasets, ensemble
 from sklearn.preprocessing import minmax_scale
@@ -60,7 +62,8 @@ def forest(kind: type) -> Any:
     return kind(100, random_state=7)
 
 
-def within_limits(cases: Iterable[Case]) -> None:
+def within_limits(cases: Iterable[Case]) -> pd.DataFrame:
+    rows = []
     print("| Model | Norm | LT-attack | `LocalSearch` | ms | At 0.2 s | Exact | At 10 s | Exact | ms |")
     for name, model, X in cases:
         model = paperlib.as_ensemble(model)
@@ -76,6 +79,10 @@ def within_limits(cases: Iterable[Case]) -> None:
                 f"| {1000 * local_time / len(X):.0f} | {found} | {1000 * seconds / len(X):.0f} |",
                 flush=True,
             )
+            about = {"model": name, "trees": model.n_trees, "columns": X.shape[1], "norm": f"L{norm}", "rows": len(X)}
+            ours = {"distance": full.upper.mean(), "exact": (full.lower == full.upper).sum(), "seconds": seconds}
+            rows.append(about | ours | {"lt_attack": LT_ATTACK.get(name, {}).get(norm)})
+    return pd.DataFrame(rows)
 
 
 def against_the_milp() -> None:
@@ -136,8 +143,8 @@ def two_threads() -> None:
 
 
 def main() -> None:
-    parts: dict[str, Callable[[], None]] = {
-        "standard": lambda: within_limits(standard),
+    parts: dict[str, Callable[[], object]] = {
+        "standard": lambda: record("distances", within_limits(standard)) if standard else None,
         "unseen": lambda: within_limits(unseen_models()),
         "milp": against_the_milp,
         "highs": lambda: against_highs(standard),

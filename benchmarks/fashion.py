@@ -12,12 +12,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from recording import record
 
 from treeproof.defences.robust_boosting.classifier import RobustBoostingClassifier
 from treeproof.exact.questions.verify import verify
 from treeproof.threats.ball import Ball
 
 FOLDER = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+PUBLISHED_ERROR = 0.2317  # the robust error of Andriushchenko and Hein's (2019) boosted trees
 # These were chosen on the training images alone, as docs/benchmarks.md describes.
 SETTINGS = {
     "clean_weight": 0,
@@ -45,7 +48,11 @@ def main() -> bool:
     minutes = (time.process_time() - start) / 60
     lower, upper = verify(model, X_test / 255, y_test, threat, timeout=None).robust_accuracy
     print(f"{model.ensemble_.n_trees:,} trees, fitted in {minutes:.1f} CPU minutes")
-    print(f"Clean error {1 - model.score(X_test / 255, y_test):.2%}, robust error {1 - upper:.2%} to {1 - lower:.2%}")
+    clean = model.score(X_test / 255, y_test)
+    print(f"Clean error {1 - clean:.2%}, robust error {1 - upper:.2%} to {1 - lower:.2%}")
+    row = {"rows": len(y_test), "radius": threat.radius, "trees": model.ensemble_.n_trees, "fit_minutes": minutes}
+    row |= {"clean": clean, "robust": lower, "unknown": upper - lower, "published_robust": 1 - PUBLISHED_ERROR}
+    record("fashion", pd.DataFrame([row]))
     return 1 - lower <= 0.22 and minutes <= 15
 
 

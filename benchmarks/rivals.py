@@ -14,6 +14,7 @@ import tables
 from fashion import images
 from joblib import Parallel, delayed
 from peers import run_parts
+from recording import record
 from sklearn.model_selection import GridSearchCV, ParameterGrid, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
 
@@ -85,7 +86,9 @@ def contest(name: str, X: pd.DataFrame, y: pd.Series, radius: float) -> list[dic
 def unseen() -> bool:
     assert {len(ParameterGrid(grid)) for _, grid in SEARCHES.values()} == {6}
     contests = [delayed(contest)(name, *tables.unseen(name)) for name in tables.UNSEEN]
-    return report(pd.DataFrame([row for rows in Parallel(n_jobs=-1)(contests) for row in rows]))
+    found = pd.DataFrame([row for rows in Parallel(n_jobs=-1)(contests) for row in rows])
+    record("thirty_tables", found)
+    return report(found)
 
 
 def report(rows: pd.DataFrame) -> bool:
@@ -115,7 +118,7 @@ def _their_splits() -> dict[str, tuple]:
 def published() -> bool:
     """The two rivals at their authors' settings and splits. Only the first has figures that we could obtain."""
     print("\nAndriushchenko and Hein's booster: exact robust error in percent, with the clean error in brackets")
-    gaps = []
+    rows = []
     for name, (X, y, X_test, y_test) in _their_splits().items():
         radius, rate, robust, clean = PUBLISHED[name]
         seeds = range(5 if len(y) < 1000 else 1)  # which draw the held-out rows
@@ -123,7 +126,9 @@ def published() -> bool:
         errors = 100 - 100 * pd.DataFrame(judged(model.fit(X, y), X_test, y_test, Ball(radius)) for model in models)
         spread = f"{errors.robust.min():.1f} to {errors.robust.max():.1f}"
         print(f"{name}: {errors.robust.mean():.1f} ({errors.clean.mean():.1f}), {spread}; published {robust} ({clean})")
-        gaps += [abs(errors.robust.mean() - robust)] if robust else []
+        ours = {"dataset": name, "radius": radius, "robust_error": errors.robust.mean(), "error": errors.clean.mean()}
+        rows.append(ours | {"published_robust_error": robust, "published_error": clean})
+    record("provable_boosting", found := pd.DataFrame(rows))
 
     print("\nFPRDT: exact robust accuracy over five times five folds, at the radii of its authors' code")
     for name, radius in {"ionosphere": 0.2, "cancer": 0.3, "diabetes": 0.05, "spambase": 0.05, "wine": 0.05}.items():
@@ -132,7 +137,7 @@ def published() -> bool:
         folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=0).split(X, y)
         scores = [judged(defences.FprdtClassifier(threat).fit(X[a], y[a]), X[b], y[b], threat) for a, b in folds]
         print(f"{name}, {radius}: {pd.DataFrame(scores).robust.mean():.3f}")
-    return max(gaps) <= 2
+    return bool((found.robust_error - found.published_robust_error).abs().max() <= 2)
 
 
 if __name__ == "__main__":

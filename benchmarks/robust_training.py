@@ -16,6 +16,7 @@ import pandas as pd
 import yaml
 from lightgbm import LGBMClassifier
 from peers import run_parts, run_peer
+from recording import record
 
 from paperlib.experiments import Fold, folds, numeric_table, paired_interval
 from paperlib.files import HOME
@@ -67,6 +68,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 def groot() -> bool:
     tree = against_peer("tree", 1, cases(SMALL + LARGE, 5), GrootClassifier)
     show("GROOT, one tree of depth 4, five folds", tree)
+    record("groot", tree.reset_index())
     gap = paired_interval(tree.robust - tree.peer_robust)
     print(f"Robust accuracy, ours less theirs: {gap}")
     forest = against_peer("forest", 10, cases(SMALL + LARGE, 1), lambda t: GrootForestClassifier(t, 10, random_state=0))

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from lightgbm import LGBMClassifier
 from peers import run_peer
+from recording import record
 from scipy.stats import gmean
 from sklearn import datasets, ensemble
 from sklearn.model_selection import train_test_split
@@ -23,6 +25,11 @@ from treeproof.model.ensemble import Ensemble
 
 ROWS, LIMIT = 500, 1.0  # the limit is seconds per row, on both sides
 REPEATS = 5  # each side gives the median of this many runs, or of as many as Veritas can start in five seconds
+CALLS = {
+    "seconds": "On new rows",
+    "repeat_seconds": "On rows that have been compared",
+    "first_seconds": "On a model's first call, with its probes",
+}
 
 
 def xgb(trees: int, depth: int) -> tuple[str, Any]:
@@ -123,8 +130,8 @@ def cases(chosen: list[int], standard: Path | None) -> Iterator[tuple[str, str, 
         yield name, f"... on its {len(X)} test rows", booster, X, y
 
 
-def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray) -> list[float]:
-    """Print a line, and give Veritas's time over ours: on new rows, on compared rows and on a model's first call."""
+def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """Print a line, and give it as a row."""
     model, rng = paperlib.as_ensemble(estimator), np.random.default_rng(0)
     radius = halfway_radius(model, X, y)
     (peer_seconds, peer), mine, times = theirs(model, X, y, radius), ours(model, X, y, radius)[1], []
@@ -141,21 +148,26 @@ def compare(name: str, title: str, estimator: Any, X: np.ndarray, y: np.ndarray)
         f"| {(mine == 'unknown').sum()}, {(peer == 'unknown').sum()} | {disagree} |",
         flush=True,
     )
-    return list(peer_seconds / seconds)
+    row = {"dataset": name, "model": title, "rows": len(X), "radius": radius, "broken": (mine == "vulnerable").mean()}
+    row |= dict(zip(CALLS, seconds, strict=True)) | {"predict_seconds": own, "peer_seconds": peer_seconds}
+    return row | {"unknown": (mine == "unknown").sum(), "peer_unknown": (peer == "unknown").sum(), "disagree": disagree}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--standard", type=Path, metavar="FOLDER", help="add the standard models in this folder")
     parser.add_argument("chosen", type=int, nargs="*", metavar="MODEL NUMBER", help="from 0; by default all sixteen")
-    arguments, ratios = parser.parse_args(), []
+    arguments = parser.parse_args()
     print("| Table | Model | Radius | Broken | Ours, s | Veritas, s | Ratio | Over predict | Unknown | Disagree |")
-    for name, title, estimator, X, y in cases(arguments.chosen, arguments.standard):
-        found = compare(name, title, estimator, X, y)
-        ratios += [found] * (len(X) == ROWS)
-    calls = ("On new rows", "On rows that have been compared", "On a model's first call, with its probes")
-    for call, found in zip(calls, np.transpose(ratios), strict=True):
-        print(f"{call}: geometric mean {gmean(found):.0f}, least {min(found):.0f}")
+    rows = pd.DataFrame([compare(*case) for case in cases(arguments.chosen, arguments.standard)])
+    small = {(name, title) for name, title, _ in SMALL}
+    rows["size"] = ["small" if case in small else "large" for case in zip(rows.dataset, rows.model, strict=True)]
+    for size, own in rows[rows.rows == ROWS].groupby("size"):
+        for column, call in CALLS.items():
+            ratios = own.peer_seconds / own[column]
+            print(f"{len(own)} {size} models. {call}: geometric mean {gmean(ratios):.0f}, least {min(ratios):.0f}")
+    if arguments.standard and not arguments.chosen:
+        record("veritas", rows)
 
 
 if __name__ == "__main__":
