@@ -1,6 +1,6 @@
 """The two boosters that the code of Calzavara, Lucchese and Tolomei (2019) runs, where it differs from their paper."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -54,10 +54,11 @@ def _worst_other(margins: np.ndarray, start: np.ndarray, worst: np.ndarray, y: n
     return others
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AuthorsTrainingClassifier(AttackedBooster):
     """What the authors' code runs in place of their equation 3. This is only for reproducing their Census experiment.
 
-    It is fitted to the clean rows alone. Half of its gradient is the plain one, and half is
+    It is fitted to the clean rows alone. Its gradient mixes the plain one with
     -y exp(-y h(x)) / max_z (1 + exp(-y h(z))). To train a model of your own, use `AdversarialTrainingClassifier`.
 
     Parameters
@@ -66,6 +67,8 @@ class AuthorsTrainingClassifier(AttackedBooster):
         As in `AdversarialTrainingClassifier`.
     n_iter_no_change, validation_fraction, random_state, n_jobs
         Likewise, and so are the fitted attributes.
+    alpha : float, default 0.5
+        The share of the gradient that is not the plain one. The published models have 0.5.
 
     Examples
     --------
@@ -75,13 +78,18 @@ class AuthorsTrainingClassifier(AttackedBooster):
     array([0, 1])
     """
 
+    alpha: float = 0.5
+
     def _fit_batch(self, state: Margins, rng: np.random.RandomState) -> Batch:
         sign = 2 * state.y - 1
         own, worst = sign * state.margins[state.own], sign * state.margins[state.worst]
-        sizes = np.array([expit(-own), np.exp(-own - np.logaddexp(0, -worst))])
-        scale = 100 / len(sign)
-        return Batch(state.own, -scale * sign * sizes.mean(axis=0), scale * (sizes * (1 - sizes)).mean(axis=0))
+        sizes, scale = np.array([expit(-own), np.exp(-own - np.logaddexp(0, -worst))]), 100 / len(sign)
+        return Batch(state.own, -scale * sign * self._fit_mix(sizes), scale * self._fit_mix(sizes * (1 - sizes)))
 
     def _fit_loss(self, state: Margins) -> float:
-        """The formula is no loss's gradient. Early stopping watches what it aims at: half plain and half worst loss."""
-        return float(logistic_loss(state.margins[np.stack([state.own, state.worst])], state.y).mean())
+        """The formula is no loss's gradient. Early stopping watches the same mix of the plain and the worst loss."""
+        return float(self._fit_mix(logistic_loss(state.margins[np.stack([state.own, state.worst])], state.y)).mean())
+
+    def _fit_mix(self, plain_and_attacked: np.ndarray) -> np.ndarray:
+        self._check_number("alpha", 0, 1)
+        return (1 - self.alpha) * plain_and_attacked[0] + self.alpha * plain_and_attacked[1]

@@ -45,8 +45,8 @@ def load_dataset(name: str) -> tuple[pd.DataFrame, pd.Series]:
     Parameters
     ----------
     name : str
-        "cancer", "census", "diabetes", "heart", "ionosphere", "mammo", "phoneme", "spambase" or "wine", which are
-        bundled, or "drug", which is downloaded once.
+        "cancer", "census", "diabetes", "heart", "ionosphere", "mammo", "mammography", "phoneme", "spambase" or "wine",
+        which are bundled, or "drug", which is downloaded once.
 
     Returns
     -------

@@ -16,7 +16,7 @@ steps:
     parameters: {attack_rows: 4, models: [CART, GradientBoosting]}
   - notebook: 04_gbdt_census
     datasets: [census]
-    parameters: {n_rows: 1500, n_trees: 10, penalties: [10]}
+    parameters: {n_rows: 1500, n_trees: 10, penalties: [10], alphas: [0.5], budgets: [15, 300], n_rounds: 1}
   - notebook: 11_all_inputs
     datasets: [census]
     parameters: {n_rows: 1000, n_trees: 5, n_leaves: 4, require: [], lipschitz_rows: 1, max_nodes: 2000}
@@ -32,6 +32,9 @@ steps:
   - notebook: 05_ablation
     datasets: [heart]
     parameters: {n_folds: 2, ps: [5, 10], gammas: [0.1, 0.4]}
+  - notebook: 06b_rare_class
+    datasets: [mammography]
+    parameters: {n_rows: 200, models: [CART]}
   - notebook: 01_zoo
     datasets: [heart]
     parameters: {n_rows: 20}

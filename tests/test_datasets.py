@@ -16,6 +16,7 @@ SHAPES = {  # rows, columns, rows of class 1
     "ionosphere": (351, 33, 225),
     "heart": (297, 13, 137),
     "mammo": (830, 4, 403),
+    "mammography": (11_183, 6, 260),
     "census": (45_222, 14, 11_208),
     "phoneme": (5404, 5, 1586),
     "spambase": (4597, 57, 1812),

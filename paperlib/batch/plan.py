@@ -24,6 +24,7 @@ SUMMARY, LEADERBOARD = "00_summary", "07b_leaderboard"
 PREFLIGHT = "preflight"  # the tag of the cells that check a job's parameters, and run before any job does
 SUMMARISED = {"table1", "lipschitz", "ablation", "exact", "attacks", "robust_training"}  # its tables, on any dataset
 CENSUS = "results/census/census.csv"  # which it needs on Census itself
+BENCHMARKS = "results/benchmarks"  # rows that no plan makes, and that the summary quotes
 LIBRARIES = ("paperlib", "lightgbm", "numba", "numpy", "pandas", "scikit-learn", "scipy", "xgboost")
 
 
@@ -110,6 +111,8 @@ class Plan:
         """The last jobs, which read the others' rows. One that lacks a table that it needs is left out."""
         tables, jobs = {Path(name).parent.name for name in results}, []
         ready = {SUMMARY: tables >= SUMMARISED and CENSUS in results, LEADERBOARD: "robust_training" in tables}
+        recorded = (find_compendium(BENCHMARKS, [self.home]) / BENCHMARKS).glob("*.csv")
+        results = results | {f"{BENCHMARKS}/{file.name}": file.read_bytes() for file in recorded}
         for name in filter(ready.get, ready):
             if (self.home / (path := f"notebooks/{name}.ipynb")).exists():
                 inputs = {path: (self.home / path).read_bytes()} | results

@@ -7,7 +7,7 @@ import pandas as pd
 
 from paperlib.files import locate
 
-_TABLES = {"aada": "aada_table1.csv", "census": "census_table2.csv"}
+_TABLES = {"aada": "aada_table1.csv", "census": "census_table2.csv", "census_curves": "census_curves.csv"}
 _STATISTICS = ["mean", "std", "paper", "paper_std", "error"]
 FORMULA = r"'*\s*[-=+@＝＋－＠]"  # how text starts that a spreadsheet would run
 # The names of the Census methods in results that version 1 saved, and their present names.
@@ -61,13 +61,14 @@ def published(paper: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    paper : {"aada", "census"}
-        Table 1 of the AADA paper, or Table 2 of Calzavara et al. (2019).
+    paper : {"aada", "census", "census_curves"}
+        Table 1 of the AADA paper, Table 2 of Calzavara et al. (2019), or the scores in their repository.
 
     Returns
     -------
     DataFrame
         Columns that name the cell, then "paper" and any "paper_std". An illegible number is NaN.
+        The curves have a column for each measure.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """Laying notebooks out as a paper, with numbered sections, tables and figures.
 
 A cell's tags say where it goes. The notebook that has an "abstract" is the main text, whose second-level headings are
-the sections, and then each other notebook is an appendix.
+the sections. From its first cell that is tagged "appendix" they are appendices, and then each other notebook is one.
 """
 
 import re
@@ -45,20 +45,21 @@ class _Paper:
     parts: dict[str, list[str]] = field(default_factory=lambda: {part: [] for part in (*PARTS, "appendices")})
     contents: list[tuple[int, str, Markup, bool]] = field(default_factory=list)  # level, anchor, title, in an appendix
     section: int = 0
+    is_appendix: bool = False  # whether the main text has ended
     subsection: int = 0
     figures: int = 0
     tables: int = 0
 
     def add(self, name: str, notebook: NotebookNode) -> None:
-        if self._is_appendix(name):
-            self.section = [other for other in self.names if other != self.main].index(name)
         # What stands at the top of the page is numbered first, wherever the notebook computes it.
         for cell in sorted(notebook.cells, key=lambda cell: not set(FRONT) & set(cell.metadata.get("tags", []))):
             tags = cell.metadata.get("tags", [])
             if LEFT_OUT in tags:
                 continue
+            if not self.is_appendix and self.main and (name != self.main or "appendix" in tags):
+                self.is_appendix, self.section = True, 0
             where = next((tag for tag in tags if tag in PARTS), "body")
-            part = self.parts["appendices" if where == "body" and self._is_appendix(name) else where]
+            part = self.parts["appendices" if where == "body" and self.is_appendix else where]
             if cell.cell_type == "markdown":
                 text = re.sub(r"^Next: .*$", "", cell.source, flags=re.MULTILINE)
                 part.append(self._prose(name, text if where == "body" else re.sub(r"(?m)^#.*$", "", text)))
@@ -68,9 +69,6 @@ class _Paper:
                     code = highlight(cell.source, PythonLexer(), HtmlFormatter())
                     part.append(f'<details class="code"><summary>{label}</summary>{code}</details>')
                 part.extend(self._output(name, output) for output in cell.outputs)
-
-    def _is_appendix(self, name: str) -> bool:
-        return self.main not in (None, name)
 
     def _prose(self, name: str, markdown: str) -> str:
         def linked(link: re.Match[str]) -> str:
@@ -91,10 +89,9 @@ class _Paper:
         if level > 2:
             return f"<h{level + 1}>{text}</h{level + 1}>"
         self.section, self.subsection = (self.section + 1, 0) if level == 1 else (self.section, self.subsection + 1)
-        is_appendix = self._is_appendix(name)
-        number = _letters(self.section) if is_appendix else str(self.section)
+        number = _letters(self.section) if self.is_appendix else str(self.section)
         title = f'<span class="number">{number}{f".{self.subsection}" if level == 2 else ""}</span> {text}'
-        self.contents.append((level, anchor, Markup(title), is_appendix))
+        self.contents.append((level, anchor, Markup(title), self.is_appendix))
         return f'<h{level + 1} id="{escape(anchor)}">{title}</h{level + 1}>'
 
     def _output(self, name: str, output: NotebookNode) -> str:

@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from paperlib.experiments.statistics import Interval
 from treeproof.utils import PALETTE, WIDTH
 
-BLUE, GREY = PALETTE[0], PALETTE[-1]
-# The 11 markers and the 8 colours cycle together, so a pair of them repeats only after 88 series.
+GREY = PALETTE[-1]
+# The leaderboard has more methods than the palette has colours. Past these 15, the markers still tell series apart.
+COLOURS = (*PALETTE, "#332288", "#999933", "#882255", "#8C510A", "#AA44EE", "#77DD77", "#FF9999")
 MARKERS = "osD^vP*X<>p"
 
 
@@ -159,30 +160,16 @@ def trade_off(points: pd.DataFrame, path: pd.DataFrame, tuned: pd.DataFrame | No
             if tuned is not None and name in tuned.index:
                 ax.plot(tuned.clean[name], tuned.robust[name], markersize=7, markerfacecolor="none", **style)
         if tuned is not None and len(tuned):
-            ax.plot([], [], "o", color=GREY, markerfacecolor="none", label="hollow: tuned")
+            ax.plot([], [], "o", color="black", markerfacecolor="none", label="hollow: tuned")
         if len(path):
-            ax.plot(path.clean, path.robust, ".-", color=BLUE, linewidth=1, label=f"at each {path.index.name}")
+            label = f"{path.index.name} from {path.index[0]:g} to {path.index[-1]:g}"
+            ax.plot(path.clean, path.robust, "k.-", linewidth=0.7, markersize=4, zorder=1, label=label)
         ax.set(xlabel="Clean accuracy", ylabel="Exact robust accuracy")
     near = both[both.robust > least]
     whole.set_title("All methods")
     close_up.set(title="Within 0.08 of the most robust", xlim=(near.clean.min() - 0.01, near.clean.max() + 0.01))
     close_up.set_ylim(near.robust.min() - 0.008, near.robust.max() + 0.012)
-    _label_path(close_up, path[path.robust > least])
-    _label_path(whole, path[path.robust <= least])
     return _with_legend(figure)
-
-
-def _label_path(ax: Axes, path: pd.DataFrame) -> None:
-    """Write each point's setting beside it. Points that are too close for separate labels share one."""
-    groups: list[tuple[np.ndarray, list[str]]] = []
-    sizes = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
-    for value, point in zip(path.index, path[["clean", "robust"]].to_numpy(), strict=True):
-        near = (texts for first, texts in groups if (abs(point - first) / sizes < (0.2, 0.06)).all())
-        if (texts := next(near, None)) is None:
-            groups.append((point, texts := []))
-        texts.append(f"{value:g}")
-    for point, texts in groups:
-        ax.annotate(", ".join(texts), tuple(point), (4, 8), textcoords="offset points", color=BLUE, size=7)
 
 
 def _with_ends(rows: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -193,7 +180,7 @@ def _with_ends(rows: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def _styles(names: Iterable[Hashable]) -> dict[Hashable, dict]:
     """A colour and a marker for each name, in the order in which they first appear."""
-    looks = zip(dict.fromkeys(names), cycle(PALETTE), cycle(MARKERS))
+    looks = zip(dict.fromkeys(names), cycle(COLOURS), cycle(MARKERS))
     return {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
 
 

@@ -36,7 +36,7 @@ def test_one_line_adds_a_resampler_beside_aada(shown):
     notebook = run_cells(source_of("02"), parameters, {'"aada": AADA(': SMOTE + '"aada": AADA('})
     measures = notebook.rows.groupby("training").measure.agg(set)
     assert measures["SMOTE"] == measures["aada"]
-    assert sum("SMOTE" in text for text in shown["text"]) == 4  # Table 1, the gains, and two sentences
+    assert sum("SMOTE" in text for text in shown["text"]) == 5  # three tables, and two sentences
     for figure in ("boundaries", "accuracies", "gains"):
         assert any("SMOTE" in label for label in shown["figures"][figure]), figure
 
@@ -75,10 +75,10 @@ def loans(tmp_path):
 def test_the_census_experiment_runs_on_any_table_with_rules(loans, shown, tmp_path):
     notebook = run_cells(source_of("04"), loans | {"n_trees": 5, "budgets": [1, 3], "out": str(tmp_path)})
     rows = pd.read_csv(tmp_path / "results/census/loans.csv")
-    assert rows.method.nunique() == 10 and not any("paper" in text for text in shown["text"])
+    assert rows.method.nunique() == 12 and not any("paper" in text for text in shown["text"])
 
     # Every way to spend the budget, tried by hand on the undefended model.
-    model, (X, y) = notebook.search(notebook.UNDEFENDED, notebook.split, notebook.threat)[0], notebook.split[-2:]
+    model, (X, y) = notebook.search(notebook.UNDEFENDED, notebook.split, notebook.threat, 3)[0], notebook.split[-2:]
     moves = [(steps, job) for job in (0, 1) for steps in range(4 - 2 * job)]
     tried = [
         X.assign(**{"debt: $": X["debt: $"] - 0.5 * s, "job": X.job.where([not j] * len(X), "fixed")}) for s, j in moves

@@ -12,7 +12,7 @@ from tests.support.notebooks import first_fold, run_cells, source_of
 ZOO = {"n_rows": 12, "hs": [0.2]}
 AADA = {"n_folds": 2, "lipschitz_rows": 1, "models": ["CART"]}
 LIPSCHITZ = {"n_folds": 1, "n_rows": 3, "models": ["GradientBoosting"]}
-CENSUS = {"n_rows": 700, "n_trees": 4, "penalties": [10.0], "budgets": [60]}
+CENSUS = {"n_rows": 700, "n_trees": 4, "penalties": [10.0], "budgets": [60], "alphas": [0.5], "n_rounds": 1}
 DOUBLED = {"np.abs(f(z) - f(x[None])).sum(axis=1)": "2 * np.abs(f(z) - f(x[None])).sum(axis=1)"}
 ONLY_ITSELF = {"return top + T * anp.log(anp.sum(anp.exp((losses - top[:, None]) / T), axis=1))": "return losses[:, 0]"}
 TURNED_ROUND = {"gradient[:, 0] = -scale": "gradient[:, 0] = scale"}
@@ -72,14 +72,15 @@ def test_the_census_results_follow_the_logsumexp_and_the_authors_gradient(shown)
     rows, split, unedited = notebook.rows, notebook.split, definitions("04", **CENSUS, compiled=True)
 
     # An objective that looks only at the row itself trains as if there were no attacker.
-    found = rows[rows.method == notebook.EQUATION].f1.to_numpy()
+    found = rows[(rows.method == notebook.EQUATION) & (rows.train_budget > 0)].f1.to_numpy()
     undefended = unedited.methods(split, notebook.threat.scaled(0))[notebook.OURS](24, 10.0)
     np.testing.assert_allclose(found, tuned_scores(notebook, undefended))
-    assert not np.allclose(found, tuned_scores(notebook, unedited.search(notebook.EQUATION, split, notebook.threat)[0]))
+    trained = unedited.search(notebook.EQUATION, split, notebook.threat, 60)[0]
+    assert not np.allclose(found, tuned_scores(notebook, trained))
 
     # A gradient that points uphill learns to be wrong.
     right_way = unedited.as_published(notebook.AUTHORS, split, notebook.threat)
-    found = rows[(rows.method == notebook.AUTHORS) & (rows.test_budget == 0)].f1.item()
+    found = rows[(rows.method == notebook.AUTHORS) & (rows.test_budget == 0) & (rows.train_budget > 0)].f1.item()
     assert found < next(notebook.measure(right_way, split, notebook.threat, tune=False))["f1"] / 3
     assert any("differ from ours by at most 0.00000" in text for text in shown["text"])  # the round by hand
 

@@ -17,7 +17,7 @@ from paperlib.files import HOME
 from tests.release.record import HERE
 from tests.support.notebooks import run_cells, saved, source_of
 
-FINDINGS = {"tables", "replay", "exact", "best case", "census", "robust", "mended"}
+FINDINGS = {"tables", "replay", "placebo", "search", "exact", "census", "robust", "mended", "proofs"}
 
 
 @pytest.fixture
@@ -51,10 +51,12 @@ def test_no_conclusion_outlives_results_that_contradict_it(summarise, shown):
             rows["value"] += 0.2
         elif table == "exact":
             rows["lower"] += 0.5 * (rows.training == "aada")
-        elif table == "valid":
-            rows["lower"] += 0.5 * (rows.variant == "plain")
         elif table == "census":
-            rows["f1"] += 0.1 * (rows.method == "Authors' code")
+            rows["f1"] += 0.1 * (rows.method == "Authors' code") - 0.1 * (rows.train_budget == 0)
+        elif table == "benchmarks" and "disagree" in rows:
+            rows["disagree"] = 1
+        elif table == "all_inputs_monotone":
+            rows["verdict"] = "unknown"
         elif table == "robust_training":
             rows["robust"] -= 0.5 * (rows.method == "Robust boosting")
         elif table == "anchors":
@@ -73,6 +75,8 @@ def test_a_small_run_draws_no_verdict_and_prints_no_interval(summarise, shown, n
     def shrink(table, rows):
         if table == "census":
             return rows[rows.seed == 0]
+        if table.startswith("all_inputs"):
+            return rows
         kept = rows[(rows.dataset == "heart") & (rows.get("fold", 0) < 2)] if "dataset" in rows else rows
         return kept.assign(dataset=name)
 
@@ -119,6 +123,8 @@ def test_the_readme_s_speed_figures_are_those_of_the_benchmarks():
     assert (
         f"Geometric mean of {models} " in page and f"above | **{new} times**" in page and f"probes | {first} |" in page
     )
+    rows = saved("benchmarks", "veritas").query("rows == 500 and size == 'large'")
+    assert (len(rows), round(stats.gmean(rows.peer_seconds / rows.seconds))) == (int(models), int(new))
     standard = re.findall(r"^\| (?:ijcnn|webspam\w*|mnist_2_6) \| L[012] .*\| (\d+) \| (\d+) \|$", page, re.MULTILINE)
     seconds = float(re.search(r"all 20 test rows, at under ([\d.]+) seconds", readme)[1])
     assert len(standard) == 12 and all(exact == "20" and int(ms) < 1000 * seconds for exact, ms in standard)

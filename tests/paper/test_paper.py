@@ -65,6 +65,11 @@ def test_the_abstract_is_short_of_numbers_and_has_its_figure(page):
     assert len(each(page, "#abstract + .lead figure", "1")) == 1 and not each(page, ".notice", "1")
 
 
+def test_the_main_text_is_under_7000_words_with_its_tables(page):
+    before_the_references = "#abstract, .lead, main > :has(~ #references):not(details)"
+    assert 3000 < len(" ".join(each(page, before_the_references, "e.innerText")).split()) < 7000
+
+
 def test_the_prose_says_whose_equation_and_points_at_no_folded_code(page):
     text = " ".join(
         each(page, "p, li, figcaption, td, th, h2, h3", "e.textContent.replace(/^(Table|Figure) \\d+/, '')")

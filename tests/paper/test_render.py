@@ -38,6 +38,18 @@ def test_the_notebook_with_the_abstract_is_the_main_text_and_the_others_are_appe
     assert [link.text for link in alone.select("nav a")] == ["1 Other", "1.1 Detail"]
 
 
+def test_the_main_text_can_end_in_appendices_of_its_own():
+    own = [prose("## First"), prose("## More\n### Part", "appendix"), prose("## Yet more"), prose("Thesis", "abstract")]
+    notebooks = {
+        "a": new_notebook(cells=[prose("# Other")]),
+        "b": new_notebook(cells=[*own, prose("Who", "references")]),
+    }
+    page = BeautifulSoup(render_paper(notebooks, []), "html.parser")
+    assert [heading.text for heading in page.main.select("h2, h3")] == [
+        *("1 First", "References", "A More", "A.1 Part", "B Yet more", "C Other"),
+    ]
+
+
 def test_a_user_s_text_stays_text(tmp_path):
     bundles = [{"text/markdown": f"Said: {literal(HOSTILE)}"}, {"text/html": "<table></table>"}, {"image/png": ""}]
     outputs = [new_output("display_data", bundle, metadata={"caption": HOSTILE}) for bundle in bundles]

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.colors import to_hex
 
 from paperlib import plots
 from paperlib.experiments import Interval
@@ -32,3 +33,9 @@ def test_a_line_of_intervals_has_a_band():
     assert drawn(figure)[""]["a"] == [[1, 2], [2, 5]]
     corners = figure.axes[0].collections[0].get_paths()[0].vertices
     assert set(map(tuple, corners)) == {(1, 1), (1, 4), (2, 3), (2, 6)}
+
+
+def test_no_two_of_the_leaderboard_s_methods_share_a_colour():
+    points = pd.DataFrame({"clean": range(14), "robust": range(14)}, [f"method {k}" for k in range(14)])
+    figure = plots.trade_off(points, points[:2].set_axis([0, 1]).rename_axis("weight"))
+    assert len({to_hex(line.get_color()) for line in figure.axes[0].lines}) == 15 and drawn(figure)
