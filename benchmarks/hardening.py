@@ -17,6 +17,7 @@ from catboost import CatBoostClassifier
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from peers import run_parts
+from recording import record
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -59,8 +60,11 @@ def _taught(name: str) -> list[dict[str, Any]]:
         anchors = defences.ThreatAnchors(threat)
         more = anchors.fit_resample(X.iloc[train], y[train])
         models = {"teacher": anchors.teacher_}
+        # A control with no anchors. The resampled table starts with the real rows, under the teacher's labels.
+        relabelled = X.iloc[train], np.asarray(more[1])[: len(train)]
         for kind, student in _students().items():
             models |= {f"plain {kind}": clone(student).fit(X.iloc[train], y[train]), kind: clone(student).fit(*more)}
+            models[f"relabelled {kind}"] = clone(student).fit(*relabelled)
         for kind, model in models.items():
             report = verify(model, X.iloc[test], y[test], threat, timeout=None, max_nodes=20_000, n_jobs=1)
             (lower, upper), clean = report.robust_accuracy, np.mean(report.verdict != "misclassified")
@@ -71,6 +75,7 @@ def _taught(name: str) -> list[dict[str, Any]]:
 def anchors() -> bool:
     """Default XGBoost and a default forest, with default anchors, beside their teacher. Three folds of each table."""
     rows = pd.DataFrame(row for part in Parallel(n_jobs=-1)(map(delayed(_taught), tables.UNSEEN)) for row in part)
+    record("thirty_anchors", rows)
     robust = rows.pivot_table("robust", ["table", "columns"], "model", sort=False)
     means = rows.groupby("model", sort=False)[["robust", "unknown", "clean"]].mean()
     print(f"Exact robust accuracy\n{robust.round(3).to_string()}\n\n{means.round(4).to_string()}")

@@ -42,7 +42,8 @@ class Interval:
         return "no" if self.high < least or most < self.low else "unclear"
 
     def __repr__(self) -> str:
-        mean, low, high = (f"{round(value, 3) + 0:+.3f}" for value in (self.mean, self.low, self.high))
+        # An end just under 0 keeps its sign, since a verdict hangs on it. Only a float's noise does not.
+        mean, low, high = (f"{v + 0:+.3f}" for v in (round(self.mean, 3), round(self.low, 9), round(self.high, 9)))
         return "" if np.isnan(self.mean) else mean if np.isnan(self.low) else f"{mean} [{low}, {high}]"
 
 

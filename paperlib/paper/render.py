@@ -67,7 +67,10 @@ class _Paper:
                 if where == "body":
                     label = "Parameters of this run" if "injected-parameters" in tags else "Code"
                     code = highlight(cell.source, PythonLexer(), HtmlFormatter())
-                    part.append(f'<details class="code"><summary>{label}</summary>{code}</details>')
+                    start = f'<details class="code"><summary>{label}</summary>'
+                    if part and part[-1].startswith(start):  # cells with nothing between them share one fold
+                        start = part.pop().removesuffix("</details>")
+                    part.append(f"{start}{code}</details>")
                 part.extend(self._output(name, output) for output in cell.outputs)
 
     def _prose(self, name: str, markdown: str) -> str:

@@ -64,3 +64,8 @@ def test_rank_correlations_are_spearmans(differences):
     other = np.exp(differences) + np.arange(60) % 5
     expected = [stats.spearmanr(differences[name], other[name]).statistic for name in "abcde"]
     assert rank_correlations(differences, other, ["dataset"]).tolist() == pytest.approx(expected)
+
+
+def test_an_end_just_under_zero_does_not_print_as_a_clear_gain():
+    assert str(Interval(0.005, -0.00001, 0.009)) == "+0.005 [-0.000, +0.009]"
+    assert str(Interval(-1e-5, -1e-17, 0.1)) == "+0.000 [+0.000, +0.100]"

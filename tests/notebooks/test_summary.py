@@ -106,8 +106,8 @@ def test_the_claims_come_before_the_text_and_no_name_is_bound_twice():
 
 
 def test_a_saved_verdict_has_the_corrected_interval():
-    rows = saved("census").query("cutoff == 'tuned' and grid == 'paper' and test_budget == 300")
-    f1 = rows.pivot(index="seed", columns="method", values="f1")
+    rows = saved("census").query("cutoff == 'tuned' and grid == 'paper' and test_budget == train_budget == 300")
+    f1 = rows[rows.dataset == "census"].pivot(index="seed", columns="method", values="f1")
     lead = f1["Authors' code"] - f1["Undefended LightGBM"]
     ends = stats.t.interval(0.95, 4, lead.mean(), np.sqrt((1 / 5 + 1 / 3) * lead.var()))
     claim = saved("verdicts").query("claim == 'The method beats a GBDT under attack' and question == 'holds'")

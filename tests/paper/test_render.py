@@ -38,6 +38,12 @@ def test_the_notebook_with_the_abstract_is_the_main_text_and_the_others_are_appe
     assert [link.text for link in alone.select("nav a")] == ["1 Other", "1.1 Detail"]
 
 
+def test_code_cells_with_nothing_between_them_share_one_fold():
+    cells = [new_code_cell("a"), new_code_cell("b"), prose("Text"), new_code_cell("c")]
+    page = BeautifulSoup(render_paper({"a": new_notebook(cells=cells)}, []), "html.parser")
+    assert [fold.text.split() for fold in page.select("details")] == [["Codea", "b"], ["Codec"]]
+
+
 def test_the_main_text_can_end_in_appendices_of_its_own():
     own = [prose("## First"), prose("## More\n### Part", "appendix"), prose("## Yet more"), prose("Thesis", "abstract")]
     notebooks = {
