@@ -60,11 +60,13 @@ def _taught(name: str) -> list[dict[str, Any]]:
         anchors = defences.ThreatAnchors(threat)
         more = anchors.fit_resample(X.iloc[train], y[train])
         models = {"teacher": anchors.teacher_}
-        # A control with no anchors. The resampled table starts with the real rows, under the teacher's labels.
-        relabelled = X.iloc[train], np.asarray(more[1])[: len(train)]
+        # The control has the teacher's labels and no anchors. Like the anchors, it keeps one row of a lost class.
+        answers = anchors.teacher_.predict(X.iloc[train])
+        for lost in np.setdiff1d(y, answers):
+            answers[np.argmax(y[train] == lost)] = lost
         for kind, student in _students().items():
             models |= {f"plain {kind}": clone(student).fit(X.iloc[train], y[train]), kind: clone(student).fit(*more)}
-            models[f"relabelled {kind}"] = clone(student).fit(*relabelled)
+            models[f"relabelled {kind}"] = clone(student).fit(X.iloc[train], answers)
         for kind, model in models.items():
             report = verify(model, X.iloc[test], y[test], threat, timeout=None, max_nodes=20_000, n_jobs=1)
             (lower, upper), clean = report.robust_accuracy, np.mean(report.verdict != "misclassified")

@@ -117,14 +117,10 @@ def test_a_saved_verdict_has_the_corrected_interval():
 
 def test_the_readme_s_speed_figures_are_those_of_the_benchmarks():
     readme, page = ((HOME / name).read_text() for name in ("README.md", "docs/benchmarks.md"))
-    models, new, first = re.search(
-        r"of (\d+) models, `verify` is (\d+) times.*?is (\d+) times", readme, re.DOTALL
-    ).groups()
-    assert (
-        f"Geometric mean of {models} " in page and f"above | **{new} times**" in page and f"probes | {first} |" in page
-    )
-    rows = saved("benchmarks", "veritas").query("rows == 500 and size == 'large'")
-    assert (len(rows), round(stats.gmean(rows.peer_seconds / rows.seconds))) == (int(models), int(new))
+    rows = saved("benchmarks", "veritas").query("rows == 500 and size == 'large'").eval("r = peer_seconds / seconds")
+    assert f"Geometric mean of {len(rows)} " in page and f"above | **{stats.gmean(rows.r):.0f} times**" in page
+    ours = f"{stats.gmean(rows.r[rows.model != 'Standard']):.0f} times"
+    assert f"**{ours}**" in page and f"{ours} faster than Veritas" in readme
     standard = re.findall(r"^\| (?:ijcnn|webspam\w*|mnist_2_6) \| L[012] .*\| (\d+) \| (\d+) \|$", page, re.MULTILINE)
     seconds = float(re.search(r"all 20 test rows, at under ([\d.]+) seconds", readme)[1])
     assert len(standard) == 12 and all(exact == "20" and int(ms) < 1000 * seconds for exact, ms in standard)
