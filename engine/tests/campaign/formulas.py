@@ -119,9 +119,9 @@ def draw_changes(rng, columns, names, formula):
 
 
 def _as_added(value):
-    """A threat adds to 14 digits, so a float64 next to such a decimal counts as that."""
+    """A threat adds to 14 digits, so a float64 within four spacings of such a decimal counts as that."""
     short = f"{value:.14g}"
-    is_next = isinstance(value, float) and abs(float(short) - value) <= abs(np.spacing(value))
+    is_next = isinstance(value, float) and abs(float(short) - value) <= 4 * abs(np.spacing(value))
     return Decimal(short if is_next else str(value))
 
 
