@@ -10,7 +10,8 @@ from treeproof.importers.prepare import as_ensemble
 
 
 def test_table1_is_fresh():
-    rows = definitions("02", lipschitz_rows=1).measure_fold(first_fold(10)).query("measure != 'lipschitz'")
+    rows = definitions("02", lipschitz_rows=1).measure_fold(first_fold(10))
+    rows = rows[~rows.measure.str.startswith("lipschitz")]  # which the published run takes on more rows
     assert_fresh(rows, "table1", ["fold", "model", "training", "measure"])
 
 

@@ -60,7 +60,8 @@ def test_a_resampler_keeps_its_radii():
 def test_a_run_s_paper_json_builds_the_page_that_it_built(tmp_path):
     (tmp_path / "paper.json").write_bytes(gzip.decompress((HERE / "paper.json.gz").read_bytes()))
     today, before = record.page_text(tmp_path), released("page")
-    assert today["pictures"] == before["pictures"] > 0 and set(before["words"]) <= set(today["words"])
+    subtitle = "Two published defences, reproduced and put to an exact attacker"  # the template's, and not the run's
+    assert today["pictures"] == before["pictures"] > 0 and set(before["words"]) - {subtitle} <= set(today["words"])
 
 
 def test_a_pipeline_s_thresholds_are_worked_out_again_on_the_machine_that_opens_it():
