@@ -85,7 +85,7 @@ def test_no_cell_overwrites_a_parameter(path):
 @pytest.mark.sweep
 def test_nbval_fails_when_one_printed_digit_is_changed(tmp_path):
     notebook = nbformat.read(HOME / "notebooks/00_summary.ipynb", 4)
-    last = next(k for k, cell in enumerate(notebook.cells) if "paired_interval" in cell.source and cell.get("outputs"))
+    last = next(k for k, cell in enumerate(notebook.cells) if "def show_exact" in cell.source)
     notebook.cells = notebook.cells[: last + 1]
     shown = notebook.cells[last].outputs[0].data
     shown["text/plain"] = re.sub(

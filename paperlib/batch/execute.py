@@ -18,6 +18,9 @@ from nbformat import NotebookNode
 
 from paperlib.batch.plan import OUT, Job
 
+# A kernel logs its own shutdown as an error, and so at times does its event loop, with a traceback.
+QUIET = "__import__('logging').getLogger('tornado').setLevel('CRITICAL')"
+
 
 class NotebookFailed(RuntimeError):
     """A cell raised an exception, or the kernel died. The message names the notebook, the cell and the cause."""
@@ -62,7 +65,7 @@ def execute_notebook(
                 request_save_on_cell_execute=False,
                 autosave_cell_every=0,
                 start_timeout=300,
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],  # it logs its own shutdown as an error
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.exec_lines={QUIET}"],
                 kernel_manager_class=OwnKernel,
                 on_cell_execute=lambda cell, cell_index: begun.append(cell.source),
             )

@@ -85,4 +85,5 @@ def test_a_run_that_was_killed_before_it_wrote_its_files_resumes(home):
 
 def test_the_committed_results_can_be_published_over():
     committed = [(top / path).as_posix() for top in map(Path, ("results", "figures")) for path in contents(HOME / top)]
+    committed = [path for path in committed if not path.startswith("results/benchmarks/")]  # which no plan writes
     assert len(committed) > 100 and all(map(OutputFolder(HOME, "publish").owns, committed))
