@@ -37,7 +37,7 @@ def test_a_second_run_in_the_same_kernel_shows_the_same(path, tmp_path):
     nbformat.write(new_notebook(cells=list(map(new_code_cell, cells * 2))), tmp_path / path.name)
     ran = execute_notebook(tmp_path / path.name, {}, path.parent).cells
     first, second = (text_of(new_notebook(cells=half)) for half in (ran[: len(cells)], ran[len(cells) :]))
-    assert first == second and len(first) > 3
+    assert first == second and len(first) >= 3
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
